@@ -1,0 +1,1 @@
+"""Fast, ordered security groups for Neutron ML2/OVS."""

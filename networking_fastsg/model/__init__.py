@@ -1,0 +1,1 @@
+"""Plain typed values shared by server and agent. No Neutron import."""

@@ -1,0 +1,1 @@
+"""Model in, flow changes out: compiling, ordering and scheduling. No I/O."""

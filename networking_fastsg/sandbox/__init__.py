@@ -1,0 +1,1 @@
+"""A private cloud in network namespaces, for the demo, tests and benchmark."""
