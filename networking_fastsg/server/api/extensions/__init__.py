@@ -1,0 +1,1 @@
+"""API extension descriptors. Neutron finds each by its file name."""

@@ -1,0 +1,10 @@
+"""Announces ``provider_class`` to Neutron's extension manager."""
+
+from neutron_lib.api import extensions
+
+from networking_fastsg.server.api import definition
+
+
+# Neutron looks for the capitalised file name.
+class Provider_class(extensions.APIExtensionDescriptor):
+    api_definition = definition

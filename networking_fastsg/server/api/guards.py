@@ -1,0 +1,155 @@
+"""Keeps tenants from changing what a provider group allows.
+
+Neutron's events cannot do this alone: address groups and cascaded rules have none, and it turns
+a callback's refusal for a group into a 409. So we look at what a session is about to write,
+which covers every route, single or bulk, whatever the policy of the request itself says.
+"""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import netaddr
+import sqlalchemy as sa
+from neutron import policy
+from neutron.db.models.address_group import AddressAssociation, AddressGroup
+from neutron.db.models.securitygroup import SecurityGroup, SecurityGroupRule
+from neutron.db.rbac_db_models import SecurityGroupRBAC
+from neutron_lib.api import validators
+from neutron_lib.callbacks import events, registry, resources
+from neutron_lib.db import api as db_api
+from neutron_lib.db.standard_attr import StandardAttribute
+from sqlalchemy import orm
+
+from networking_fastsg.server.api import errors, policies
+from networking_fastsg.server.api.definition import GROUPS, PROVIDER
+from networking_fastsg.server.db.groups import GroupSettings
+
+
+def register() -> None:
+    db_api.sqla_listen(orm.Session, "before_flush", _check_flush)
+    for event in (events.PRECOMMIT_CREATE, events.PRECOMMIT_UPDATE):
+        registry.subscribe(_check_port, resources.PORT, event)
+
+
+def _check_flush(session: orm.Session, flush_context: object, instances: object) -> None:
+    context = session.info.get("using_context")
+    if context is None:
+        return  # Every API request has one.
+    guard = _Guard(session, context)
+    deleted = session.deleted
+    # Parents first: a deleted group takes rules with it, and its own refusal is the clearer one.
+    for row in deleted:
+        if isinstance(row, SecurityGroup):
+            guard.group(row.id, "delete this security group")
+            guard.remote_group(row.id, "delete this security group")
+        elif isinstance(row, AddressGroup):
+            guard.address_group(row.id, "delete this address group")
+    for row in (*session.new, *deleted, *session.dirty):
+        if isinstance(row, SecurityGroupRule) and (row in deleted or sa.inspect(row).pending):
+            guard.group(row.security_group_id, "add or delete rules of this security group")
+        elif isinstance(row, AddressAssociation):
+            guard.address_group(row.address_group_id, "change the addresses of this address group")
+        elif isinstance(row, SecurityGroupRBAC):
+            # Sharing decides who can join, and so whom a rule that names the group admits.
+            guard.group(row.object_id, "change the sharing of this security group")
+            guard.remote_group(row.object_id, "change the sharing of this security group")
+        elif group_id := _updated_group(session, row):
+            guard.group(group_id, "update this security group")
+
+
+def _updated_group(session: orm.Session, row: Any) -> str | None:
+    """The id of the group whose own attributes change with this row. Tags are not among them."""
+    if isinstance(row, SecurityGroup) and _changes(row, "name", "stateful"):
+        return str(row.id)
+    if (
+        isinstance(row, StandardAttribute)
+        and row.resource_type == SecurityGroup.__tablename__
+        and _changes(row, "description")
+    ):
+        return session.scalar(sa.select(SecurityGroup.id).filter_by(standard_attr_id=row.id))
+    return None
+
+
+def _changes(row: Any, *columns: str) -> bool:
+    state = sa.inspect(row)
+    return state.persistent and any(state.attrs[name].history.has_changes() for name in columns)
+
+
+def _check_port(resource: str, event: str, trigger: object, payload: Any) -> None:
+    """A member's address pairs are members too, so one port could let a whole range in.
+
+    A single address is no more than the tenant could add by attaching another port.
+    """
+    if event == events.PRECOMMIT_CREATE:
+        added = _ranges(payload.request_body)
+    else:
+        added = _ranges(payload.desired_state) - _ranges(payload.states[0])
+    guard = _Guard(payload.context.session, payload.context)
+    for group_id, cidr in sorted(added):
+        guard.remote_group(
+            group_id, f"give the address range {cidr} to a member of security group {group_id}"
+        )
+
+
+def _ranges(port: Mapping[str, Any]) -> set[tuple[str, str]]:
+    """Each of a port's groups with each address pair that is wider than one address."""
+    groups, pairs = port.get(GROUPS), port.get("allowed_address_pairs")
+    if not (validators.is_attr_set(groups) and validators.is_attr_set(pairs)):
+        return set()
+    networks = (netaddr.IPNetwork(pair["ip_address"]) for pair in pairs or ())
+    return {(group, str(net.cidr)) for net in networks if net.size > 1 for group in groups or ()}
+
+
+class _Guard:
+    """Refuses an action on something that a provider group depends on, unless policy allows it."""
+
+    def __init__(self, session: orm.Session, context: Any) -> None:
+        self._session = session
+        self._context = context
+        self._passed: set[tuple[str, str]] = set()  # One query for all the rules of a group.
+
+    def group(self, group_id: str, action: str) -> None:
+        if not self._first_time("group", group_id):
+            return
+        # A locking read sees past this transaction's snapshot, and makes a change of class wait
+        # for us: no tenant's rule can land after the admin has been told that the group is theirs.
+        provider_class = self._session.scalar(
+            sa.select(GroupSettings.provider_class)
+            .filter_by(security_group_id=group_id)
+            .with_for_update(read=True)
+        )
+        if provider_class == PROVIDER:
+            owners = self._session.scalars(
+                sa.select(SecurityGroup.project_id).filter_by(id=group_id)
+            )
+            self._authorise(owners, action, f"{group_id} is a provider group")
+
+    def remote_group(self, group_id: str, action: str) -> None:
+        self._remote(SecurityGroupRule.remote_group_id, group_id, action)
+
+    def address_group(self, address_group_id: str, action: str) -> None:
+        self._remote(SecurityGroupRule.remote_address_group_id, address_group_id, action)
+
+    def _remote(self, column: Any, remote_id: str, action: str) -> None:
+        if not self._first_time(column.key, remote_id):
+            return
+        owners = self._session.scalars(
+            sa.select(SecurityGroup.project_id)
+            .distinct()
+            .join(GroupSettings, GroupSettings.security_group_id == SecurityGroup.id)
+            .join(SecurityGroupRule, SecurityGroupRule.security_group_id == SecurityGroup.id)
+            .where(GroupSettings.provider_class == PROVIDER, column == remote_id)
+        )
+        # The provider group is not named: the tenant may have no right to know of it.
+        self._authorise(owners, action, f"a rule of a provider group refers to {remote_id}")
+
+    def _first_time(self, kind: str, object_id: str) -> bool:
+        first = (kind, object_id) not in self._passed
+        self._passed.add((kind, object_id))
+        return first
+
+    def _authorise(self, owners: Iterable[str], action: str, reason: str) -> None:
+        for project_id in list(owners):
+            target = {"project_id": project_id, "tenant_id": project_id}
+            if not policy.check(self._context, policies.MANAGE_PROVIDER_GROUP, target):
+                raise errors.ProviderGroupProtected(action=action, reason=reason)

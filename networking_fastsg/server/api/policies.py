@@ -1,0 +1,49 @@
+"""Default policies. They are the same under Neutron's old and new defaults."""
+
+from neutron_lib import policy as neutron_policy
+from oslo_policy import policy
+
+MANAGE_PROVIDER_GROUP = "manage_provider_security_group"
+
+
+def _admin_only(name: str, description: str, *operations: str) -> policy.DocumentedRuleDefault:
+    return policy.DocumentedRuleDefault(
+        name=name,
+        check_str=neutron_policy.RULE_ADMIN_ONLY,
+        description=description,
+        operations=[
+            {"method": method, "path": path} for method, path in map(str.split, operations)
+        ],
+        scope_types=["project"],
+    )
+
+
+def list_rules() -> list[policy.DocumentedRuleDefault]:
+    return [
+        _admin_only(
+            "create_security_group:provider_class",
+            "Create a provider security group",
+            "POST /security-groups",
+        ),
+        _admin_only(
+            "update_security_group:provider_class",
+            "Set the ``provider_class`` of a security group",
+            "PUT /security-groups/{id}",
+        ),
+        _admin_only(
+            MANAGE_PROVIDER_GROUP,
+            "Change a provider security group, or anything that its rules depend on. "
+            "Checked in addition to the policy of the request itself.",
+            "PUT /security-groups/{id}",
+            "DELETE /security-groups/{id}",
+            "POST /security-group-rules",
+            "DELETE /security-group-rules/{id}",
+            "PUT /address-groups/{id}/add_addresses",
+            "PUT /address-groups/{id}/remove_addresses",
+            "POST /rbac-policies",
+            "PUT /rbac-policies/{id}",
+            "DELETE /rbac-policies/{id}",
+            "POST /ports",
+            "PUT /ports/{id}",
+        ),
+    ]

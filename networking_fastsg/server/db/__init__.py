@@ -1,0 +1,1 @@
+"""Our tables. Neutron's own are never altered."""

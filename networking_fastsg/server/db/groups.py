@@ -1,0 +1,41 @@
+"""What we add to a security group."""
+
+import sqlalchemy as sa
+from neutron.db.models import securitygroup as sg_models
+from neutron_lib.db import constants as db_const
+from neutron_lib.db import model_base
+from sqlalchemy import orm
+
+
+class GroupSettings(model_base.BASEV2):
+    """A group without a row is a tenant group, so existing groups need no migration.
+
+    Write it through the ORM only: changes are captured when the session flushes.
+    """
+
+    __tablename__ = "fastsg_security_groups"
+
+    security_group_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.UUID_FIELD_SIZE),
+        sa.ForeignKey("securitygroups.id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    provider_class: orm.Mapped[str] = orm.mapped_column(sa.String(16), nullable=False)
+
+    # Both backrefs are joined, so that a group or a rule brings its class in its own query.
+    security_group = orm.relationship(
+        sg_models.SecurityGroup,
+        load_on_pending=True,
+        backref=orm.backref(
+            "fastsg_settings", lazy="joined", uselist=False, cascade="all, delete-orphan"
+        ),
+    )
+    rules = orm.relationship(
+        sg_models.SecurityGroupRule,
+        primaryjoin="foreign(SecurityGroupRule.security_group_id)"
+        " == GroupSettings.security_group_id",
+        viewonly=True,
+        backref=orm.backref("fastsg_settings", lazy="joined", viewonly=True),
+    )
+
+    revises_on_change = ("security_group",)

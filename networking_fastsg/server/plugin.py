@@ -1,0 +1,27 @@
+"""The service plugin: it serves the API, and gives the publisher its processes."""
+
+from neutron.api import extensions as neutron_extensions
+from neutron_lib.services import base
+
+from networking_fastsg.server import startup
+from networking_fastsg.server.api import definition, extensions, group_class, guards
+
+
+class FastsgPlugin(base.ServicePluginBase):
+    supported_extension_aliases = [definition.ALIAS]  # noqa: RUF012 (Neutron declares it so)
+
+    def __init__(self) -> None:
+        super().__init__()
+        startup.require_mechanism_driver()
+        startup.require_security_groups()
+        startup.require_schema()
+        neutron_extensions.append_api_extensions_path(list(extensions.__path__))
+        group_class.register()
+        guards.register()
+
+    @classmethod
+    def get_plugin_type(cls) -> str:
+        return startup.NAME
+
+    def get_plugin_description(self) -> str:
+        return "Provider security groups, and ordered delivery of security-group changes"

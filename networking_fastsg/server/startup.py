@@ -1,0 +1,75 @@
+"""Refuses to start a server that is only half enabled.
+
+Either half alone would accept changes that never reach a host.
+"""
+
+import sqlalchemy as sa
+from neutron_lib.db import api as db_api
+from neutron_lib.db import model_base
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+
+NAME = "fastsg"
+# Neutron takes a service plugin by its entry point or by its class.
+_PLUGIN_NAMES = {NAME, "networking_fastsg.server.plugin.FastsgPlugin"}
+
+
+class StartupRefused(RuntimeError):
+    """The message names what is missing and how to add it."""
+
+
+def require_service_plugin() -> None:
+    """For the mechanism driver, which starts before any service plugin is loaded."""
+    if _PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins):
+        raise StartupRefused(
+            "The fastsg mechanism driver needs the fastsg service plugin: "
+            "add fastsg to [DEFAULT] service_plugins."
+        )
+
+
+def require_mechanism_driver() -> None:
+    manager = getattr(directory.get_plugin(), "mechanism_manager", None)
+    if manager is None:
+        raise StartupRefused(
+            "The fastsg service plugin needs ML2: set [DEFAULT] core_plugin = ml2."
+        )
+    if NAME not in manager.mech_drivers:
+        raise StartupRefused(
+            "The fastsg service plugin needs the fastsg mechanism driver: "
+            "add fastsg to [ml2] mechanism_drivers."
+        )
+
+
+def require_security_groups() -> None:
+    if "security-group" not in directory.get_plugin().supported_extension_aliases:
+        raise StartupRefused(
+            "The fastsg service plugin needs the security-group API: "
+            "set [securitygroup] enable_security_group = true."
+        )
+
+
+def require_schema() -> None:
+    """Look for what our imported models need, not for a revision.
+
+    During a rolling upgrade the database is rightly ahead of this code.
+    """
+    with db_api.CONTEXT_WRITER.get_engine().connect() as connection:
+        missing = _missing_schema(sa.inspect(connection))
+    if missing:
+        raise StartupRefused(
+            f"The database lacks the fastsg migrations (missing: {', '.join(missing)}): "
+            "run `neutron-db-manage upgrade heads`."
+        )
+
+
+def _missing_schema(database: sa.Inspector) -> list[str]:
+    missing = []
+    for name, table in sorted(model_base.BASEV2.metadata.tables.items()):
+        if not name.startswith(f"{NAME}_"):
+            continue
+        if not database.has_table(name):
+            missing.append(name)
+            continue
+        present = {column["name"] for column in database.get_columns(name)}
+        missing += [f"{name}.{c.name}" for c in table.columns if c.name not in present]
+    return missing
