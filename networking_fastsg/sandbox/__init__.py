@@ -1,1 +1,24 @@
-"""A private cloud in network namespaces, for the demo, tests and benchmark."""
+"""A private Neutron cloud in network namespaces, for the demo, the tests and the benchmark."""
+
+from networking_fastsg.sandbox.api import Api, Resource
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.errors import ApiError, SandboxError, WaitTimeout
+from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
+from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.waiting import wait_until
+
+__all__ = [
+    "VM",
+    "Api",
+    "ApiError",
+    "Cloud",
+    "CloudSpec",
+    "Compute",
+    "ComputeSpec",
+    "Driver",
+    "Resource",
+    "SandboxError",
+    "WaitTimeout",
+    "wait_until",
+]

@@ -1,0 +1,73 @@
+"""Neutron's agents on a compute."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from networking_fastsg.sandbox import fabric, settings
+from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.server import neutron_command
+from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.spec import ComputeSpec, Settings
+from networking_fastsg.sandbox.switch import Switch
+
+
+class _Agent(Service):
+    """`settings` may be changed; the agent reads them when it next starts."""
+
+    def __init__(self, switch: Switch, database: Database, kind: str) -> None:
+        super().__init__(database.site, switch.namespace, f"{switch.host}-{kind}")
+        self.env |= switch.env
+        self.settings: Settings = {}
+        self.config_path = switch.folder / f"{kind}.conf"
+        self._switch = switch
+        self._database = database
+
+    def _write_config(self, own: Settings) -> Path:
+        return settings.write(
+            self.config_path,
+            settings.common(self._switch.host, self._switch.folder),
+            settings.switch_client(self._switch.ovsdb.address),
+            own,
+            self.settings,
+        )
+
+    def _registered(self, program: str) -> bool:
+        query = "SELECT 1 FROM agents WHERE host = %s AND `binary` = %s"
+        return bool(self._database.sql(query, self._switch.host, program))
+
+
+class OvsAgent(_Agent):
+    """Ready once its loop has made one pass. `driver` may be changed between runs."""
+
+    def __init__(self, switch: Switch, database: Database, spec: ComputeSpec) -> None:
+        super().__init__(switch, database, "agent")
+        self.driver = spec.driver
+        self.settings = spec.settings
+
+    def _command(self) -> Sequence[object]:
+        own = settings.ovs_agent(self.driver, fabric.tunnel_address(self._switch.number))
+        return neutron_command("neutron-openvswitch-agent", self._write_config(own))
+
+    def _ready(self) -> bool:
+        looped = re.search(r"rpc_loop - iteration:\d+ completed", self.log())
+        return bool(looped) and self._registered("neutron-openvswitch-agent")
+
+
+class DhcpAgent(_Agent):
+    """Stopping it also ends its dnsmasq processes and their namespaces."""
+
+    def __init__(self, switch: Switch, database: Database) -> None:
+        super().__init__(switch, database, "dhcp")
+
+    def _command(self) -> Sequence[object]:
+        dnsmasq_config = self._switch.folder / "dnsmasq.conf"
+        dnsmasq_config.write_text("user=root\n")  # Nobody else can read the cloud's folder.
+        config = self._write_config(settings.dhcp_agent(dnsmasq_config))
+        # `ip netns exec` gives the agent its own mounts: its qdhcp namespaces stay private.
+        private = 'mount -t tmpfs tmpfs /run/netns && exec "$@"'
+        return ["sh", "-c", private, "sh", *neutron_command("neutron-dhcp-agent", config)]
+
+    def _ready(self) -> bool:
+        synced = "Synchronizing state complete" in self.log()
+        return synced and self._registered("neutron-dhcp-agent")

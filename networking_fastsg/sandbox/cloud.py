@@ -1,0 +1,147 @@
+"""A whole private cloud."""
+
+import contextlib
+import resource
+import secrets
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Self
+
+from networking_fastsg.sandbox import requirements
+from networking_fastsg.sandbox.agents import DhcpAgent
+from networking_fastsg.sandbox.api import Api
+from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.bulk import BulkLoader
+from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.fabric import Fabric
+from networking_fastsg.sandbox.server import Server
+from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.site import Janitor, Site
+from networking_fastsg.sandbox.spec import CloudSpec
+
+
+@contextlib.contextmanager
+def _sigterm_interrupts() -> Iterator[None]:
+    """Make SIGTERM unwind the stack as Ctrl-C does."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _allow_many_sockets() -> None:
+    """Traffic at 1 ms holds about a thousand unanswered sockets."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, 16384)), hard))
+
+
+class Cloud:
+    """Runs for the length of a `with` block, and leaves nothing behind but a failure's logs."""
+
+    def __init__(
+        self,
+        spec: CloudSpec | None = None,
+        name: str | None = None,
+        progress: Callable[[str], None] = lambda step: None,
+    ) -> None:
+        self.spec = spec or CloudSpec()
+        if not self.spec.computes:
+            raise SandboxError("a cloud needs at least one compute")
+        self.site = Site(secrets.token_hex(3) if name is None else name)
+        self.controller = self.site.namespace("controller")
+        self._fabric = Fabric(self.controller)
+        self.database = Database(self.site, self.controller)
+        self.broker = Broker(self.site, self.controller)
+        self.server = Server(self.spec, self.database, self.broker)
+        self.computes = [
+            Compute(number, compute, self._fabric, self.server)
+            for number, compute in enumerate(self.spec.computes, start=1)
+        ]
+        self.dhcp = DhcpAgent(self.computes[0].switch, self.database)
+        self.bulk = BulkLoader(self.database)
+        self._progress = progress
+        self._stack = contextlib.ExitStack()
+        self._detached = False
+
+    @property
+    def api(self) -> Api:
+        """The REST API, as an admin."""
+        return Api(self.server.api.port, self.server.api.secret)
+
+    @property
+    def services(self) -> list[Service]:
+        services: list[Service] = [self.database, self.broker, *self.server.services, self.dhcp]
+        for compute in self.computes:
+            services += [compute.switch.ovsdb, compute.switch.vswitchd, compute.agent]
+        return services
+
+    def __enter__(self) -> Self:
+        requirements.check(self.spec)
+        _allow_many_sockets()
+        self._stack.enter_context(_sigterm_interrupts())
+        try:
+            self._stack.enter_context(self._occupied_site())
+            self._start()
+        except BaseException as error:
+            self._stack.__exit__(type(error), error, error.__traceback__)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._stack.__exit__(error and type(error), error, error and error.__traceback__)
+
+    def detach(self) -> None:
+        """Leave the cloud running when the block ends, until `fastsg-sandbox down`."""
+        self._detached = True
+
+    @contextlib.contextmanager
+    def _occupied_site(self) -> Iterator[None]:
+        self.site.create()
+        janitor = Janitor(self.site)
+        try:
+            yield
+        except Exception as error:
+            error.add_note(f"The cloud's logs are in {self.site.keep_logs()}")
+            raise
+        finally:
+            if not self._detached:
+                self._destroy()
+            janitor.dismiss()
+
+    def _destroy(self) -> None:
+        for service in reversed(self.services):
+            service.kill()
+        self.site.destroy()
+        for compute in self.computes:
+            for vm in compute.vms:
+                vm.silence()
+
+    def _start(self) -> None:
+        self._progress("Starting RabbitMQ, MariaDB and Open vSwitch (the first time takes longer)")
+        self._fabric.create()
+        self.broker.launch()
+        self.database.create(self.spec.fastsg)
+        self.database.launch()
+        for compute in self.computes:
+            compute.create()
+        self.database.wait_ready()
+        self.broker.wait_ready()
+
+        self._progress("Starting Neutron's API, RPC server and periodic workers")
+        self.server.start()
+
+        self._progress("Starting the agents")
+        agents: list[Service] = [compute.agent for compute in self.computes]
+        if self.spec.dhcp:
+            agents.append(self.dhcp)
+        for agent in agents:
+            agent.launch()
+        for agent in agents:
+            agent.wait_ready()

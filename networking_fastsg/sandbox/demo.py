@@ -1,0 +1,130 @@
+"""The same story on fastsg and on the stock driver, told with real packets."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from networking_fastsg.sandbox.api import Resource
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.probes import Path
+from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
+from networking_fastsg.sandbox.vm import VM
+
+MEMBERS = 200
+LOCAL_PORTS = 20
+_APP_PORT = 8080
+_MONITORING_PORT = 9100
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one change: from the API request and from its reply until packets show it."""
+
+    since_request: float
+    since_reply: float
+    flow_mods: int
+
+
+class Story:
+    """A server on `home`, and its clients on `away`, in groups of their own."""
+
+    def __init__(self, cloud: Cloud, home: Compute, away: Compute, progress: Progress) -> None:
+        self._cloud = cloud
+        self._home = home
+        self._away = away
+        self._progress = progress
+        self._tenant = cloud.api.as_project("demo")
+
+    def tell(self) -> dict[str, Cost]:
+        admin, tenant = self._cloud.api, self._tenant
+        self._say("creating a provider group that admits monitoring, and a tenant group")
+        network = tenant.create_network("10.0.0.0/22")
+        classed = {"provider_class": "provider"} if self._cloud.spec.fastsg else {}
+        provider = admin.create_group("monitoring", project_id=tenant.project, **classed)
+        admin.create_rule(provider, "tcp", _MONITORING_PORT, project_id=tenant.project)
+        app = tenant.create_group("app", **({"provider_class": "tenant"} if classed else {}))
+        tenant.create_rule(app, remote_group_id=app["id"])
+        outside = tenant.create_group("outside")
+
+        self._say(f"giving the tenant group {MEMBERS} members, {LOCAL_PORTS} on {self._home.host}")
+        self._cloud.bulk.ports(network, [app], MEMBERS - LOCAL_PORTS - 1)
+        neighbours = self._cloud.bulk.ports(network, [app], LOCAL_PORTS - 1, self._home.host)
+        self._home.plug_many(neighbours)
+
+        self._say(f"booting VMs on {self._home.host} and {self._away.host}")
+        server = self._boot(self._home, network, [provider, app])
+        member = self._boot(self._away, network, [app])
+        stranger = self._boot(self._away, network, [outside])
+
+        self._expect("a member gets in", member.to(server, "tcp", _APP_PORT), passes=True)
+        monitoring = stranger.to(server, "tcp", _MONITORING_PORT)
+        self._expect("the provider group admits monitoring", monitoring, passes=True)
+        knock = stranger.to(server, "tcp", _APP_PORT)
+        self._expect("a stranger does not get in", knock, passes=False)
+
+        joined = self._change(stranger, [outside, app], knock, opens=True)
+        self._expect("the stranger joins the group and gets in", knock, passes=True)
+        left = self._change(stranger, [outside], knock, opens=False)
+        self._expect("it leaves the group and is shut out", knock, passes=False)
+        self._expect("the member still gets in", member.to(server, "tcp", _APP_PORT), passes=True)
+        return {"member added": joined, "member removed": left}
+
+    def _say(self, step: str) -> None:
+        self._progress(f"{self._home.agent.driver}: {step}")
+
+    def _boot(self, compute: Compute, network: Resource, groups: list[Resource]) -> VM:
+        return compute.plug(self._tenant.create_port(network, groups))
+
+    def _expect(self, claim: str, path: Path, passes: bool) -> None:
+        if path.passes(timeout=20 if passes else 1) != passes:
+            raise SandboxError(f"{self._home.agent.driver}: not true that {claim} ({path})")
+        self._say(f"ok, {claim}")
+
+    def _change(self, vm: VM, groups: list[Resource], path: Path, opens: bool) -> Cost:
+        self._home.wait_quiet()
+        with self._home.switch.flow_mods() as mods:
+            with path.traffic(interval=0.002) as traffic:
+                if not opens:
+                    traffic.first_passed()
+                requested = time.monotonic()
+                self._tenant.set_groups(vm.port, groups)
+                replied = time.monotonic()
+                done = traffic.first_passed() if opens else traffic.last_passed(silence=3)
+            self._home.wait_quiet()
+        return Cost(done - requested, done - replied, len(mods))
+
+
+def report(results: Mapping[Driver, Mapping[str, Cost]]) -> str:
+    row = "{:<16}{:<13}{:>14}{:>14}{:>11}".format
+    lines = [
+        f"A group of {MEMBERS} that admits its own members, {LOCAL_PORTS} of them on the host.",
+        "Time until packets show the change (one trial; negative means before the API replied):",
+        "",
+        row("change", "driver", "from request", "from reply", "flow mods"),
+    ]
+    for change in next(iter(results.values())):
+        for driver, costs in results.items():
+            cost = costs[change]
+            times = (f"{1000 * span:,.0f} ms" for span in (cost.since_request, cost.since_reply))
+            lines.append(row(change, driver, *times, f"{cost.flow_mods:,}"))
+    return "\n".join(lines)
+
+
+def run(progress: Progress) -> None:
+    # Each driver has a turn as the server's host, while the other one hosts the clients.
+    spec = CloudSpec(computes=[ComputeSpec(Driver.FASTSG), ComputeSpec(Driver.OPENVSWITCH)])
+    results = {}
+    with Cloud(spec, progress=progress) as cloud:
+        for home, away in (cloud.computes, reversed(cloud.computes)):
+            results[home.agent.driver] = Story(cloud, home, away, progress).tell()
+            for compute in cloud.computes:
+                compute.unplug(*compute.vms)
+        progress("Taking the cloud down")
+    print(f"\n{report(results)}")
+    for change, cost in results[Driver.FASTSG].items():
+        if cost.flow_mods != 1:
+            raise SandboxError(f"{change}: fastsg sent {cost.flow_mods} flow mods, not 1")

@@ -1,0 +1,94 @@
+"""The `fastsg-sandbox` command."""
+
+import argparse
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+
+from networking_fastsg.sandbox import demo, requirements
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
+
+_STARTED = time.monotonic()
+
+
+def _progress(step: str) -> None:
+    print(f"[{time.monotonic() - _STARTED:5.1f} s] {step}", file=sys.stderr, flush=True)
+
+
+def _demo(arguments: argparse.Namespace) -> None:
+    demo.run(_progress)
+
+
+def _up(arguments: argparse.Namespace) -> None:
+    drivers = arguments.drivers
+    spec = CloudSpec(
+        computes=[ComputeSpec(Driver(driver)) for driver in drivers],
+        fastsg=Driver.FASTSG in drivers,
+        dhcp=arguments.dhcp,
+    )
+    with Cloud(spec, arguments.name, _progress) as cloud:
+        cloud.detach()
+    # Standard output is shell, so that it can be given to `eval`.
+    print("# The cloud is up. To point the openstack client at it, as an admin:")
+    for name, value in cloud.api.client_environment().items():
+        print(f"export {name}={shlex.quote(value)}")
+    print(f"# As a tenant: OS_TOKEN={cloud.api.as_project('demo').token}")
+    for compute in cloud.computes:
+        print(f"# {compute.host} ({compute.agent.driver}): OVS_RUNDIR={compute.switch.folder}")
+    print(f"# Logs: {cloud.site.logs}")
+    print(f"# To remove it: fastsg-sandbox down --name {cloud.site.name}")
+
+
+def _down(arguments: argparse.Namespace) -> None:
+    requirements.check_root()
+    site = Site(arguments.name)
+    existed = site.folder.exists()
+    site.destroy()
+    print(f"Removed the cloud {site.name}" if existed else f"There is no cloud {site.name}")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="fastsg-sandbox", description="A private Neutron cloud in network namespaces."
+    )
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    show = commands.add_parser("demo", help="show fastsg beside the stock driver, with packets")
+    show.set_defaults(run=_demo)
+
+    up = commands.add_parser("up", help="start a cloud and leave it running")
+    up.set_defaults(run=_up)
+    up.add_argument(
+        "--drivers",
+        nargs="+",
+        choices=[driver.value for driver in Driver],
+        default=[Driver.FASTSG] * 2,
+        help="one firewall driver for each compute (default: fastsg fastsg)",
+    )
+    up.add_argument("--dhcp", action="store_true", help="also start the DHCP agent")
+
+    down = commands.add_parser("down", help="remove a cloud")
+    down.set_defaults(run=_down)
+
+    for command in (up, down):
+        command.add_argument("--name", default="default", help="to have several clouds at once")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    try:
+        arguments.run(arguments)
+    except SandboxError as error:
+        print(
+            f"fastsg-sandbox: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr
+        )
+        return 1
+    except KeyboardInterrupt:
+        print("fastsg-sandbox: interrupted", file=sys.stderr)
+        return 130
+    return 0

@@ -1,0 +1,112 @@
+"""Neutron's server: the API, the RPC server and the periodic workers."""
+
+import secrets
+import socket
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+from networking_fastsg.sandbox import settings
+from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.spec import CloudSpec, Settings
+
+
+def neutron_command(program: str, config: Path) -> Sequence[object]:
+    return [Path(sys.executable).with_name(program), "--config-file", config]
+
+
+class Server:
+    """Its attributes may be changed; each process reads them when it next starts."""
+
+    def __init__(self, spec: CloudSpec, database: Database, broker: Broker) -> None:
+        self.fastsg = spec.fastsg
+        self.api_workers = spec.api_workers
+        self.rpc_workers = spec.rpc_workers
+        self.settings: Settings = spec.settings
+        self.database = database
+        self.broker = broker
+        self.api = ApiServer(self)
+        self.rpc = RpcServer(self, "rpc")
+        self.periodic = PeriodicWorkers(self, "periodic")
+        self.services = (self.api, self.rpc, self.periodic)
+
+    def write_config(self, name: str = "neutron") -> Path:
+        folder = self.database.site.folder / "controller"
+        folder.mkdir(exist_ok=True)
+        paste = folder / f"{name}-paste.ini"
+        paste.write_text(settings.PASTE)
+        return settings.write(
+            folder / f"{name}.conf",
+            settings.common("controller", folder),
+            settings.server(paste, self.database.url, self.rpc_workers, self.fastsg),
+            self.settings,
+        )
+
+    def start(self) -> None:
+        # The API goes first: it fills the segment tables, which the others would race to do.
+        self.api.start()
+        self.rpc.launch()
+        self.periodic.launch()
+        self.rpc.wait_ready()
+        self.periodic.wait_ready()
+
+    def stop(self) -> None:
+        for service in self.services:
+            service.stop()
+
+    def kill(self) -> None:
+        for service in self.services:
+            service.kill()
+
+
+class _ServerProcess(Service):
+    def __init__(self, server: Server, name: str) -> None:
+        super().__init__(server.database.site, server.database.namespace, name)
+        self._server = server
+
+
+class ApiServer(_ServerProcess):
+    """Runs in the controller's namespace, on a socket handed in from the machine's loopback."""
+
+    def __init__(self, server: Server) -> None:
+        super().__init__(server, "api")
+        self.port = 0
+        self.secret = self.env["FASTSG_SANDBOX_SECRET"] = secrets.token_hex(8)
+
+    def launch(self) -> None:
+        self.env["OS_NEUTRON_CONFIG_FILES"] = str(self._server.write_config(self.name))
+        with socket.create_server(("127.0.0.1", self.port)) as listener:
+            self.port = listener.getsockname()[1]
+            command = [*self._command(), f"--bind=fd://{listener.fileno()}"]
+            self._spawn(command, pass_fds=[listener.fileno()])
+
+    def _command(self) -> Sequence[object]:
+        return [
+            *(sys.executable, "-m", "gunicorn", "networking_fastsg.sandbox.wsgi:load()"),
+            *(f"--workers={self._server.api_workers}", "--timeout=600", "--graceful-timeout=5"),
+        ]
+
+    def _ready(self) -> bool:
+        return self.log().count("API worker loaded") >= self._server.api_workers
+
+
+class RpcServer(_ServerProcess):
+    def _command(self) -> Sequence[object]:
+        return neutron_command("neutron-rpc-server", self._server.write_config(self.name))
+
+    def _ready(self) -> bool:
+        # A call made before its queue exists is lost, and costs the agent a minute.
+        return all(
+            self._server.broker.consumers(queue) >= self._server.rpc_workers
+            for queue in ("q-plugin", "q-reports-plugin", "q-server-resource-versions")
+        )
+
+
+class PeriodicWorkers(_ServerProcess):
+    def _command(self) -> Sequence[object]:
+        return neutron_command("neutron-periodic-workers", self._server.write_config(self.name))
+
+    def _ready(self) -> bool:
+        return bool(self.worker_pids())

@@ -1,0 +1,39 @@
+"""What a cloud is made of."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+# Options by section, laid over the sandbox's own: {"fastsg": {"tenant_wait": 0}}.
+Settings = Mapping[str, Mapping[str, object]]
+
+
+class Driver(enum.StrEnum):
+    """A value of `[securitygroup] firewall_driver`."""
+
+    FASTSG = "fastsg"
+    OPENVSWITCH = "openvswitch"
+    IPTABLES_HYBRID = "iptables_hybrid"
+
+
+@dataclass(frozen=True)
+class ComputeSpec:
+    driver: Driver = Driver.FASTSG
+    settings: Settings = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class CloudSpec:
+    computes: Sequence[ComputeSpec] = (ComputeSpec(), ComputeSpec())
+    # Whether the server has our tables, mechanism driver and service plugin.
+    fastsg: bool = True
+    api_workers: int = 1
+    rpc_workers: int = 1
+    # Whether to start the DHCP agent, on the first compute. It can also be started later.
+    dhcp: bool = False
+    settings: Settings = field(default_factory=dict)
+
+    @classmethod
+    def stock(cls, computes: int = 2, driver: Driver = Driver.OPENVSWITCH) -> "CloudSpec":
+        """Neutron as it ships."""
+        return cls(computes=[ComputeSpec(driver)] * computes, fastsg=False)

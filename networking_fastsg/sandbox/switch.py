@@ -1,0 +1,147 @@
+"""One compute's Open vSwitch, on the userspace datapath."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+
+from networking_fastsg.sandbox import fabric
+from networking_fastsg.sandbox.flowmods import FlowMods
+from networking_fastsg.sandbox.netns import Namespace
+from networking_fastsg.sandbox.processes import run
+from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.waiting import wait_until
+
+_UNDERLAY_BRIDGE = f"br-{fabric.UNDERLAY}"
+_PHYSNET_BRIDGE = f"br-{fabric.PHYSNET}"
+
+
+class Switch:
+    def __init__(self, site: Site, namespace: Namespace, host: str, number: int) -> None:
+        self.namespace = namespace
+        self.host = host
+        self.number = number
+        self.folder = site.folder / host
+        self.env = {f"OVS_{kind}DIR": str(self.folder) for kind in ("RUN", "DB", "LOG", "SYSCONF")}
+        self._tool_env = site.environment(f"{host}-tools") | self.env
+        self.ovsdb = Ovsdb(site, self)
+        self.vswitchd = Vswitchd(site, self)
+        self._recordings = 0
+
+    def create(self) -> None:
+        self.folder.mkdir()
+        self.run("ovsdb-tool", "create", self.folder / "conf.db")
+        self.ovsdb.start()
+        self.vsctl("--no-wait", "init")
+        for name in (fabric.UNDERLAY, fabric.PHYSNET):
+            self.vsctl(
+                *f"--no-wait add-br br-{name} -- add-port br-{name} {name}".split(),
+                *f"-- set Bridge br-{name} datapath_type=netdev".split(),
+            )
+        hwaddr = f'other_config:hwaddr="{fabric.tunnel_mac(self.number)}"'
+        self.vsctl("--no-wait", "set", "Bridge", _UNDERLAY_BRIDGE, hwaddr)
+        self.vswitchd.start()
+
+    def run(self, *command: object, stdin: str = "") -> str:
+        """Run a command on this host, with the OVS tools pointed at this switch."""
+        return run(*self.namespace.command(*command), stdin=stdin, env=self._tool_env)
+
+    def vsctl(self, *arguments: object) -> str:
+        return run("ovs-vsctl", "--timeout=60", *arguments, env=self._tool_env).strip()
+
+    def ofctl(self, *arguments: object, stdin: str = "") -> str:
+        return run("ovs-ofctl", "-O", "OpenFlow14", *arguments, stdin=stdin, env=self._tool_env)
+
+    def appctl(self, *arguments: object) -> str:
+        return run("ovs-appctl", "--timeout=60", *arguments, env=self._tool_env)
+
+    def flows(self, match: str = "", bridge: str = "br-int", stats: bool = False) -> list[str]:
+        """The flows as ovs-ofctl prints them, sorted; `match` is like "table=72"."""
+        flags = ["--no-names", "--stats" if stats else "--no-stats"]
+        lines = self.ofctl(*flags, "dump-flows", bridge, match).splitlines()
+        return sorted(line.strip() for line in lines if "actions=" in line)
+
+    @contextlib.contextmanager
+    def flow_mods(self) -> Iterator[FlowMods]:
+        """Record the flow mods that br-int is sent. Logging them slows the switch a little."""
+        # The log does not name the bridge, but the agent gives each bridge its own cookie.
+        foreign = {
+            int(flow.partition(",")[0].removeprefix("cookie="), 16)
+            for bridge in set(self.vsctl("list-br").split()) & {"br-tun", _PHYSNET_BRIDGE}
+            for flow in self.flows(bridge=bridge)
+            if flow.startswith("cookie=")
+        }
+        recording = FlowMods(self.vswitchd.log_path, foreign)
+        self.appctl("vlog/disable-rate-limit", "vconn")
+        self.appctl("vlog/set", "vconn:console:dbg")
+        self._recordings += 1
+        try:
+            yield recording
+        finally:
+            self._recordings -= 1
+            if self.vswitchd.running and not self._recordings:
+                self.appctl("vlog/set", "vconn:console:info")
+            recording.close()
+
+    def wait_quiet(self, quiet: float, timeout: float = 120) -> None:
+        """Return once br-int has been sent no flow mod for `quiet` seconds."""
+        with self.flow_mods() as mods:
+            count, since = 0, time.monotonic()
+
+            def is_quiet() -> bool:
+                nonlocal count, since
+                if (latest := len(mods)) != count:
+                    count, since = latest, time.monotonic()
+                return time.monotonic() - since >= quiet
+
+            wait_until(is_quiet, f"the switch of {self.host} to be quiet", timeout)
+
+
+class _Daemon(Service):
+    def __init__(self, site: Site, switch: Switch, kind: str) -> None:
+        super().__init__(site, switch.namespace, f"{switch.host}-{kind}")
+        self.env |= switch.env
+        self._switch = switch
+
+
+class Ovsdb(_Daemon):
+    def __init__(self, site: Site, switch: Switch) -> None:
+        super().__init__(site, switch, "ovsdb")
+        self.address = f"unix:{switch.folder}/db.sock"
+
+    def _command(self) -> Sequence[object]:
+        database = self._switch.folder / "conf.db"
+        return ["ovsdb-server", database, f"--remote=p{self.address}", "-vsyslog:off"]
+
+    def _ready(self) -> bool:
+        return "ovsdb-server (Open vSwitch)" in self.log()
+
+
+class Vswitchd(_Daemon):
+    def __init__(self, site: Site, switch: Switch) -> None:
+        super().__init__(site, switch, "vswitchd")
+
+    def _command(self) -> Sequence[object]:
+        address = self._switch.ovsdb.address
+        return ["ovs-vswitchd", address, "--disable-system", "--pidfile", "-vsyslog:off"]
+
+    def _ready(self) -> bool:
+        if "ovs-vswitchd (Open vSwitch)" not in self.log():
+            return False
+        self.namespace.ip(
+            f"address replace {fabric.tunnel_address(self._switch.number)}/24 "
+            f"dev {_UNDERLAY_BRIDGE}",
+            f"link set dev {_UNDERLAY_BRIDGE} up",
+        )
+        return True
+
+    def restart_keeping_flows(self) -> None:
+        """Restart as `ovs-ctl restart` does, putting the flows back before forwarding."""
+        switch = self._switch
+        saved = {name: switch.flows(bridge=name) for name in switch.vsctl("list-br").split()}
+        self.stop()
+        switch.vsctl("--no-wait", "set", "Open_vSwitch", ".", "other_config:flow-restore-wait=true")
+        self.start()
+        for name, flows in saved.items():
+            switch.ofctl("--bundle", "add-flows", name, "-", stdin="\n".join(flows))
+        switch.vsctl("remove", "Open_vSwitch", ".", "other_config", "flow-restore-wait")

@@ -1,0 +1,32 @@
+"""Neutron's API as gunicorn loads it, with a stand-in for Keystone.
+
+A token is `secret:project:role,role`. It becomes the headers that Keystone's middleware would
+set, so Neutron's real policy checks apply. The secret keeps the machine's other users out.
+"""
+
+import hmac
+import os
+import sys
+from collections.abc import Iterable
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+
+def load() -> WSGIApplication:
+    del sys.argv[1:]  # Neutron would parse gunicorn's arguments.
+    from neutron.wsgi import api
+
+    neutron: WSGIApplication = api.application
+    expected = os.environ["FASTSG_SANDBOX_SECRET"].encode()
+
+    def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        secret, _, identity = environ.get("HTTP_X_AUTH_TOKEN", "").partition(":")
+        if hmac.compare_digest(secret.encode(), expected):
+            project, _, roles = identity.partition(":")
+            environ.update(HTTP_X_USER_ID=project, HTTP_X_PROJECT_ID=project, HTTP_X_ROLES=roles)
+        elif environ["PATH_INFO"] != "/":  # Clients discover versions without a token.
+            start_response("401 Unauthorized", [("Content-Type", "text/plain")])
+            return [b"unknown token\n"]
+        return neutron(environ, start_response)
+
+    print("API worker loaded", flush=True)
+    return application
