@@ -1,0 +1,113 @@
+"""The entries of a group's rules set: its rules, and its class if that is ``provider``."""
+
+import enum
+from typing import NamedTuple, Self
+
+from networking_fastsg.model.addresses import Prefix
+from networking_fastsg.model.sets import SetKind, kind_of
+
+ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+_ALL_PORTS = (1, 65535)
+_ABSENT = "-"
+_PROVIDER = "provider"
+
+
+class Direction(enum.StrEnum):
+    INGRESS = "ingress"
+    EGRESS = "egress"
+
+
+class Rule(NamedTuple):
+    """A rule that a switch can match exactly."""
+
+    id: str
+    direction: Direction
+    version: int
+    protocol: int | None
+    # A range of destination ports, or an ICMP type and code.
+    low: int | None
+    high: int | None
+    prefix: Prefix | None
+    remote: str | None
+
+    @classmethod
+    def parse(cls, entry: str) -> Self:
+        """Raises ValueError, with the reason, for a rule that has to allow nothing."""
+        fields = [None if field == _ABSENT else field for field in entry.split(" ")]
+        rule_id, direction, ethertype, protocol, low, high, prefix, remote = fields
+        if ethertype not in ("ipv4", "ipv6"):
+            raise ValueError(f"unknown ethertype {ethertype!r}")
+        rule = cls(
+            str(rule_id),
+            Direction(str(direction)),
+            int(ethertype[-1]),
+            _number("protocol", protocol, 255),
+            _number("port", low, 65535),
+            _number("port", high, 65535),
+            Prefix.parse(prefix) if prefix else None,
+            remote,
+        )
+        if rule.prefix and rule.prefix.version != rule.version:
+            raise ValueError(f"{prefix} is not an {ethertype} prefix")
+        if remote and remote_of(entry) is None:
+            raise ValueError(f"unknown remote {remote!r}")
+        if rule.version == 6 and rule.protocol == ICMP:
+            rule = rule._replace(protocol=ICMPV6)
+        if not rule.is_icmp and (rule.low, rule.high) == _ALL_PORTS:
+            rule = rule._replace(low=None, high=None)
+        rule._check_ports()
+        return rule
+
+    @property
+    def is_icmp(self) -> bool:
+        return (self.version, self.protocol) in ((4, ICMP), (6, ICMPV6))
+
+    def _check_ports(self) -> None:
+        if self.low is None and self.high is None:
+            return
+        if self.is_icmp:
+            if self.low is None or max(self.low, self.high or 0) > 255:
+                raise ValueError(f"no such ICMP type and code: {self.low}, {self.high}")
+        elif self.protocol not in (TCP, UDP, SCTP):
+            raise ValueError(f"Open vSwitch cannot match ports of IP protocol {self.protocol}")
+        elif self.low is None or self.high is None or self.low > self.high:
+            raise ValueError(f"no such port range: {self.low} to {self.high}")
+
+
+def _number(what: str, text: str | None, most: int) -> int | None:
+    if text is None:
+        return None
+    if not text.isdecimal() or int(text) > most:
+        raise ValueError(f"unknown {what} {text!r}")
+    return int(text)
+
+
+def rule_entry(
+    rule_id: str,
+    direction: str | None,
+    ethertype: str | None,
+    protocol: int | str | None = None,
+    low: int | None = None,
+    high: int | None = None,
+    prefix: str | None = None,
+    remote: str | None = None,
+) -> str:
+    fields = (rule_id, direction, ethertype, protocol, low, high, prefix, remote)
+    return " ".join(
+        _ABSENT if field is None or field == "" else "_".join(str(field).split()) for field in fields
+    ).lower()
+
+
+def provider_entry(group_id: str) -> str:
+    return f"{group_id} {_PROVIDER}"
+
+
+def remote_of(entry: str) -> str | None:
+    """The set that a rule admits, found without parsing the whole entry."""
+    last = entry.rpartition(" ")[2]
+    if ":" not in last:
+        return None
+    try:
+        return last if kind_of(last) in (SetKind.MEMBERS, SetKind.ADDRESSES) else None
+    except ValueError:
+        return None

@@ -1,0 +1,54 @@
+"""The ``[fastsg]`` configuration section."""
+
+from oslo_config import cfg
+
+GROUP = "fastsg"
+
+AGENT_OPTIONS = [
+    cfg.FloatOpt(
+        "tenant_wait",
+        default=0.5,
+        min=0,
+        help="Seconds for which a new port that has a provider group waits for its tenant "
+        "groups before it becomes ACTIVE without them. They follow as soon as they arrive.",
+    ),
+    cfg.FloatOpt(
+        "sync_interval",
+        default=10,
+        min=0.5,
+        max=60,
+        help="The most seconds between two checks of this host's sets and ports against the "
+        "server. It bounds how long a lost message goes unnoticed.",
+    ),
+    cfg.FloatOpt(
+        "verify_interval",
+        default=30,
+        min=1,
+        help="Seconds between two comparisons of the switch's flows with the desired ones.",
+    ),
+]
+
+SERVER_OPTIONS = [
+    cfg.IntOpt(
+        "audit_interval",
+        default=600,
+        min=1,
+        help="Seconds between two comparisons of the published sets with Neutron's tables. "
+        "One also runs whenever a server process starts.",
+    ),
+    cfg.IntOpt(
+        "retention",
+        default=600,
+        min=5,
+        help="Seconds after which a silent host is forgotten, and a set that no host follows "
+        "is no longer published. Keep it well above the agents' sync_interval.",
+    ),
+]
+
+
+def register() -> None:
+    cfg.CONF.register_opts(AGENT_OPTIONS + SERVER_OPTIONS, GROUP)
+
+
+def list_opts() -> list[tuple[str, list[cfg.Opt]]]:
+    return [(GROUP, AGENT_OPTIONS + SERVER_OPTIONS)]
