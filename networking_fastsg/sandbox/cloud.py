@@ -6,7 +6,7 @@ import secrets
 import signal
 import threading
 from collections.abc import Callable, Iterator
-from typing import Self
+from typing import Any, Self
 
 from networking_fastsg.sandbox import requirements
 from networking_fastsg.sandbox.agents import DhcpAgent
@@ -85,17 +85,15 @@ class Cloud:
     def __enter__(self) -> Self:
         requirements.check(self.spec)
         _allow_many_sockets()
-        self._stack.enter_context(_sigterm_interrupts())
-        try:
-            self._stack.enter_context(self._occupied_site())
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(_sigterm_interrupts())
+            stack.enter_context(self._occupied_site())
             self._start()
-        except BaseException as error:
-            self._stack.__exit__(type(error), error, error.__traceback__)
-            raise
+            self._stack = stack.pop_all()
         return self
 
-    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        self._stack.__exit__(error and type(error), error, error and error.__traceback__)
+    def __exit__(self, *exception: Any) -> None:
+        self._stack.__exit__(*exception)
 
     def detach(self) -> None:
         """Leave the cloud running when the block ends, until `fastsg-sandbox down`."""
