@@ -14,7 +14,9 @@ class Prefix(NamedTuple):
     def parse(cls, text: str) -> Self:
         address, slash, length_text = text.partition("/")
         try:
-            packed = socket.inet_pton(socket.AF_INET6 if ":" in address else socket.AF_INET, address)
+            packed = socket.inet_pton(
+                socket.AF_INET6 if ":" in address else socket.AF_INET, address
+            )
         except OSError:
             raise ValueError(f"{text!r} is not an IP address or prefix") from None
         bits = 8 * len(packed)

@@ -94,7 +94,8 @@ def rule_entry(
 ) -> str:
     fields = (rule_id, direction, ethertype, protocol, low, high, prefix, remote)
     return " ".join(
-        _ABSENT if field is None or field == "" else "_".join(str(field).split()) for field in fields
+        _ABSENT if field is None or field == "" else "_".join(str(field).split())
+        for field in fields
     ).lower()
 
 

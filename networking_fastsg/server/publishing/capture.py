@@ -1,0 +1,95 @@
+"""Leaves a marker for every changed object, inside the transaction that changed it.
+
+ML2's precommit hooks miss changes, and so does ``before_flush`` (orphans are found later).
+Mapper events see every row that the ORM writes.
+"""
+
+from typing import Any
+
+import sqlalchemy as sa
+from neutron.db import models_v2
+from neutron.db.models import address_group, allowed_address_pair, securitygroup
+from neutron_lib.db import api as db_api
+from oslo_context import context as oslo_context
+from oslo_utils import timeutils
+from sqlalchemy import orm
+
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server.db import groups
+from networking_fastsg.server.db import sets as tables
+from networking_fastsg.server.publishing import publisher
+
+_CHANGED = "fastsg_changed"
+_MARKED = "fastsg_marked"
+
+# The kind of set that a row feeds, and its column that names the source.
+_ON_ANY_WRITE = {
+    models_v2.IPAllocation: (SetKind.MEMBERS, "port_id"),
+    allowed_address_pair.AllowedAddressPair: (SetKind.MEMBERS, "port_id"),
+    securitygroup.SecurityGroupPortBinding: (SetKind.MEMBERS, "port_id"),
+    securitygroup.SecurityGroupRule: (SetKind.RULES, "id"),
+    groups.GroupSettings: (SetKind.RULES, "security_group_id"),
+    address_group.AddressAssociation: (SetKind.ADDRESSES, "address_group_id"),
+}
+# The database cascades these deletions to rows that the ORM may never have loaded.
+_ON_DELETE = {
+    models_v2.Port: (SetKind.MEMBERS, "id"),
+    securitygroup.SecurityGroup: (SetKind.RULES, "id"),
+    address_group.AddressGroup: (SetKind.ADDRESSES, "id"),
+}
+_SOURCES = _ON_ANY_WRITE | _ON_DELETE
+
+
+def register() -> None:
+    listeners: list[tuple[Any, str, Any]] = [
+        (orm.Session, "before_commit", _insert_markers),
+        (orm.Session, "after_commit", _wake_publisher),
+        (orm.Session, "after_transaction_end", _forget),
+        *((model, "after_delete", _note_row) for model in _SOURCES),
+        *((model, "after_insert", _note_row) for model in _ON_ANY_WRITE),
+        *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
+    ]
+    for listener in listeners:
+        if not sa.event.contains(*listener):
+            db_api.sqla_listen(*listener)
+
+
+def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
+    kind, column = _SOURCES[mapper.class_]
+    state = sa.inspect(row)
+    changed = state.session.info.setdefault(_CHANGED, set())
+    # A row that moves from one source to another changes both.
+    for source in (getattr(row, column), *state.attrs[column].history.deleted):
+        if source:
+            changed.add((kind, source))
+
+
+def _insert_markers(session: orm.Session) -> None:
+    if session.in_nested_transaction():
+        return
+    # The commit's own flush would come after this hook.
+    session.flush()
+    changed = session.info.pop(_CHANGED, None)
+    if not changed:
+        return
+    request_id = getattr(oslo_context.get_current(), "request_id", None) or ""
+    common = {
+        "request_id": request_id[: tables.REQUEST_ID_LENGTH] or None,
+        "created_at": timeutils.utcnow(),
+    }
+    session.execute(
+        tables.markers.insert(),
+        [{"kind": kind.value, "source": source, **common} for kind, source in changed],
+    )
+    session.info[_MARKED] = True
+
+
+def _wake_publisher(session: orm.Session) -> None:
+    if session.info.pop(_MARKED, False):
+        publisher.wake()
+
+
+def _forget(session: orm.Session, transaction: orm.SessionTransaction) -> None:
+    if transaction.parent is None:
+        session.info.pop(_CHANGED, None)
+        session.info.pop(_MARKED, None)

@@ -1,0 +1,126 @@
+"""Which host follows which set. A set is published from when it is first followed."""
+
+import dataclasses
+import datetime
+from collections.abc import Collection
+
+import sqlalchemy as sa
+from oslo_log import log as logging
+from oslo_utils import timeutils
+
+from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.server.db.sets import followers, hosts, sets, state
+from networking_fastsg.server.publishing import publisher, sources, store
+
+LOG = logging.getLogger(__name__)
+
+_READ_VIEW = (
+    sa.select(
+        state.c.epoch,
+        state.c.revision,
+        hosts.c.sent_revision,
+        hosts.c.seen_at,
+        sets.c.name,
+        sets.c.digest,
+        sets.c.ready,
+    )
+    .select_from(state)
+    .outerjoin(hosts, hosts.c.host == sa.bindparam("host"))
+    .outerjoin(followers, followers.c.host == hosts.c.host)
+    .outerjoin(sets, sets.c.name == followers.c.set_name)
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class HostView:
+    """The published state as it concerns one host."""
+
+    epoch: str = ""
+    revision: int = 0
+    sent_revision: int = 0
+    # None for a host that is new or was forgotten.
+    seen_at: datetime.datetime | None = None
+    followed: frozenset[str] = frozenset()
+    # Of the followed sets that are filled in.
+    digests: dict[str, int] = dataclasses.field(default_factory=dict)
+
+    def is_behind(self, request: SyncRequest) -> bool:
+        """A host knows a later revision only if the database was restored from a backup."""
+        return request.epoch == self.epoch and request.revision > self.revision
+
+
+def read_view(db: sa.Connection, host: str) -> HostView:
+    rows = db.execute(_READ_VIEW, {"host": host}).all()
+    if not rows:
+        return HostView()
+    return HostView(
+        rows[0].epoch,
+        rows[0].revision,
+        rows[0].sent_revision or 0,
+        rows[0].seen_at,
+        frozenset(row.name for row in rows if row.name),
+        {row.name: int(row.digest, 16) for row in rows if row.ready},
+    )
+
+
+@store.retried
+def follow(host: str, names: set[str], request: SyncRequest) -> None:
+    """Makes the host a follower of exactly these sets."""
+    now = timeutils.utcnow()
+    with store.next_revision() as revision:
+        db = revision.db
+        view = read_view(db, host)
+        if request.epoch == revision.epoch and request.revision >= revision.number:
+            LOG.warning("Host %s is ahead of the database: starting a new epoch", host)
+            revision.start_epoch()
+        if view.seen_at is None:
+            db.execute(hosts.insert().values(host=host, sent_revision=revision.number, seen_at=now))
+        db.execute(
+            followers.delete().where(
+                followers.c.host == host, followers.c.set_name.not_in(names & view.followed)
+            )
+        )
+        db.execute(sets.update().where(sets.c.name.in_(names ^ view.followed)).values(used_at=now))
+        if new := sorted(names - view.followed):
+            _create_sets(revision, new, now)
+            db.execute(followers.insert(), [{"host": host, "set_name": name} for name in new])
+
+
+def _create_sets(revision: store.Revision, names: list[str], now: datetime.datetime) -> None:
+    existing = set(revision.db.scalars(sa.select(sets.c.name).where(sets.c.name.in_(names))))
+    empty = {"digest": "0", "revision": revision.number, "ready": False, "used_at": now}
+    if rows := [{"name": name, **empty} for name in names if name not in existing]:
+        revision.db.execute(sets.insert(), rows)
+
+
+def fill_in(names: Collection[str]) -> None:
+    """Publishes the entries of newly followed sets. A set that fails stays unready.
+
+    Publishers have kept these sets up to date since their rows were committed, so a source that
+    changes after the read below is not missed. After a crash this carries on where it was.
+    """
+    try:
+        with store.transaction() as db:
+            unready = db.scalars(
+                sa.select(sets.c.name).where(sets.c.name.in_(names), sa.not_(sets.c.ready))
+            ).all()
+            stale = differences(db, unready)
+        if unready:
+            publisher.publish_rows(stale, ready=unready)
+    except Exception:
+        if len(names) == 1:
+            LOG.exception("Cannot publish %s", *names)
+            return
+        for name in names:
+            fill_in([name])
+
+
+def differences(db: sa.Connection, names: Collection[str]) -> set[sources.Row]:
+    """Where the published sets and Neutron's tables disagree."""
+    return set(sources.rows_of_sets(db, names)).symmetric_difference(store.rows_of_sets(db, names))
+
+
+@store.retried
+def note_seen(host: str) -> None:
+    with store.transaction() as db:
+        db.execute(hosts.update().where(hosts.c.host == host).values(seen_at=timeutils.utcnow()))

@@ -1,0 +1,147 @@
+"""Answers a host's "here is what I hold and want"."""
+
+import contextlib
+import dataclasses
+import threading
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from oslo_config import cfg
+from oslo_utils import timeutils
+
+from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION, SyncReply, SyncRequest
+from networking_fastsg.model.sets import SetKind, kind_of
+from networking_fastsg.server.publishing import following, sources, store
+from networking_fastsg.server.publishing.following import HostView
+
+# Entries of tenant groups that may go along in a reply without holding up provider groups.
+_TENANT_BUDGET = 1_000
+
+# Per process. Bulk loads have their own turn, so that they never keep a provider group waiting.
+_ORDINARY_TURNS = threading.BoundedSemaphore(3)
+_BULK_TURNS = threading.BoundedSemaphore(1)
+_TURN_WAIT = 4
+
+
+class TryLater(Exception):
+    """The host backs off and asks again."""
+
+
+@dataclasses.dataclass(frozen=True)
+class _Plan:
+    follow: set[str]
+    complete: bool
+    deferred: tuple[str, ...]
+
+
+def answer(host: str, request: SyncRequest) -> SyncReply:
+    with store.transaction() as db:
+        view = following.read_view(db, host)
+        stale_ports = _stale_ports(db, request)
+    if view.seen_at and timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4):
+        following.note_seen(host)
+
+    complete = _cannot_wait_for_updates(view, request)
+    if _needs_work(view, request, complete):
+        with _turn(_BULK_TURNS if request.bulk else _ORDINARY_TURNS):
+            reply = _work(host, view, request, complete)
+    else:
+        reply = SyncReply(view.epoch, view.revision, view.sent_revision, complete, {})
+    return dataclasses.replace(reply, stale_ports=stale_ports)
+
+
+def _stale_ports(db: sa.Connection, request: SyncRequest) -> tuple[str, ...]:
+    current = sources.port_revisions(db, request.port_revisions)
+    return tuple(
+        port_id
+        for port_id, revision in request.port_revisions.items()
+        if current.get(port_id, UNKNOWN_PORT_REVISION) != revision
+    )
+
+
+def _cannot_wait_for_updates(view: HostView, request: SyncRequest) -> bool:
+    """A busy set nearly always has an update on its way: that is no reason to send it whole."""
+    return (
+        request.repair
+        or request.epoch != view.epoch
+        or request.revision >= view.sent_revision
+        or not view.followed.issuperset(request.held)
+    )
+
+
+def _needs_work(view: HostView, request: SyncRequest, complete: bool) -> bool:
+    return (
+        bool(request.wanted)
+        or view.seen_at is None
+        or view.is_behind(request)
+        or view.followed != request.held.keys()
+        or (complete and view.digests != request.held)
+    )
+
+
+@contextlib.contextmanager
+def _turn(turns: threading.BoundedSemaphore) -> Iterator[None]:
+    if not turns.acquire(timeout=_TURN_WAIT):
+        raise TryLater("too many hosts are loading sets")
+    try:
+        yield
+    finally:
+        turns.release()
+
+
+def _work(host: str, view: HostView, request: SyncRequest, complete: bool) -> SyncReply:
+    with store.transaction() as db:
+        plan = _plan(db, view, request, complete)
+    if plan.follow != view.followed or view.seen_at is None or view.is_behind(request):
+        following.follow(host, plan.follow, request)
+    if unchecked := plan.follow - view.digests.keys():
+        following.fill_in(unchecked)
+    return _read_reply(host, request, plan)
+
+
+def _plan(db: sa.Connection, view: HostView, request: SyncRequest, complete: bool) -> _Plan:
+    """Every rules set goes with the sets that it admits, so that a group can land whole."""
+    held = set(request.held)
+    differing = [name for name in held if view.digests.get(name) != request.held[name]]
+    resent = differing if complete else []
+    remotes = sources.remote_sets(db, [*request.wanted, *resent])
+    providers = sources.provider_sets(db, request.wanted)
+
+    follow = held.union(*(remotes[name] for name in resent))
+    optional = []
+    for position, name in enumerate(request.wanted):
+        forced = request.bulk and position == 0
+        if forced or name in providers or kind_of(name) is not SetKind.RULES:
+            follow |= {name} | remotes[name]
+        else:
+            optional.append(name)
+
+    sizes = sources.sizes(db, set(optional).union(*(remotes[name] for name in optional)) - follow)
+    budget, deferred = _TENANT_BUDGET, []
+    for name in optional:
+        extra = ({name} | remotes[name]) - follow
+        size = sum(sizes[part] for part in extra)
+        if size <= budget:
+            budget -= size
+            follow |= extra
+        else:
+            deferred.append(name)
+    return _Plan(follow, complete, tuple(deferred))
+
+
+def _read_reply(host: str, request: SyncRequest, plan: _Plan) -> SyncReply:
+    with store.transaction() as db:
+        view = following.read_view(db, host)
+        if view.seen_at is None or not view.digests.keys() >= request.held.keys():
+            raise TryLater("a set that the host holds is not published")
+        complete = plan.complete or request.epoch != view.epoch
+        snapshots: dict[str, list[str]] = {
+            name: []
+            for name, digest in view.digests.items()
+            if name not in request.held or (complete and digest != request.held[name])
+        }
+        for name, entry in store.rows_of_sets(db, snapshots):
+            snapshots[name].append(entry)
+    return SyncReply(
+        view.epoch, view.revision, view.sent_revision, complete, snapshots, plan.deferred
+    )
