@@ -1,10 +1,13 @@
 """The service plugin: it serves the API, and gives the publisher its processes."""
 
+from typing import Any
+
 from neutron.api import extensions as neutron_extensions
 from neutron_lib.services import base
 
 from networking_fastsg.server import startup
-from networking_fastsg.server.api import definition, extensions, group_class, guards
+from networking_fastsg.server.api import definition, extensions, group_class, guards, limits
+from networking_fastsg.server.publishing import service
 
 
 class FastsgPlugin(base.ServicePluginBase):
@@ -18,6 +21,11 @@ class FastsgPlugin(base.ServicePluginBase):
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
         group_class.register()
         guards.register()
+        limits.register()
+        self.add_workers(service.workers())
+
+    def start_rpc_listeners(self) -> list[Any]:
+        return service.start_rpc_listeners()
 
     @classmethod
     def get_plugin_type(cls) -> str:

@@ -5,7 +5,6 @@ from typing import Any
 
 import sqlalchemy as sa
 from neutron.db.models import securitygroup as sg_models
-from neutron_lib import exceptions
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import model_query, resource_extend
 from oslo_utils import uuidutils
@@ -103,10 +102,6 @@ def _filter_rules(query: Any, filters: dict[str, Any]) -> Any:
 
 def _filter(query: Any, filters: dict[str, Any], group_id: Any) -> Any:
     wanted = set(filters.get(PROVIDER_CLASS, CLASSES))
-    if unknown := wanted.difference(CLASSES):
-        raise exceptions.InvalidInput(
-            error_message=f"{PROVIDER_CLASS} {min(unknown)!r} is not in {list(CLASSES)}"
-        )
     if wanted == set(CLASSES):
         return query
     is_provider = group_id.in_(

@@ -5,7 +5,7 @@ a callback's refusal for a group into a 409. So we look at what a session is abo
 which covers every route, single or bulk, whatever the policy of the request itself says.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import netaddr
@@ -24,18 +24,30 @@ from networking_fastsg.server.api import errors, policies
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
 from networking_fastsg.server.db.groups import GroupSettings
 
+_CALLERS = "fastsg_callers"
+
 
 def register() -> None:
+    for event in ("after_begin", "before_attach"):
+        db_api.sqla_listen(orm.Session, event, _note_caller)
     db_api.sqla_listen(orm.Session, "before_flush", _check_flush)
     for event in (events.PRECOMMIT_CREATE, events.PRECOMMIT_UPDATE):
         registry.subscribe(_check_port, resources.PORT, event)
 
 
+def _note_caller(session: orm.Session, *event_arguments: object) -> None:
+    """Remember every context that uses a session, which lasts for one transaction.
+
+    At a flush oslo.db may no longer say whose session it is (on commit), or may name a nested,
+    elevated context while the tenant's changes go out with it.
+    """
+    if context := session.info.get("using_context"):
+        session.info.setdefault(_CALLERS, set()).add(context)
+
+
 def _check_flush(session: orm.Session, flush_context: object, instances: object) -> None:
-    context = session.info.get("using_context")
-    if context is None:
-        return  # Every API request has one.
-    guard = _Guard(session, context)
+    _note_caller(session)
+    guard = _Guard(session, tuple(session.info.get(_CALLERS, ())))
     deleted = session.deleted
     # Parents first: a deleted group takes rules with it, and its own refusal is the clearer one.
     for row in deleted:
@@ -84,7 +96,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
         added = _ranges(payload.request_body)
     else:
         added = _ranges(payload.desired_state) - _ranges(payload.states[0])
-    guard = _Guard(payload.context.session, payload.context)
+    guard = _Guard(payload.context.session, [payload.context])
     for group_id, cidr in sorted(added):
         guard.remote_group(
             group_id, f"give the address range {cidr} to a member of security group {group_id}"
@@ -103,9 +115,9 @@ def _ranges(port: Mapping[str, Any]) -> set[tuple[str, str]]:
 class _Guard:
     """Refuses an action on something that a provider group depends on, unless policy allows it."""
 
-    def __init__(self, session: orm.Session, context: Any) -> None:
+    def __init__(self, session: orm.Session, callers: Sequence[Any]) -> None:
         self._session = session
-        self._context = context
+        self._callers = callers
         self._passed: set[tuple[str, str]] = set()  # One query for all the rules of a group.
 
     def group(self, group_id: str, action: str) -> None:
@@ -151,5 +163,6 @@ class _Guard:
     def _authorise(self, owners: Iterable[str], action: str, reason: str) -> None:
         for project_id in list(owners):
             target = {"project_id": project_id, "tenant_id": project_id}
-            if not policy.check(self._context, policies.MANAGE_PROVIDER_GROUP, target):
-                raise errors.ProviderGroupProtected(action=action, reason=reason)
+            for context in self._callers:
+                if not policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
+                    raise errors.ProviderGroupProtected(action=action, reason=reason)

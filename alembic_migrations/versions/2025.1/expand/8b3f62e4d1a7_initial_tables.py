@@ -20,3 +20,48 @@ def upgrade() -> None:
         sa.Column("provider_class", sa.String(16), nullable=False),
         mysql_engine="InnoDB",
     )
+    op.create_table(
+        "fastsg_markers",
+        sa.Column("id", sa.BigInteger(), primary_key=True, autoincrement=True),
+        sa.Column("kind", sa.String(16), nullable=False),
+        sa.Column("source", sa.String(36), nullable=False),
+        sa.Column("request_id", sa.String(64)),
+        sa.Column("created_at", sa.DateTime(), nullable=False),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_state",
+        sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
+        sa.Column("epoch", sa.String(36), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_sets",
+        sa.Column("name", sa.String(48), primary_key=True),
+        sa.Column("digest", sa.String(32), nullable=False),
+        sa.Column("revision", sa.BigInteger(), nullable=False),
+        sa.Column("ready", sa.Boolean(), nullable=False),
+        sa.Column("used_at", sa.DateTime(), nullable=False),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_entries",
+        sa.Column("set_name", sa.String(48), primary_key=True),
+        sa.Column("source", sa.String(36), primary_key=True, index=True),
+        sa.Column("value", sa.String(200), primary_key=True),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_hosts",
+        sa.Column("host", sa.String(255), primary_key=True),
+        sa.Column("sent_revision", sa.BigInteger(), nullable=False),
+        sa.Column("seen_at", sa.DateTime(), nullable=False),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_followers",
+        sa.Column("host", sa.String(255), primary_key=True),
+        sa.Column("set_name", sa.String(48), primary_key=True, index=True),
+        mysql_engine="InnoDB",
+    )
