@@ -67,7 +67,7 @@ class Service:
         self.launch()
         self.wait_ready()
 
-    def start_refused(self, timeout: float = 120) -> str:
+    def start_refused(self, timeout: float = 60) -> str:
         """Start, expect a failing exit, and return what the service logged."""
         self.launch()
         if self._wait_exit(timeout) == 0:
@@ -145,5 +145,6 @@ class Service:
             return log.read().decode(errors="replace")
 
     def tail(self, lines: int = 30) -> str:
-        last = [line[:400] for line in self.log().splitlines()[-lines:]]
-        return "\n".join([f"--- {self.log_path.name}", *last])
+        # Each privsep helper relays pages of its libraries' deprecation warnings.
+        telling = [line[:400] for line in self.log().splitlines() if "privsep log:" not in line]
+        return "\n".join([f"--- {self.log_path.name}", *telling[-lines:]])

@@ -136,12 +136,15 @@ class Vswitchd(_Daemon):
         return True
 
     def restart_keeping_flows(self) -> None:
-        """Restart as `ovs-ctl restart` does, putting the flows back before forwarding."""
+        """Restart, and put the flows back before the agent can connect."""
         switch = self._switch
         saved = {name: switch.flows(bridge=name) for name in switch.vsctl("list-br").split()}
         self.stop()
-        switch.vsctl("--no-wait", "set", "Open_vSwitch", ".", "other_config:flow-restore-wait=true")
-        self.start()
-        for name, flows in saved.items():
-            switch.ofctl("--bundle", "add-flows", name, "-", stdin="\n".join(flows))
-        switch.vsctl("remove", "Open_vSwitch", ".", "other_config", "flow-restore-wait")
+        # Not flow-restore-wait: when that ends, OVS 3.1 flushes each bridge with a controller.
+        self.namespace.ip("link set lo down")
+        try:
+            self.start()
+            for name, flows in saved.items():
+                switch.ofctl("--bundle", "add-flows", name, "-", stdin="\n".join(flows))
+        finally:
+            self.namespace.ip("link set lo up")
