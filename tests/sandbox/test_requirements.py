@@ -1,0 +1,33 @@
+import importlib.util
+import os
+import shutil
+
+import pytest
+
+from networking_fastsg.sandbox.main import main
+from networking_fastsg.sandbox.site import Site
+
+
+def refusal(capsys: pytest.CaptureFixture[str], name: str = "refused") -> str:
+    assert main(["up", "--name", name]) == 1
+    assert not Site("refused").folder.exists()
+    [line] = capsys.readouterr().err.splitlines()
+    return line
+
+
+def test_root_is_named(monkeypatch, capsys):
+    monkeypatch.setattr(os, "geteuid", lambda: 1000)
+    assert "needs root" in refusal(capsys)
+
+
+def test_everything_missing_is_named_at_once(monkeypatch, capsys):
+    monkeypatch.setattr(os, "geteuid", lambda: 0)
+    monkeypatch.setattr(shutil, "which", lambda name: name not in ("ovs-vswitchd", "mariadbd"))
+    monkeypatch.setattr(importlib.util, "find_spec", lambda name: name != "gunicorn")
+    line = refusal(capsys)
+    assert "apt-get install mariadb-server openvswitch-switch" in line
+    assert "gunicorn (pip install 'networking-fastsg[sandbox]')" in line
+
+
+def test_a_name_that_could_match_other_clouds_is_refused(capsys):
+    assert "a cloud's name" in refusal(capsys, name="a-*")
