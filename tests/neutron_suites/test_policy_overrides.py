@@ -1,0 +1,38 @@
+"""Operators can hand provider groups to another role."""
+
+from neutron import policy
+from oslo_policy import policy as oslo_policy
+
+from tests.server.rest import new_project, refusal
+
+
+def override(*names, check):
+    policy.set_rules(oslo_policy.Rules.from_dict(dict.fromkeys(names, check)), overwrite=False)
+
+
+def test_another_role_manages_the_provider_groups_of_its_project(admin, tenant):
+    override(
+        "create_security_group:provider_class",
+        "update_security_group:provider_class",
+        "manage_provider_security_group",
+        check="rule:admin_only or (role:netops and project_id:%(project_id)s)",
+    )
+    netops = tenant.as_project(tenant.project, [*tenant.roles, "netops"])
+    group = netops.create_provider_group()
+    assert netops.create_rule(group, "udp", 53)["provider_class"] == "provider"
+    with refusal(403):
+        tenant.create_rule(group, "tcp", 22)
+
+    remote = netops.create_group()
+    foreign = admin.create_provider_group(project_id=new_project())
+    admin.create_rule(foreign, remote_group_id=remote["id"])
+    with refusal(403, "a rule of a provider group refers to"):
+        netops.delete("security_group", remote["id"])
+
+
+def test_creating_does_not_need_the_right_to_manage(tenant):
+    override("create_security_group:provider_class", check="role:member")
+    group = tenant.create_provider_group()
+    assert group["security_group_rules"] == []
+    with refusal(403):
+        tenant.create_rule(group, "tcp", 22)

@@ -1,0 +1,61 @@
+"""What our part of the API costs in queries."""
+
+import contextlib
+
+import sqlalchemy as sa
+
+from tests.server.rest import rule_body
+
+
+@contextlib.contextmanager
+def statements(database):
+    seen = []
+
+    def record(connection, cursor, statement, *rest):
+        seen.append(" ".join(statement.split()))
+
+    sa.event.listen(database, "before_cursor_execute", record)
+    try:
+        yield seen
+    finally:
+        sa.event.remove(database, "before_cursor_execute", record)
+
+
+def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):
+    def add_group(provider_class, rules):
+        group = admin.create_group(provider_class=provider_class)
+        admin.create_many("security_group_rule", [rule_body(group, n + 1) for n in range(rules)])
+        return group
+
+    def queries(group):
+        with statements(database) as seen:
+            admin.show("security_group", group["id"])
+            admin.find("security_group")
+            rules = admin.find("security_group_rule")
+        assert {rule["provider_class"] for rule in rules} == {"provider", "tenant"}
+        assert not [query for query in seen if "FROM fastsg_security_groups" in query]
+        # Neutron itself asks for each rule whether its group is a default group.
+        return sum("FROM default_security_group" not in query for query in seen)
+
+    few = queries(add_group("provider", rules=1))
+    assert few > 0
+    assert queries(add_group("tenant", rules=15)) == few
+    assert queries(add_group("provider", rules=15)) == few
+
+
+def test_an_ordinary_port_costs_one_count(tenant, database):
+    groups = [tenant.create_group() for _ in range(3)]
+    network = tenant.create_network()
+
+    def checks(seen):
+        ours = ("securitygroupportbindings.security_group_id, count(", "coalesce(")
+        return [query for query in seen if any(part in query for part in ours)] + [
+            query for query in seen if query.startswith("SELECT DISTINCT securitygroups.project_id")
+        ]
+
+    with statements(database) as seen:
+        port = tenant.create_port(network, groups)
+    assert len(checks(seen)) == 1
+    with statements(database) as seen:
+        tenant.update("port", port["id"], name="renamed")
+    assert checks(seen) == []

@@ -1,0 +1,62 @@
+"""A real server for the API tests. It starts as stock Neutron and is upgraded, as clouds are.
+
+It is not the shared cloud, because the tests of the limits leave very large groups behind.
+"""
+
+from dataclasses import dataclass
+
+import pytest
+
+from networking_fastsg.sandbox import Cloud, CloudSpec
+from tests.server import rest
+
+
+@dataclass
+class Upgrade:
+    cloud: Cloud
+    group: dict
+    port: dict
+    refusal: str
+    schema_before: dict
+    schema_after: dict
+
+
+def _schema(database):
+    names = [name for row in database.sql("SHOW TABLES") for name in row.values()]
+    return {name: database.sql(f"SHOW CREATE TABLE `{name}`") for name in names}
+
+
+@pytest.fixture(scope="package")
+def upgrade():
+    with Cloud(CloudSpec.stock(computes=1)) as cloud:
+        group = cloud.api.create_group("old")
+        cloud.api.create_rule(group, remote_group_id=group["id"])
+        group = cloud.api.show("security_group", group["id"])
+        port = cloud.api.create_port(cloud.api.create_network("192.0.2.0/24"), [group])
+
+        # Only the API is needed from here on.
+        cloud.computes[0].agent.kill()
+        cloud.server.kill()
+        cloud.server.fastsg = True
+        # Not the API: gunicorn would respawn its refusing worker for ever.
+        refusal = cloud.server.rpc.start_refused(timeout=60)
+        before = _schema(cloud.database)
+        cloud.database.manage("upgrade", "heads")
+        after = _schema(cloud.database)
+        cloud.server.api.start()
+        yield Upgrade(cloud, group, port, refusal, before, after)
+
+
+@pytest.fixture
+def api_cloud(upgrade):
+    return upgrade.cloud
+
+
+@pytest.fixture
+def admin(api_cloud):
+    return rest.Caller(api_cloud.api.port, api_cloud.api.secret, rest.new_project())
+
+
+@pytest.fixture
+def tenant(admin):
+    return admin.as_project(rest.new_project())

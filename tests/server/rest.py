@@ -1,0 +1,45 @@
+"""What the API tests need beyond the sandbox's client."""
+
+import contextlib
+import uuid
+
+import pytest
+
+from networking_fastsg.sandbox import Api, ApiError
+
+
+class Caller(Api):
+    def create_provider_group(self, **fields):
+        return self.create_group(provider_class="provider", **fields)
+
+    def create_member(self, *groups, **fields):
+        return self.create_port(self.create_network(), groups, **fields)
+
+    def share(self, kind, item, project):
+        return self.create(
+            "rbac_policy",
+            object_type=kind,
+            object_id=item["id"],
+            action="access_as_shared",
+            target_tenant=project,
+        )
+
+    def change_addresses(self, action, address_group, *addresses):
+        path = f"address-groups/{address_group['id']}/{action}_addresses"
+        return self.request("PUT", path, {"addresses": addresses})["address_group"]
+
+
+def new_project():
+    return uuid.uuid4().hex
+
+
+def rule_body(group, port, **fields):
+    ports = {"protocol": "tcp", "port_range_min": port, "port_range_max": port}
+    return {"security_group_id": group["id"], "direction": "ingress", **ports, **fields}
+
+
+@contextlib.contextmanager
+def refusal(status, message=None):
+    with pytest.raises(ApiError, match=message) as raised:
+        yield raised
+    assert raised.value.status == status
