@@ -7,7 +7,7 @@ from neutron_lib.services import base
 
 from networking_fastsg.server import startup
 from networking_fastsg.server.api import definition, extensions, group_class, guards, limits
-from networking_fastsg.server.publishing import service
+from networking_fastsg.server.publishing import service, upkeep
 
 
 class FastsgPlugin(base.ServicePluginBase):
@@ -23,6 +23,8 @@ class FastsgPlugin(base.ServicePluginBase):
         guards.register()
         limits.register()
         self.add_workers(service.workers())
+        # Changes made while the plugin was off left no markers.
+        upkeep.request_audit()
 
     def start_rpc_listeners(self) -> list[Any]:
         return service.start_rpc_listeners()

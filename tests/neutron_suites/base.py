@@ -1,6 +1,7 @@
 """Neutron's in-process API server, on SQLite, with our plugin and mechanism driver loaded."""
 
 import contextlib
+from unittest import mock
 
 from neutron.conf.plugins.ml2 import config as ml2_config
 from neutron.tests.unit.extensions import test_securitygroup
@@ -18,6 +19,11 @@ class WithFastsg(test_securitygroup.test_db_base_plugin_v2.NeutronDbPluginV2Test
     service_plugins = ("fastsg",)
 
     def setUp(self, plugin=None, service_plugins=None, ext_mgr=None):
+        # The in-memory database has one connection, which the publisher's thread would roll back
+        # under the request. Changes are still captured.
+        no_thread = mock.patch("networking_fastsg.server.publishing.publisher.wake")
+        no_thread.start()
+        self.addCleanup(no_thread.stop)
         ml2_config.register_ml2_plugin_opts()
         cfg.CONF.set_override("mechanism_drivers", list(self.mechanism_drivers), group="ml2")
         super().setUp("ml2", list(self.service_plugins), ext_mgr)
