@@ -1,0 +1,115 @@
+"""What an earlier run of the agent, or the stock driver, left in the switch.
+
+Our old flows are claimed on behalf of their port, group or set, and so stay untouched until that
+owner's present state replaces them in one step.
+"""
+
+import collections
+from collections.abc import Collection, Iterable, Mapping
+
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.openflow import Flow
+
+# An ofport, a group, a set in one direction, or nobody in particular.
+_Owner = int | bytes | tuple[Direction, bytes] | None
+
+_LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
+_OUTPUT = of.output(0)[:4]
+
+
+class Inheritance:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._flows: dict[_Owner, list[Flow]] = {}
+        self._owner_flows: dict[int, bytes] = {}
+        self.stock_keys: Collection[bytes] = ()
+
+    def __bool__(self) -> bool:
+        return bool(self._flows)
+
+    @property
+    def has_ports(self) -> bool:
+        return bool(self._owner_flows)
+
+    def take(self, found: Mapping[bytes, bytes]) -> None:
+        flows = [Flow(*item) for item in found.items() if item[0] not in self._ledger.flows]
+        self._owner_flows = {
+            ofport: key
+            for key, _ in flows
+            if of.table_of(key) == layout.OWNER_TABLE and (ofport := _matched_ofport(key))
+        }
+        by_owner = collections.defaultdict(list)
+        for flow in flows:
+            owner = _owner_of(flow)
+            unknown_port = isinstance(owner, int) and owner not in self._owner_flows
+            by_owner[None if unknown_port else owner].append(flow)
+        self._flows = dict(by_owner)
+        self._ledger.claim(flows)
+
+    def was_ours(self, port_id: str, ofport: int, vlan: int) -> bool:
+        return self._owner_flows.get(ofport) == layout.owner_flow(port_id, ofport, vlan).key
+
+    def is_filtered_by_stock(self, plumbing: Iterable[Flow]) -> bool:
+        return bool(self.stock_keys) and all(
+            key in self.stock_keys
+            for key, _ in plumbing
+            if of.table_of(key) not in layout.OWN_TABLES
+        )
+
+    def ofports_of(self, port_id: str) -> list[int]:
+        value = layout.register_value(port_id)
+        return [ofport for ofport, key in self._owner_flows.items() if _group_xxreg(key) == value]
+
+    def keep_ports(self, port_ids_by_ofport: Mapping[int, str]) -> None:
+        """Drops the flows of every port that has left, or whose ofport has a new owner."""
+        for ofport, key in list(self._owner_flows.items()):
+            port_id = port_ids_by_ofport.get(ofport)
+            if port_id is None or _group_xxreg(key) != layout.register_value(port_id):
+                self.release_port(ofport)
+
+    def release_port(self, ofport: int) -> None:
+        self._owner_flows.pop(ofport, None)
+        self._release(ofport)
+
+    def release_group(self, group_id: str) -> None:
+        self._release(layout.register_value(group_id))
+
+    def release_members(self, direction: Direction, object_id: str) -> None:
+        self._release((direction, layout.register_value(object_id)))
+
+    def release_all(self) -> None:
+        for owner in list(self._flows):
+            self._release(owner)
+
+    def _release(self, owner: _Owner) -> None:
+        self._ledger.release(self._flows.pop(owner, ()))
+
+
+def _owner_of(flow: Flow) -> _Owner:
+    table = of.table_of(flow.key)
+    for direction, tables in layout.TABLES.items():
+        if table == tables.member:
+            return direction, of.xxreg_value(of.exact_values(flow.key), layout.REMOTE_XXREG)
+        if table in (tables.group, tables.rule):
+            return _group_xxreg(flow.key)
+    return _matched_ofport(flow.key) or _target_ofport(flow.instructions)
+
+
+def _group_xxreg(key: bytes) -> bytes:
+    return of.xxreg_value(of.exact_values(key), layout.GROUP_XXREG)
+
+
+def _matched_ofport(key: bytes) -> int:
+    values = of.exact_values(key)
+    return int.from_bytes(values.get(layout.PORT_REG.header) or values.get(of.IN_PORT.header, b""))
+
+
+def _target_ofport(instructions: bytes) -> int | None:
+    """Flows that match a port's MAC name the port only in their first or last action."""
+    first, last = instructions[8:32], instructions[-16:]
+    if first.startswith(_LOAD_PORT_REG):
+        return int.from_bytes(first[-8:])
+    return int.from_bytes(last[4:8]) if last.startswith(_OUTPUT) else None

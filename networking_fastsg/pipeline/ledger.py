@@ -1,0 +1,54 @@
+"""The flows that the switch should hold, and what changed since they were last handed out."""
+
+import collections
+from collections.abc import Iterable
+
+from networking_fastsg.pipeline.openflow import Flow
+
+# By flow key: the new instructions, or None to delete the flow.
+Changes = dict[bytes, bytes | None]
+
+
+class Ledger:
+    """Counts claims: two rules, two members or two ports may ask for one flow.
+
+    If their instructions differ (one MAC on two ports) the least wins, so that the outcome does
+    not depend on who came first.
+    """
+
+    def __init__(self) -> None:
+        self.flows: dict[bytes, bytes] = {}
+        # Only keys with several claims, to keep the usual flow small.
+        self._shared: dict[bytes, collections.Counter[bytes]] = {}
+        self._before: Changes = {}
+
+    def claim(self, flows: Iterable[Flow]) -> None:
+        for key, instructions in flows:
+            current = self.flows.get(key)
+            self._before.setdefault(key, current)
+            if current is None:
+                self.flows[key] = instructions
+                continue
+            claims = self._shared.setdefault(key, collections.Counter([current]))
+            claims[instructions] += 1
+            self.flows[key] = min(claims)
+
+    def release(self, flows: Iterable[Flow]) -> None:
+        for key, instructions in flows:
+            self._before.setdefault(key, self.flows[key])
+            claims = self._shared.get(key)
+            if claims is None:
+                del self.flows[key]
+                continue
+            claims -= collections.Counter([instructions])
+            self.flows[key] = min(claims)
+            if claims.total() == 1:
+                del self._shared[key]
+
+    def replace(self, old: Iterable[Flow], new: Iterable[Flow]) -> None:
+        self.release(old)
+        self.claim(new)
+
+    def take_changes(self) -> Changes:
+        before, self._before = self._before, {}
+        return {key: now for key, old in before.items() if (now := self.flows.get(key)) != old}

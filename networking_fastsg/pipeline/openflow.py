@@ -1,0 +1,187 @@
+"""Flows as OpenFlow 1.3 bytes, in the form in which Open vSwitch dumps them.
+
+A flow that is already bytes costs nothing to send, hash or compare with a dump. os-ken's objects
+take seconds for a large group in each of those steps. ovs-fields(7) and ovs-actions(7) describe
+the fields and actions.
+"""
+
+import struct
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+_OXM, _NXM = 0x8000, 0x0001
+_NICIRA = 0x2320
+_KEY_HEAD = struct.Struct("!BH")
+_APPLY_ACTIONS = 4
+_NO_TABLE = 0xFF
+_SAME_IN_PORT = 0xFFF8
+
+NORMAL_PORT = 0xFFFFFFFA
+VLAN_PRESENT = 0x1000
+ETH_TYPES = {4: 0x0800, 6: 0x86DD}
+CT_STATES = {"new": 0x01, "est": 0x02, "rel": 0x04, "rpl": 0x08, "inv": 0x10, "trk": 0x20}
+
+
+class Flow(NamedTuple):
+    # Table, priority and the sorted match fields: what identifies a flow in a switch.
+    key: bytes
+    instructions: bytes
+
+
+class Field:
+    def __init__(self, oxm_class: int, number: int, size: int) -> None:
+        self.size = size
+        self.header = struct.pack("!HBB", oxm_class, number << 1, size)
+        self._masked_header = struct.pack("!HBB", oxm_class, number << 1 | 1, 2 * size)
+        self._exact = b"\xff" * size
+
+    def equals(self, value: int | bytes) -> bytes:
+        return self.header + self._pack(value)
+
+    def masked(self, value: int | bytes, mask: int | bytes) -> bytes:
+        """Empty, and so no match at all, if the mask is."""
+        mask = self._pack(mask)
+        if mask == self._exact:
+            return self.equals(value)
+        return self._masked_header + self._pack(value) + mask if any(mask) else b""
+
+    def _pack(self, value: int | bytes) -> bytes:
+        return value.to_bytes(self.size) if isinstance(value, int) else value
+
+
+IN_PORT = Field(_OXM, 0, 4)
+ETH_DST = Field(_OXM, 3, 6)
+ETH_SRC = Field(_OXM, 4, 6)
+ETH_TYPE = Field(_OXM, 5, 2)
+VLAN_VID = Field(_OXM, 6, 2)
+IP_PROTO = Field(_OXM, 10, 1)
+IP_SRC = {4: Field(_OXM, 11, 4), 6: Field(_OXM, 26, 16)}
+IP_DST = {4: Field(_OXM, 12, 4), 6: Field(_OXM, 27, 16)}
+# By IP protocol.
+PORT_SRC = {6: Field(_OXM, 13, 2), 17: Field(_OXM, 15, 2), 132: Field(_OXM, 17, 2)}
+PORT_DST = {6: Field(_OXM, 14, 2), 17: Field(_OXM, 16, 2), 132: Field(_OXM, 18, 2)}
+ICMP_TYPE = {4: Field(_OXM, 19, 1), 6: Field(_OXM, 29, 1)}
+ICMP_CODE = {4: Field(_OXM, 20, 1), 6: Field(_OXM, 30, 1)}
+ARP_SPA = Field(_OXM, 22, 4)
+ND_TARGET = Field(_OXM, 31, 16)
+REG = tuple(Field(_NXM, number, 4) for number in range(16))
+XXREG = tuple(Field(_NXM, 111 + number, 16) for number in range(4))
+CT_STATE = Field(_NXM, 105, 4)
+CT_ZONE = Field(_NXM, 106, 2)
+CT_MARK = Field(_NXM, 107, 4)
+
+
+def flow(table: int, priority: int, fields: Iterable[bytes], instructions: bytes) -> Flow:
+    return Flow(key(table, priority, fields), instructions)
+
+
+def key(table: int, priority: int, fields: Iterable[bytes]) -> bytes:
+    return _KEY_HEAD.pack(table, priority) + b"".join(sorted(fields))
+
+
+def table_of(flow_key: bytes) -> int:
+    return flow_key[0]
+
+
+def priority_of(flow_key: bytes) -> int:
+    return int.from_bytes(flow_key[1:3])
+
+
+def match_of(flow_key: bytes) -> bytes:
+    return flow_key[_KEY_HEAD.size :]
+
+
+def split_match(match: bytes) -> list[bytes]:
+    fields, start, size = [], 0, len(match)
+    while start < size:
+        end = start + 4 + match[start + 3]
+        fields.append(match[start:end])
+        start = end
+    return fields
+
+
+def exact_values(flow_key: bytes) -> dict[bytes, bytes]:
+    """The values of a flow's match, by field header."""
+    return {field[:4]: field[4:] for field in split_match(match_of(flow_key))}
+
+
+def xxreg_equals(number: int, value: bytes) -> tuple[bytes, ...]:
+    """As four 32-bit registers, which is how a 128-bit one comes back in a dump."""
+    return tuple(REG[4 * number + i].equals(value[4 * i : 4 * i + 4]) for i in range(4))
+
+
+def xxreg_value(values: dict[bytes, bytes], number: int) -> bytes:
+    return b"".join(values.get(REG[4 * number + i].header, b"") for i in range(4))
+
+
+def ct_state(flags: str) -> bytes:
+    """From the usual spelling, such as ``+new-est``."""
+    value = mask = 0
+    for start in range(0, len(flags), 4):
+        bit = CT_STATES[flags[start + 1 : start + 4]]
+        mask |= bit
+        value |= bit if flags[start] == "+" else 0
+    return CT_STATE.masked(value, mask)
+
+
+def port_masks(low: int, high: int) -> Iterator[tuple[int, int]]:
+    """The fewest (value, mask) pairs that cover exactly the ports from low to high."""
+    while low <= high:
+        size = 1 << ((high - low + 1).bit_length() - 1)
+        if low:
+            size = min(size, low & -low)
+        yield low, 0x10000 - size
+        low += size
+
+
+def apply(*actions: bytes) -> bytes:
+    """The instructions that run these actions. None at all drops the packet."""
+    body = b"".join(actions)
+    return struct.pack("!HH4x", _APPLY_ACTIONS, 8 + len(body)) + body if body else b""
+
+
+def output(port: int) -> bytes:
+    return struct.pack("!HHIH6x", 0, 16, port, 0)
+
+
+def output_to(register: Field) -> bytes:
+    return _nicira(15, _bits(0, 32) + register.header + bytes(8))
+
+
+def set_field(field: Field, value: int | bytes) -> bytes:
+    body = field.equals(value)
+    body += bytes(-(4 + len(body)) % 8)
+    return struct.pack("!HH", 25, 4 + len(body)) + body
+
+
+def load(register: Field, value: int, offset: int = 0, width: int = 32) -> bytes:
+    return _nicira(7, _bits(offset, width) + register.header + value.to_bytes(8))
+
+
+def move(source: Field, target: Field) -> bytes:
+    return _nicira(6, struct.pack("!HHH", 32, 0, 0) + source.header + target.header)
+
+
+def resubmit(table: int) -> bytes:
+    return _nicira(14, struct.pack("!HB3x", _SAME_IN_PORT, table))
+
+
+def conntrack(
+    zone: Field, commit: bool = False, table: int | None = None, run: bytes = b""
+) -> bytes:
+    """The zone is the low 16 bits of a register."""
+    recirculate = struct.pack("!B5x", _NO_TABLE if table is None else table)
+    return _nicira(35, int(commit).to_bytes(2) + zone.header + _bits(0, 16) + recirculate + run)
+
+
+def _bits(offset: int, width: int) -> bytes:
+    return (offset << 6 | width - 1).to_bytes(2)
+
+
+def _nicira(subtype: int, body: bytes) -> bytes:
+    return struct.pack("!HHIH", 0xFFFF, 10 + len(body), _NICIRA, subtype) + body
+
+
+CT_CLEAR = _nicira(43, bytes(6))
+PUSH_VLAN = struct.pack("!HHH2x", 17, 8, 0x8100)
+POP_VLAN = struct.pack("!HH4x", 18, 8)

@@ -1,0 +1,75 @@
+"""When to sync, and which missing sets to ask for first."""
+
+import itertools
+import random
+from collections.abc import Collection, Iterable, Mapping
+
+from networking_fastsg.model.messages import SyncReply, SyncRequest
+
+_FIRST_RETRY, _LONGEST_RETRY = 0.25, 4.0
+# Seconds before a set that the server could not provide is asked for again.
+_REST = 2.0
+_MAX_BULK_SETS = 100
+
+
+class Backoff:
+    """Doubles with each failure. Jitter keeps hosts that failed together from retrying together."""
+
+    def __init__(self, rng: random.Random) -> None:
+        self._rng = rng
+        self._delay = 0.0
+        self.until = 0.0
+
+    def failed(self, now: float) -> None:
+        self._delay = min(_LONGEST_RETRY, 2 * self._delay or _FIRST_RETRY)
+        self.until = now + self._delay * self._rng.uniform(0.5, 1)
+
+    def succeeded(self) -> None:
+        self._delay = self.until = 0.0
+
+
+class Schedule:
+    """Any set may be a provider group until the server has said otherwise, so unknown sets go
+    first. Large tenant groups follow one at a time, with projects taking turns.
+    """
+
+    def __init__(self, interval: float, rng: random.Random) -> None:
+        self._interval = interval
+        self._rng = rng
+        self.backoff = Backoff(rng)
+        self.next_check = 0.0
+        # Sets of tenant groups that the server has put off.
+        self.deferred: set[str] = set()
+        self._resting: dict[str, float] = {}
+        self._last_turn: dict[str, int] = {}
+        self._turns = itertools.count(1)
+
+    def choose(self, missing: Mapping[str, str], now: float) -> tuple[tuple[str, ...], bool]:
+        """What to ask for and whether as a bulk load, from the missing sets and their projects."""
+        self.deferred.intersection_update(missing)
+        self._resting = {n: t for n, t in self._resting.items() if t > now and n in missing}
+        projects = set(missing.values())
+        self._last_turn = {p: turn for p, turn in self._last_turn.items() if p in projects}
+
+        available = [name for name in missing if name not in self._resting]
+        if unknown := [name for name in available if name not in self.deferred]:
+            return tuple(unknown), False
+        if not available:
+            return (), False
+        available.sort(key=lambda name: self._last_turn.get(missing[name], 0))
+        self._last_turn[missing[available[0]]] = next(self._turns)
+        return tuple(available[:_MAX_BULK_SETS]), True
+
+    def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
+        self.backoff.succeeded()
+        self.next_check = now + self._interval * self._rng.uniform(0.7, 1)
+        self.deferred.difference_update(request.wanted)
+        self.deferred.update(reply.deferred)
+        self._rest(set(request.wanted).difference(reply.snapshots, reply.deferred), now)
+
+    def deadlines(self) -> Iterable[float]:
+        return (self.next_check, self.backoff.until, *self._resting.values())
+
+    def _rest(self, names: Collection[str], now: float) -> None:
+        for name in names:
+            self._resting[name] = now + _REST * self._rng.uniform(0.5, 1)
