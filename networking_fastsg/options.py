@@ -4,7 +4,7 @@ from oslo_config import cfg
 
 GROUP = "fastsg"
 
-AGENT_OPTIONS = [
+AGENT_OPTIONS: list[cfg.Opt] = [
     cfg.FloatOpt(
         "tenant_wait",
         default=0.5,
@@ -28,7 +28,7 @@ AGENT_OPTIONS = [
     ),
 ]
 
-SERVER_OPTIONS = [
+SERVER_OPTIONS: list[cfg.Opt] = [
     cfg.IntOpt(
         "audit_interval",
         default=600,

@@ -15,10 +15,6 @@ class FastsgMechanismDriver(api.MechanismDriver):
         options.register()
         capture.register()
 
-    @property
-    def connectivity(self) -> str:
-        return "l2"
-
     def filter_hosts_with_segment_access(
         self, context: Any, segments: Any, candidate_hosts: Any, agent_getter: Any
     ) -> set[str]:

@@ -72,7 +72,7 @@ def _audit_set(name: str) -> int:
     if wrong:
         LOG.warning("%s differs from Neutron's tables in %d entries: repairing", name, len(wrong))
         publisher.publish_rows(wrong)
-    return len(wrong) + wrong_digest
+    return len(wrong) + int(wrong_digest)
 
 
 def _digest_of(db: sa.Connection, name: str) -> str:

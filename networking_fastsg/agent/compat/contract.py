@@ -1,0 +1,97 @@
+"""The private Neutron names that this package relies on, checked before the agent runs."""
+
+import functools
+import importlib
+import importlib.metadata
+import inspect
+from typing import Any
+
+from networking_fastsg.agent.startup import refuse
+
+_AGENT = "neutron.plugins.ml2.drivers.openvswitch.agent.ovs_neutron_agent:OVSNeutronAgent"
+_FIREWALL = "neutron.agent.linux.openvswitch_firewall.firewall:OVSFirewallDriver"
+_CACHE = "neutron.agent.resource_cache:RemoteResourceCache"
+_SHIM = "neutron.api.rpc.handlers.securitygroups_rpc:SecurityGroupServerAPIShim"
+
+# By class: methods that we call, wrap or override, and their parameters.
+METHODS = {
+    _AGENT: {
+        "_bind_devices": "need_binding_ports",
+        "_set_port_vlan": "port vlan",
+        "check_ovs_status": "",
+        "cleanup_stale_flows": "",
+        "loop_count_and_wait": "start_time port_stats",
+        "port_dead": "port log_errors",
+        "process_network_ports": "port_info provisioning_needed",
+        "rpc_loop": "polling_manager",
+        "treat_devices_added_or_updated": "devices provisioning_needed re_added",
+    },
+    _FIREWALL: {
+        "_get_port_network_type": "port_name",
+        "_get_port_physical_network": "port_name",
+        "_get_port_vlan_tag": "port_name",
+        "_initialize_egress_no_port_security": "port_id ovs_ports",
+        "_initialize_firewall": "",
+        "_initialize_tracked_egress": "port",
+        "_initialize_tracked_ingress": "port",
+        "initialize_port_flows": "port",
+        "install_accepted_egress_direct_flow": "mac vlan_tag dst_port tunnel_direct_info",
+    },
+    _CACHE: {"_type_cache": "rtype", "record_resource_remove": "rtype resource_id"},
+    _SHIM: {
+        "_handle_sg_member_delete": "rtype event trigger payload",
+        "_handle_sg_member_update": "rtype event trigger payload",
+    },
+    "neutron.agent.securitygroups_rpc:SecurityGroupAgentRpc": {
+        "setup_port_filters": "new_devices updated_devices"
+    },
+    "neutron.agent.common.async_process:AsyncProcess": {"_read": "stream queue"},
+}
+
+AGENT_ATTRIBUTES = (
+    "int_br._app",
+    "iter_num",
+    "plugin_rpc.remote_resource_cache._deleted_ids_by_type",
+    "polling_interval",
+    "sg_agent.firewall.engine",
+    "sg_plugin_rpc",
+    "updated_ports",
+    "vifname_to_ofport_map",
+    "vlan_manager",
+)
+
+
+def require_classes() -> None:
+    _refuse_if(
+        [
+            f"{path}.{name}({parameters})"
+            for path, methods in METHODS.items()
+            for name, parameters in methods.items()
+            if _parameters(path, name) != parameters.split()
+        ]
+    )
+
+
+def require_agent(agent: Any) -> None:
+    _refuse_if([f"agent.{path}" for path in AGENT_ATTRIBUTES if _find(agent, path) is None])
+
+
+def _parameters(path: str, name: str) -> list[str] | None:
+    module, _, owner = path.partition(":")
+    try:
+        method = _find(importlib.import_module(module), f"{owner}.{name}")
+    except ImportError:
+        return None
+    return list(inspect.signature(method).parameters)[1:] if method else None
+
+
+def _find(root: Any, path: str) -> Any:
+    return functools.reduce(lambda found, name: getattr(found, name, None), path.split("."), root)
+
+
+def _refuse_if(missing: list[str]) -> None:
+    if missing:
+        refuse(
+            f"fastsg does not support Neutron {importlib.metadata.version('neutron')}, "
+            f"which lacks {', '.join(missing)}."
+        )

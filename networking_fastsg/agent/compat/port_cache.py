@@ -1,0 +1,93 @@
+"""The agent's cache of Port objects, as the firewall needs it."""
+
+from collections.abc import Collection
+from typing import Any
+
+from neutron.agent import rpc as agent_rpc
+from neutron.api.rpc.callbacks import resources
+from neutron_lib import constants
+from neutron_lib.callbacks import registry
+from neutron_lib.utils import net
+from oslo_log import log as logging
+from oslo_utils import uuidutils
+
+from networking_fastsg.agent.compat.loop import Loop
+from networking_fastsg.agent.compat.plumbing import Device
+from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
+
+LOG = logging.getLogger(__name__)
+
+_PUSHED_FOR_STOCK = {resources.SECURITYGROUP, resources.SECURITYGROUPRULE, resources.ADDRESSGROUP}
+
+
+def decline_security_group_pushes() -> None:
+    api = agent_rpc.CacheBackedPluginApi
+    api.RESOURCE_TYPES = [kind for kind in api.RESOURCE_TYPES if kind not in _PUSHED_FOR_STOCK]
+
+
+class PortCache:
+    def __init__(self, agent: Any, loop: Loop) -> None:
+        self._agent = agent
+        self._loop = loop
+        self._cache = agent.plugin_rpc.remote_resource_cache
+        self._stale: set[str] = set()
+        loop.after_sleep(self._evict_stale)
+        # Stock would look through all local ports whenever any port of the cloud changes.
+        registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_update)
+        registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_delete)
+
+    def cached(self, port_id: str) -> Any:
+        """Never asks the server."""
+        return self._cache._type_cache(resources.PORT).get(port_id)
+
+    def is_plugged(self, port_id: str) -> bool:
+        return port_id in self._agent.vifname_to_ofport_map
+
+    def is_bound_here(self, port: Any) -> bool:
+        return self._is_migrating_in(port) or any(b.host == self._agent.host for b in port.bindings)
+
+    def device(self, port: Any) -> Device:
+        trusted = net.is_port_trusted({"device_owner": port.device_owner})
+        return {
+            "id": port.id,
+            "device": port.id,
+            "device_owner": port.device_owner,
+            "project_id": port.project_id or "",
+            "network_id": port.network_id,
+            "mac_address": str(port.mac_address),
+            "fixed_ips": sorted(str(ip.ip_address) for ip in port.fixed_ips),
+            "allowed_address_pairs": [
+                {"mac_address": str(pair.mac_address), "ip_address": str(pair.ip_address)}
+                for pair in port.allowed_address_pairs
+            ],
+            "port_security_enabled": not trusted
+            and getattr(port.security, "port_security_enabled", True),
+            "security_groups": sorted(port.security_group_ids),
+            "migrating_in": self._is_migrating_in(port),
+        }
+
+    def revisions(self) -> dict[str, int]:
+        plugged = filter(uuidutils.is_uuid_like, list(self._agent.vifname_to_ofport_map))
+        return {
+            port_id: getattr(self.cached(port_id), "revision_number", UNKNOWN_PORT_REVISION)
+            for port_id in plugged
+        }
+
+    def refresh(self, port_ids: Collection[str]) -> None:
+        self._stale.update(port_ids)
+        self._loop.wake()
+
+    def _evict_stale(self) -> None:
+        stale = [self._stale.pop() for _ in range(len(self._stale))]
+        for port_id in stale:
+            # A restored database can bring back a port that the cache has seen deleted.
+            self._cache._deleted_ids_by_type[resources.PORT].discard(port_id)
+            self._cache.record_resource_remove(resources.PORT, port_id)
+        self._loop.process(stale)
+
+    def _is_migrating_in(self, port: Any) -> bool:
+        host = self._agent.host
+        return bool(agent_rpc.migrating_to_host(port.bindings, host)) or any(
+            binding.host == host and binding.status == constants.INACTIVE
+            for binding in port.bindings
+        )

@@ -1,0 +1,49 @@
+"""The agent extension. It connects the firewall's engine to RPC and to the agent's loop."""
+
+from typing import Any
+
+from neutron_lib import constants
+from neutron_lib.agent import l2_extension
+from neutron_lib.callbacks import events, registry
+from neutron_lib.plugins.ml2 import ovs_constants
+
+from networking_fastsg.agent import startup
+from networking_fastsg.agent.compat import contract, port_cache
+from networking_fastsg.agent.compat.loop import Loop
+from networking_fastsg.agent.compat.port_events import PortEvents
+from networking_fastsg.agent.rpc import Syncer
+
+
+class FastsgAgentExtension(l2_extension.L2AgentExtension):
+    def __init__(self) -> None:
+        # Extensions are built before the agent subscribes to anything.
+        port_cache.decline_security_group_pushes()
+
+    def initialize(self, connection: Any, driver_type: str) -> None:
+        if driver_type != ovs_constants.EXTENSION_DRIVER_TYPE:
+            startup.refuse(f"fastsg needs the OVS agent, not {driver_type}.")
+        startup.require_firewall_driver()
+        contract.require_classes()
+        registry.subscribe(self._agent_built, constants.AGENT_TYPE_OVS, events.AFTER_INIT)
+
+    def handle_port(self, context: Any, data: Any) -> None:
+        """Too late to wire a port: the agent has put it on its network by now."""
+
+    def delete_port(self, context: Any, data: Any) -> None:
+        """The agent tells the firewall driver."""
+
+    def _agent_built(self, _resource: str, _event: str, agent: Any, payload: Any = None) -> None:
+        with startup.refusing_on_error("fastsg cannot attach to this agent"):
+            self._attach(agent)
+
+    def _attach(self, agent: Any) -> None:
+        contract.require_agent(agent)
+        driver = agent.sg_agent.firewall
+        loop = Loop(agent)
+        ports = port_cache.PortCache(agent, loop)
+        syncer = Syncer(driver.engine, ports)
+        # Neutron's registry holds its subscribers weakly.
+        self._port_events = PortEvents(agent, driver, loop, ports)
+        loop.on_exit(syncer.stop)
+        driver.engine.start()
+        syncer.start()

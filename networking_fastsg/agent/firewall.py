@@ -1,0 +1,107 @@
+"""The firewall driver. It wires ports; their rules arrive through the agent extension."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from neutron.agent.linux.openvswitch_firewall import firewall as stock
+from neutron.agent.linux.openvswitch_firewall import iptables
+
+from networking_fastsg import options
+from networking_fastsg.agent import startup
+from networking_fastsg.agent.compat import bridge
+from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
+from networking_fastsg.agent.engine import Engine
+from networking_fastsg.agent.switch import Connection
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.ports import Port
+
+
+class FastsgFirewallDriver(stock.OVSFirewallDriver):
+    """A subclass, since DVR tells an OpenFlow firewall by its type. It shares no state with it."""
+
+    def __init__(self, integration_bridge: Any) -> None:
+        startup.require_extension()
+        options.register()
+        self.int_br = self.initialize_bridge(integration_bridge)
+        self._bridge = integration_bridge
+        bridge.reserve_cookie(integration_bridge, layout.COOKIE)
+        self._plumbing = Plumbing(integration_bridge)
+        self._wired: dict[str, tuple[Device, Placement]] = {}
+        self._iptables = iptables.Helper(integration_bridge)
+        self._iptables.load_driver_if_needed()
+        self.engine = Engine(lambda: Connection(bridge.datapath(integration_bridge)))
+        with startup.refusing_on_error(f"fastsg cannot set up {integration_bridge.br_name}"):
+            self.engine.host.set_flows("shared", self._plumbing.shared())
+            self.engine.take_over(bridge.port_ids_by_ofport(integration_bridge))
+
+    @property
+    def ports(self) -> dict[str, Device]:
+        return {port_id: device for port_id, (device, _) in self._wired.items()}
+
+    def wire(self, device: Device, placement: Placement) -> None:
+        """Returns once the switch filters the port: closed, except for the groups that are here."""
+        filtered = device.get("port_security_enabled", True)
+        port = Port(
+            id=device["device"],
+            project_id=device.get("project_id", ""),
+            ofport=placement.ofport,
+            vlan=placement.vlan,
+            plumbing=self._plumbing.of_port(device, placement, filtered),
+            groups=frozenset(device["security_groups"]) if filtered else None,
+            migrating_in=device.get("migrating_in", False),
+        )
+        self._wired[port.id] = device, placement
+        with self.engine.event(must_land=True) as (host, now):
+            host.wire(port, now)
+
+    def unwire(self, port_id: str) -> None:
+        self._wired.pop(port_id, None)
+        with self.engine.event() as (host, now):
+            host.unwire(port_id, now)
+
+    def remove_iptables_rules(self, port_id: str) -> None:
+        """Of a port that ``iptables_hybrid`` filtered, once its groups are in the switch."""
+        if port_id in self._wired:
+            self._iptables.cleanup_port(self._wired[port_id][0])
+
+    def prepare_port_filter(self, port: Device) -> None:
+        if placement := bridge.placement(self._bridge, port["device"]):
+            self.wire(port, placement)
+        else:
+            self.unwire(port["device"])
+
+    update_port_filter = prepare_port_filter
+
+    def remove_port_filter(self, port: Device) -> None:
+        self.unwire(port["device"])
+
+    def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
+        for port_id in port_ids:
+            self.prepare_port_filter({"device": port_id, "port_security_enabled": False})
+
+    def remove_trusted_ports(self, port_ids: Iterable[str]) -> None:
+        for port_id in port_ids:
+            self.unwire(port_id)
+
+    def install_accepted_egress_direct_flow(
+        self, mac: str, vlan_tag: int, dst_port: int, tunnel_direct_info: Any = None
+    ) -> None:
+        flows = self._plumbing.direct(mac, vlan_tag, dst_port, tunnel_direct_info)
+        with self.engine.event() as (host, _):
+            host.set_flows((mac, vlan_tag), flows)
+
+    def delete_accepted_egress_direct_flow(self, mac: str, vlan_tag: int) -> None:
+        with self.engine.event() as (host, _):
+            host.set_flows((mac, vlan_tag), ())
+
+    def filter_defer_apply_on(self) -> None:
+        """Each port is one bundle already, and its plumbing must not wait for another's."""
+
+    def filter_defer_apply_off(self) -> None:
+        """See `filter_defer_apply_on`."""
+
+    def update_security_group_rules(self, sg_id: str, rules: Any) -> None:
+        raise NotImplementedError("fastsg takes rules from its own RPC interface only")
+
+    def update_security_group_members(self, sg_id: str, member_ips: Any) -> None:
+        raise NotImplementedError("fastsg takes members from its own RPC interface only")

@@ -1,0 +1,53 @@
+"""Refuses to start an agent that is half enabled, or that runs beside something unsafe."""
+
+import contextlib
+import logging
+import os
+import sys
+from collections.abc import Iterator
+from typing import NoReturn
+
+from oslo_config import cfg
+
+LOG = logging.getLogger(__name__)
+
+NAME = "fastsg"
+_DRIVER_NAMES = {NAME, "networking_fastsg.agent.firewall.FastsgFirewallDriver"}
+
+
+def refuse(reason: str) -> NoReturn:
+    """Ends the process. After an exception the agent would hang, or run on without us."""
+    LOG.critical("%s Agent terminated!", reason)
+    print(reason, file=sys.stderr, flush=True)
+    logging.shutdown()
+    os._exit(1)
+
+
+@contextlib.contextmanager
+def refusing_on_error(what: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        LOG.exception(what)
+        refuse(f"{what}: {error!r}.")
+
+
+def require_extension() -> None:
+    if NAME not in cfg.CONF.agent.extensions:
+        refuse(
+            "The fastsg firewall driver needs the fastsg agent extension: "
+            "add fastsg to [agent] extensions."
+        )
+
+
+def require_firewall_driver() -> None:
+    if cfg.CONF.SECURITYGROUP.firewall_driver not in _DRIVER_NAMES:
+        refuse(
+            "The fastsg agent extension needs the fastsg firewall driver: "
+            "set [securitygroup] firewall_driver = fastsg."
+        )
+    if not cfg.CONF.SECURITYGROUP.enable_security_group:
+        refuse(
+            "The fastsg agent extension needs security groups: "
+            "set [securitygroup] enable_security_group = true."
+        )

@@ -1,0 +1,136 @@
+"""Atomic bundles and dumps on the agent's own OpenFlow connection."""
+
+import contextlib
+import dataclasses
+import itertools
+import queue
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any
+
+from os_ken.controller import handler
+from os_ken.ofproto import ofproto_parser, ofproto_v1_3_parser
+from os_ken.ofproto import ofproto_v1_3 as ofp
+
+from networking_fastsg.agent import wire
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.ledger import Changes
+
+_TIMEOUT = 30.0
+_LIVENESS_CHECK = 0.2
+# os-ken gives each buffer a few seconds to leave.
+_MESSAGES_PER_SEND = 1_000
+
+_mailboxes: dict[tuple[Any, int], queue.SimpleQueue[tuple[int, bytes]]] = {}
+_serial = itertools.count()
+
+
+class SwitchError(Exception):
+    """The switch may hold anything now: dump it before relying on it again."""
+
+
+class Rejected(SwitchError):
+    pass
+
+
+@dataclasses.dataclass
+class Dump:
+    ours: dict[bytes, bytes] = dataclasses.field(default_factory=dict)
+    # The cookies of all other flows, by key.
+    foreign: dict[bytes, int] = dataclasses.field(default_factory=dict)
+
+
+class Connection:
+    """One connection to the switch. A bundle never spans two: OVS could commit its tail alone."""
+
+    def __init__(self, datapath: Any) -> None:
+        self._datapath = datapath
+        ofproto_parser.register_msg_parser(ofp.OFP_VERSION)(_divert_our_replies)
+
+    @property
+    def alive(self) -> bool:
+        return bool(self._datapath.is_active and self._datapath.state != handler.DEAD_DISPATCHER)
+
+    def commit(self, changes: Changes, strays: Mapping[bytes, int] | None = None) -> None:
+        """All or nothing. `strays` are foreign flows to delete, with their cookies."""
+        if not changes and not strays:
+            return
+        with self._exchange() as (xid, ask):
+            messages = [wire.bundle_control(xid, ofp.ONF_BCT_OPEN_REQUEST)]
+            messages += [wire.bundled_delete(xid, c, key) for key, c in (strays or {}).items()]
+            messages += [
+                wire.bundled_delete(xid, layout.COOKIE, key)
+                if instructions is None
+                else wire.bundled_add(xid, layout.COOKIE, key, instructions)
+                for key, instructions in changes.items()
+            ]
+            try:
+                # OVS would commit a bundle of which it has refused some messages.
+                ask(messages)
+            except Rejected:
+                with contextlib.suppress(Rejected):
+                    ask([wire.bundle_control(xid, ofp.ONF_BCT_DISCARD_REQUEST)])
+                raise
+            ask([wire.bundle_control(xid, ofp.ONF_BCT_COMMIT_REQUEST)])
+
+    def dump(self) -> Dump:
+        found = Dump()
+        with self._exchange() as (xid, ask):
+            # Table by table, so that a bundle never waits behind the whole dump.
+            for table in sorted(layout.OWN_TABLES | layout.PLUMBING_TABLES):
+                for reply in ask([wire.dump_request(xid, table)]):
+                    for cookie, key, instructions in wire.dumped_flows(reply):
+                        if cookie == layout.COOKIE:
+                            found.ours[key] = instructions
+                        else:
+                            found.foreign[key] = cookie
+        return found
+
+    @contextlib.contextmanager
+    def _exchange(self) -> Iterator[tuple[int, Callable[[list[bytes]], list[bytes]]]]:
+        # Half the number space away from os-ken's own xids, which it hands out without a lock.
+        xid = (self._datapath.xid + (1 << 31) + next(_serial) % (1 << 24)) & ofp.MAX_XID
+        mailbox = _mailboxes[self._datapath, xid] = queue.SimpleQueue()
+
+        def ask(messages: list[bytes]) -> list[bytes]:
+            self._send([*messages, wire.barrier(xid)])
+            return self._replies(mailbox)
+
+        try:
+            yield xid, ask
+        finally:
+            del _mailboxes[self._datapath, xid]
+
+    def _send(self, messages: list[bytes]) -> None:
+        for start in range(0, len(messages), _MESSAGES_PER_SEND):
+            if not self._datapath.send(b"".join(messages[start : start + _MESSAGES_PER_SEND])):
+                raise SwitchError("the connection to the switch is closed")
+
+    def _replies(self, mailbox: queue.SimpleQueue[tuple[int, bytes]]) -> list[bytes]:
+        replies = list(self._until_barrier(mailbox))
+        if errors := [reply for kind, reply in replies if kind == ofp.OFPT_ERROR]:
+            raise Rejected(f"the switch answered {wire.describe_error(errors[0])}")
+        return [reply for _, reply in replies]
+
+    def _until_barrier(
+        self, mailbox: queue.SimpleQueue[tuple[int, bytes]]
+    ) -> Iterable[tuple[int, bytes]]:
+        deadline = time.monotonic() + _TIMEOUT
+        while self.alive and time.monotonic() < deadline:
+            with contextlib.suppress(queue.Empty):
+                kind, reply = mailbox.get(timeout=_LIVENESS_CHECK)
+                if kind == ofp.OFPT_BARRIER_REPLY:
+                    return
+                yield kind, reply
+        raise SwitchError("the switch did not answer" if self.alive else "the switch went away")
+
+
+def _divert_our_replies(
+    datapath: Any, version: int, kind: int, length: int, xid: int, data: bytes
+) -> Any:
+    """os-ken would only log our errors, and would parse a dump on the agent's receiving thread."""
+    mailbox = _mailboxes.get((datapath, xid))
+    if mailbox is None:
+        return ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, data)
+    mailbox.put((kind, bytes(data)))
+    return None

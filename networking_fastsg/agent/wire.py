@@ -1,0 +1,92 @@
+"""The OpenFlow 1.3 messages with which flows are written and read."""
+
+import struct
+from collections.abc import Iterator
+
+from os_ken.ofproto import ofproto_v1_3 as ofp
+from os_ken.ofproto.ofproto_common import ONF_EXPERIMENTER_ID
+
+from networking_fastsg.pipeline import openflow as of
+
+_HEADER = struct.Struct("!BBHI")
+_FLOW_MOD = struct.Struct("!QQBBHHHIIIH2x")
+_BUNDLE = struct.Struct("!IIIHH")
+_STATS_REQUEST = struct.Struct("!HH4xB3xII4xQQ")
+# Of a flow in a dump: length, table, priority, cookie, and the length of its match.
+_STATS_ENTRY = struct.Struct("!HB9xH10xQ18xH")
+_MULTIPART_HEAD = 16
+_BUNDLE_FLAGS = ofp.ONF_BF_ATOMIC | ofp.ONF_BF_ORDERED
+_ALL_BITS = (1 << 64) - 1
+
+
+def barrier(xid: int) -> bytes:
+    return _message(ofp.OFPT_BARRIER_REQUEST, xid, b"")
+
+
+def bundle_control(xid: int, request: int) -> bytes:
+    """A bundle's id is the xid that all its messages share."""
+    body = _BUNDLE.pack(ONF_EXPERIMENTER_ID, ofp.ONF_ET_BUNDLE_CONTROL, xid, request, _BUNDLE_FLAGS)
+    return _message(ofp.OFPT_EXPERIMENTER, xid, body)
+
+
+def bundled_add(xid: int, cookie: int, key: bytes, instructions: bytes) -> bytes:
+    return _bundled(xid, ofp.OFPFC_ADD, cookie, 0, key, _match(of.match_of(key)) + instructions)
+
+
+def bundled_delete(xid: int, cookie: int, key: bytes) -> bytes:
+    # A key sorts Nicira's fields first, but some of them must follow the standard field they need.
+    fields = sorted(of.split_match(of.match_of(key)), key=lambda field: field[0] != 0x80)
+    return _bundled(xid, ofp.OFPFC_DELETE_STRICT, cookie, _ALL_BITS, key, _match(b"".join(fields)))
+
+
+def dump_request(xid: int, table: int) -> bytes:
+    body = _STATS_REQUEST.pack(ofp.OFPMP_FLOW, 0, table, ofp.OFPP_ANY, ofp.OFPG_ANY, 0, 0)
+    return _message(ofp.OFPT_MULTIPART_REQUEST, xid, body + _match(b""))
+
+
+def dumped_flows(reply: bytes) -> Iterator[tuple[int, bytes, bytes]]:
+    """The cookie, key and instructions of each flow in one part of a dump."""
+    start = _MULTIPART_HEAD
+    while start < len(reply):
+        length, table, priority, cookie, match_length = _STATS_ENTRY.unpack_from(reply, start)
+        match_start = start + _STATS_ENTRY.size - 4
+        fields = of.split_match(reply[match_start + 4 : match_start + match_length])
+        instructions = reply[match_start + match_length + -match_length % 8 : start + length]
+        yield cookie, of.key(table, priority, fields), instructions
+        start += length
+
+
+def describe_error(reply: bytes) -> str:
+    kind, code = struct.unpack_from("!HH", reply, _HEADER.size)
+    if kind == ofp.OFPET_EXPERIMENTER:
+        return f"experimenter error {code}"
+    return str(ofp.ofp_error_code_to_str(kind, code))
+
+
+def _bundled(xid: int, command: int, cookie: int, mask: int, key: bytes, tail: bytes) -> bytes:
+    table, priority = of.table_of(key), of.priority_of(key)
+    head = _FLOW_MOD.pack(
+        cookie,
+        mask,
+        table,
+        command,
+        0,
+        0,
+        priority,
+        ofp.OFP_NO_BUFFER,
+        ofp.OFPP_ANY,
+        ofp.OFPG_ANY,
+        0,
+    )
+    add = _BUNDLE.pack(ONF_EXPERIMENTER_ID, ofp.ONF_ET_BUNDLE_ADD_MESSAGE, xid, 0, _BUNDLE_FLAGS)
+    return _message(ofp.OFPT_EXPERIMENTER, xid, add + _message(ofp.OFPT_FLOW_MOD, xid, head + tail))
+
+
+def _match(fields: bytes) -> bytes:
+    return (
+        struct.pack("!HH", ofp.OFPMT_OXM, 4 + len(fields)) + fields + bytes(-(4 + len(fields)) % 8)
+    )
+
+
+def _message(kind: int, xid: int, body: bytes) -> bytes:
+    return _HEADER.pack(ofp.OFP_VERSION, kind, _HEADER.size + len(body), xid) + body
