@@ -26,6 +26,21 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         min=1,
         help="Seconds between two comparisons of the switch's flows with the desired ones.",
     ),
+    cfg.StrOpt(
+        "control_socket",
+        default="$state_path/fastsg.sock",
+        help="The Unix socket on which the agent answers fastsg-ctl.",
+    ),
+    cfg.PortOpt(
+        "metrics_port",
+        help="The TCP port on which the agent serves Prometheus metrics. Unset, it serves none. "
+        "Needs the package's metrics extra.",
+    ),
+    cfg.HostAddressOpt(
+        "metrics_address",
+        default="127.0.0.1",
+        help="The address on which the agent serves metrics. They are not authenticated.",
+    ),
 ]
 
 SERVER_OPTIONS: list[cfg.Opt] = [
@@ -42,6 +57,12 @@ SERVER_OPTIONS: list[cfg.Opt] = [
         min=5,
         help="Seconds after which a silent host is forgotten, and a set that no host follows "
         "is no longer published. Keep it well above the agents' sync_interval.",
+    ),
+    cfg.BoolOpt(
+        "allow_scope_with_stock_agents",
+        default=False,
+        help="Let an admin set a provider_scope while some live Open vSwitch agents do not run "
+        "fastsg. Ports on those hosts do not get the scoped groups' rules.",
     ),
 ]
 

@@ -21,6 +21,12 @@ class GroupSettings(model_base.BASEV2):
         primary_key=True,
     )
     provider_class: orm.Mapped[str] = orm.mapped_column(sa.String(16), nullable=False)
+    provider_scope: orm.Mapped[str] = orm.mapped_column(
+        sa.String(16), nullable=False, default="none", server_default="none", index=True
+    )
+    exempt_projects: orm.Mapped[list["ExemptProject"]] = orm.relationship(
+        back_populates="settings", lazy="selectin", cascade="all, delete-orphan"
+    )
 
     # Both backrefs are joined, so that a group or a rule brings its class in its own query.
     security_group = orm.relationship(
@@ -39,3 +45,24 @@ class GroupSettings(model_base.BASEV2):
     )
 
     revises_on_change = ("security_group",)
+
+
+class ExemptProject(model_base.BASEV2):
+    """A project whose ports a group's scope leaves out. Write it through the ORM only."""
+
+    __tablename__ = "fastsg_exempt_projects"
+
+    security_group_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.UUID_FIELD_SIZE),
+        sa.ForeignKey("fastsg_security_groups.security_group_id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    project_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.PROJECT_ID_FIELD_SIZE), primary_key=True
+    )
+
+    settings: orm.Mapped[GroupSettings] = orm.relationship(
+        back_populates="exempt_projects", load_on_pending=True
+    )
+
+    revises_on_change = ("settings",)

@@ -18,6 +18,20 @@ def upgrade() -> None:
             primary_key=True,
         ),
         sa.Column("provider_class", sa.String(16), nullable=False),
+        sa.Column(
+            "provider_scope", sa.String(16), nullable=False, server_default="none", index=True
+        ),
+        mysql_engine="InnoDB",
+    )
+    op.create_table(
+        "fastsg_exempt_projects",
+        sa.Column(
+            "security_group_id",
+            sa.String(36),
+            sa.ForeignKey("fastsg_security_groups.security_group_id", ondelete="CASCADE"),
+            primary_key=True,
+        ),
+        sa.Column("project_id", sa.String(255), primary_key=True),
         mysql_engine="InnoDB",
     )
     op.create_table(
@@ -57,6 +71,8 @@ def upgrade() -> None:
         sa.Column("host", sa.String(255), primary_key=True),
         sa.Column("sent_revision", sa.BigInteger(), nullable=False),
         sa.Column("seen_at", sa.DateTime(), nullable=False),
+        sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
+        sa.Column("failed_groups", sa.Text()),
         mysql_engine="InnoDB",
     )
     op.create_table(
