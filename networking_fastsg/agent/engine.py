@@ -37,6 +37,8 @@ class Engine:
         self.changed = threading.Event()
         self.mirror = Mirror(self.host.ledger, connect, self._note_stock_flows, self.counters)
         self.on_admitted: Callable[[], None] = lambda: None
+        # Gets the seconds from the arrival of an update to the switch's confirmation.
+        self.on_applied: Callable[[float], None] = lambda seconds: None
         self._held_back: set[str] = set()
         self._released: set[str] = set()
         self._reschedule = threading.Event()
@@ -111,8 +113,10 @@ class Engine:
         for problem in self.host.problems.take_new():
             LOG.warning("%s", problem)
         applied, self.host.replica.applied = self.host.replica.applied, []
-        for update in applied:
+        for update, arrived in applied:
             _log_update(update, self.mirror.confirmed)
+            if self.mirror.confirmed:
+                self.on_applied(time.monotonic() - arrived)
         self._held_back.intersection_update(self.host.ports.wired)
         if admitted := {port_id for port_id in self._held_back if self._is_admitted(port_id)}:
             self._held_back -= admitted

@@ -36,7 +36,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
     @property
     def ports(self) -> dict[str, Device]:
-        return {port_id: device for port_id, (device, _) in self._wired.items()}
+        return {port_id: device for port_id, (device, _) in list(self._wired.items())}
 
     def wire(self, device: Device, placement: Placement) -> None:
         """Returns once the switch filters the port: closed, except for the groups that are here."""

@@ -30,7 +30,7 @@ class PortCopies(Protocol):
 
 
 class UpdateEndpoint:
-    """Versions: 1.0, ``update``."""
+    """Versions: 1.0, ``update`` and ``report``."""
 
     target = oslo_messaging.Target(version=messages.RPC_VERSION)
 
@@ -42,10 +42,14 @@ class UpdateEndpoint:
             parsed = Update.from_wire(update)
         except messages.MalformedMessage as error:
             LOG.error("Ignoring a malformed update, and checking with the server: %s", error)
-            with self._engine.event() as (host, _):
-                host.check_soon()
+            self.report(_context)
         else:
             self._engine.receive(parsed)
+
+    def report(self, _context: Any) -> None:
+        """Somebody wants to know what this host has applied, which any sync tells."""
+        with self._engine.event() as (host, _):
+            host.check_soon()
 
 
 class Syncer:
@@ -79,8 +83,11 @@ class Syncer:
         with self._engine.lock:
             self._engine.changed.clear()
             request = self._engine.host.next_request(time.monotonic())
+            confirmed = self._engine.mirror.confirmed
         if request is None:
             return
+        if not confirmed:
+            request = dataclasses.replace(request, failed_groups=(messages.ALL_GROUPS,))
         try:
             self._sync(request)
         except Exception as error:

@@ -16,6 +16,8 @@ AGENT_TOPIC = "fastsg-agent"
 
 # The revision that a host names for a port of which it has no copy.
 UNKNOWN_PORT_REVISION = -1
+# In place of a list of failed groups, from a host that cannot vouch for its switch.
+ALL_GROUPS = "*"
 
 _T = TypeVar("_T")
 Wire = dict[str, Any]
@@ -94,6 +96,8 @@ class SyncRequest:
     # Send every held set that differs, even if updates may still be on their way.
     repair: bool = False
     port_revisions: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    # The switch has confirmed all that is held, as of `revision`, except for these groups.
+    failed_groups: tuple[str, ...] = ()
 
     def to_wire(self) -> Wire:
         return {
@@ -104,6 +108,7 @@ class SyncRequest:
             "bulk": self.bulk,
             "repair": self.repair,
             "port_revisions": dict(self.port_revisions),
+            "failed_groups": list(self.failed_groups),
         }
 
     @classmethod
@@ -116,6 +121,7 @@ class SyncRequest:
             _field(wire, "bulk", bool),
             _field(wire, "repair", bool),
             _mapping(wire, "port_revisions", int),
+            _strings(wire, "failed_groups"),
         )
 
 

@@ -16,6 +16,7 @@ class SetKind(enum.StrEnum):
     RULES = "rules"
     MEMBERS = "members"
     ADDRESSES = "addresses"
+    SCOPES = "scopes"
 
     def of(self, object_id: str) -> str:
         """The name of this kind of set for a security group or address group."""

@@ -109,13 +109,15 @@ class Groups:
             self._count_user(name, direction, 1)
         for name in set(old).difference(side.remotes):
             self._count_user(name, direction, -1)
-        self._problems.set(
-            f"{group_id} {direction}",
-            f"Group {group_id} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} remote sets for "
-            f"{direction}: the rules of the others allow nothing"
-            if len(side.rules_by_remote) > len(side.remotes)
-            else None,
-        )
+        subject = f"{group_id} {direction}"
+        if len(side.rules_by_remote) > len(side.remotes):
+            text = (
+                f"Group {group_id} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} remote sets "
+                f"for {direction}: the rules of the others allow nothing"
+            )
+            self._problems.note(subject, text, [group_id])
+        else:
+            self._problems.clear(subject)
 
     def _count_user(self, name: str, direction: Direction, step: int) -> None:
         self._users[name, direction] += step
@@ -143,7 +145,10 @@ class Groups:
                 yield Rule.parse(entry)
             except ValueError as error:
                 text = f"Rule {source_of(entry)} of group {group_id} allows nothing: {error}"
-                self._problems.set(source_of(entry), text if adding else None)
+                if adding:
+                    self._problems.note(source_of(entry), text, [group_id])
+                else:
+                    self._problems.clear(source_of(entry))
 
     def _member_flows(
         self, name: str, direction: Direction, entries: Iterable[str], adding: bool
@@ -153,4 +158,7 @@ class Groups:
                 yield layout.member_flow(direction, name, Member.parse(entry))
             except ValueError as error:
                 text = f"An entry of {name} from {source_of(entry)} admits nobody: {error}"
-                self._problems.set(f"{name} {entry}", text if adding else None)
+                if adding:
+                    self._problems.note(f"{name} {entry}", text)
+                else:
+                    self._problems.clear(f"{name} {entry}")

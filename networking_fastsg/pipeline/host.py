@@ -7,6 +7,7 @@ from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import NamedTuple
 
 from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
+from networking_fastsg.model.scopes import SCOPES, Scopes
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.groups import Groups
@@ -40,7 +41,7 @@ class Host:
         self._schedule = Schedule(sync_interval, rng)
         self._expected: dict[str, _Expected] = {}
         self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}
-        self._rules_changed = False
+        self._rules_changed = self._scopes_changed = False
         self.ledger.claim(layout.static_flows())
 
     def wire(self, port: Port, now: float) -> None:
@@ -76,7 +77,7 @@ class Host:
         was_syncing = self.replica.syncing
         self.replica.receive(update, now)
         # A change of members concerns no port or group, however many there are.
-        if self._rules_changed or was_syncing != self.replica.syncing:
+        if self._rules_changed or self._scopes_changed or was_syncing != self.replica.syncing:
             self.settle(now)
 
     def next_request(self, now: float) -> SyncRequest | None:
@@ -88,10 +89,16 @@ class Host:
         if not (repair or wanted or now >= self._schedule.next_check):
             return None
         self.syncs[repair or ("fetch" if wanted else "check")] += 1
+        self._schedule.asked(now)
         self.replica.begin_sync(now)
-        held = {name: held.digest for name, held in self.replica.sets.items()}
         return SyncRequest(
-            self.replica.epoch, self.replica.revision, held, wanted, bulk, bool(repair)
+            self.replica.epoch,
+            self.replica.revision,
+            {name: held.digest for name, held in self.replica.sets.items()},
+            wanted,
+            bulk,
+            repair=bool(repair),
+            failed_groups=tuple(sorted(self.problems.groups)),
         )
 
     def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
@@ -101,10 +108,14 @@ class Host:
 
     def sync_failed(self, now: float) -> None:
         self.replica.abandon_sync()
-        self._schedule.backoff.failed(now)
+        self._schedule.failed(now)
 
     def check_soon(self) -> None:
         self._schedule.next_check = 0
+
+    def request_repair(self) -> None:
+        """The next sync, which is due at once, sends every set that differs."""
+        self.replica.distrust()
 
     def next_deadline(self, now: float) -> float:
         """When `settle` or `next_request` may have something to do without a further event."""
@@ -123,7 +134,9 @@ class Host:
     def settle(self, now: float) -> None:
         """Installs the groups that have arrived, and lets go of all that is no longer needed."""
         self.replica.advance(now)
-        self._rules_changed = False
+        if self._scopes_changed:
+            self.ports.set_scopes(Scopes(self.replica.sets[SCOPES].entries), now)
+        self._rules_changed = self._scopes_changed = False
         self._expected = {port: e for port, e in self._expected.items() if e.until > now}
         for group_id in self._needed_groups().difference(self.groups.installed):
             self.groups.install_if_whole(group_id)
@@ -139,29 +152,34 @@ class Host:
             self.groups.uninstall(group_id)
         sets = self.replica.sets
         kept = {SetKind.RULES.of(group_id) for group_id in needed} & sets.keys()
-        kept = kept.union(self.replica.awaited_sets(), *(sets[name].remotes for name in kept))
+        kept = kept.union(
+            [SCOPES], self.replica.awaited_sets(), *(sets[name].remotes for name in kept)
+        )
         for name in sets.keys() - kept:
             self.replica.drop(name)
         if not self.ports.waiting:
             self.inheritance.release_all()
 
     def _needed_groups(self) -> set[str]:
-        return set(self.ports.group_ids).union(*(e.groups for e in self._expected.values()))
+        return set(self.ports.group_ids).union(*(groups for _, groups in self._expected_needs()))
+
+    def _expected_needs(self) -> list[tuple[str, frozenset[str]]]:
+        needs = dict.fromkeys((e.project_id, e.groups) for e in self._expected.values())
+        return [(project, self.ports.with_scoped(project, groups)) for project, groups in needs]
 
     def _missing_sets(self) -> dict[str, str]:
         """With the project for which each is needed; those of plugged ports come first."""
+        sets = self.replica.sets
         needs = [(w.port.project_id, w.groups) for w in self.ports.waiting.values()]
-        needs += [(expected.project_id, expected.groups) for expected in self._expected.values()]
-        missing: dict[str, str] = {}
-        for project_id, groups in needs:
+        missing = {SCOPES: ""}
+        for project_id, groups in needs + self._expected_needs():
             for group_id in sorted(groups):
                 missing.setdefault(SetKind.RULES.of(group_id), project_id)
-        for name in sorted(
-            self.replica.awaited_sets().union(*(s.remotes for s in self.replica.sets.values()))
-        ):
-            missing[name] = ""
-        return {name: project for name, project in missing.items() if name not in self.replica.sets}
+        remotes = self.replica.awaited_sets().union(*(held.remotes for held in sets.values()))
+        missing.update(dict.fromkeys(sorted(remotes), ""))
+        return {name: project for name, project in missing.items() if name not in sets}
 
     def _set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
         self._rules_changed |= kind_of(name) is SetKind.RULES
+        self._scopes_changed |= name == SCOPES
         self.groups.changed(name, added, removed)

@@ -49,8 +49,12 @@ class Inheritance:
         self._flows = dict(by_owner)
         self._ledger.claim(flows)
 
-    def was_ours(self, port_id: str, ofport: int, vlan: int) -> bool:
-        return self._owner_flows.get(ofport) == layout.owner_flow(port_id, ofport, vlan).key
+    def had_port(self, owner: Flow) -> bool:
+        """An earlier run wired this port, on the same ofport and VLAN."""
+        return self._owner_flows.get(_matched_ofport(owner.key)) == owner.key
+
+    def had_port_unchanged(self, owner: Flow) -> bool:
+        return owner in self._flows.get(_matched_ofport(owner.key), ())
 
     def is_filtered_by_stock(self, plumbing: Iterable[Flow]) -> bool:
         return bool(self.stock_keys) and all(

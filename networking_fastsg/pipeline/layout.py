@@ -130,11 +130,11 @@ def _verdict_flows(direction: Direction) -> Iterator[Flow]:
         )
 
 
-def owner_flow(port_id: str, ofport: int, vlan: int) -> Flow:
-    fields = of.xxreg_equals(GROUP_XXREG, register_value(port_id))
-    return of.flow(
-        OWNER_TABLE, _PRIORITY, [PORT_REG.equals(ofport), NETWORK_REG.equals(vlan), *fields], b""
-    )
+def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:
+    """Its action is never run: it only stores the fingerprint of what the port was wired from."""
+    fields = [PORT_REG.equals(ofport), NETWORK_REG.equals(vlan)]
+    fields += of.xxreg_equals(GROUP_XXREG, register_value(port_id))
+    return of.flow(OWNER_TABLE, _PRIORITY, fields, of.apply(of.load(_VERDICT_REG, fingerprint)))
 
 
 def port_flow(direction: Direction, ofport: int, group_ids: Iterable[str]) -> Flow:

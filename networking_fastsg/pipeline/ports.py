@@ -2,11 +2,14 @@
 
 import collections
 import dataclasses
+import functools
+import hashlib
 import math
 from collections.abc import Collection, Iterator
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
+from networking_fastsg.model.scopes import Scopes
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
@@ -30,6 +33,12 @@ class Port:
     groups: frozenset[str] | None
     migrating_in: bool = False
 
+    @functools.cached_property
+    def owner_flow(self) -> Flow:
+        content = repr((self.plumbing, self.groups and sorted(self.groups))).encode()
+        fingerprint = int.from_bytes(hashlib.blake2b(content, digest_size=4).digest())
+        return layout.owner_flow(self.id, self.ofport, self.vlan, fingerprint)
+
 
 @dataclasses.dataclass
 class Wiring:
@@ -38,11 +47,14 @@ class Wiring:
     may_go_early: bool
     # Until then, or until its groups are here, the flows that the port inherited stay as they are.
     untouched_until: float
+    left_to_stock: bool = False
+    # Its own groups, and those that apply to it by their scope.
     groups: frozenset[str] = frozenset()
     old_groups: frozenset[str] = frozenset()
     old_groups_until: float = math.inf
     plumbing: tuple[Flow, ...] = ()
     dispatch: tuple[Flow, ...] = ()
+    pending_since: float = math.inf
     admitted: bool = False
 
 
@@ -60,6 +72,8 @@ class Ports:
         self._inheritance = inheritance
         self._problems = problems
         self._tenant_wait = tenant_wait
+        # None until the server has said which groups apply by their scope.
+        self._scopes: Scopes | None = None
         self.wired: dict[str, Wiring] = {}
         # The ports of which some group is not in the switch yet.
         self.waiting: dict[str, Wiring] = {}
@@ -72,7 +86,7 @@ class Ports:
 
     @property
     def left_to_stock(self) -> bool:
-        return any(wiring.untouched_until == math.inf for wiring in self.waiting.values())
+        return any(wiring.left_to_stock for wiring in self.waiting.values())
 
     def wire(self, port: Port, now: float) -> None:
         # Neutron adds ports before it removes others, so an ofport may still have its old owner.
@@ -87,12 +101,18 @@ class Ports:
             self._by_ofport[port.ofport] = port.id
         elif wiring.port.vlan != port.vlan:
             wiring.untouched_until = now
+        elif wiring.port != port:
+            wiring.untouched_until = min(wiring.untouched_until, now + HANDOVER)
         wiring.port = port
-        groups = port.groups or frozenset()
-        leaving = (wiring.groups | wiring.old_groups).intersection(self._groups.installed) - groups
-        self._set_groups(wiring, groups, leaving)
-        wiring.old_groups_until = min(wiring.old_groups_until, now + HANDOVER)
-        self.waiting[port.id] = wiring
+        self._regroup(wiring, now)
+
+    def set_scopes(self, scopes: Scopes, now: float) -> None:
+        self._scopes = scopes
+        for wiring in self.wired.values():
+            self._regroup(wiring, now)
+
+    def with_scoped(self, project_id: str, groups: frozenset[str]) -> frozenset[str]:
+        return groups.union(self._scopes.groups_for(project_id)) if self._scopes else groups
 
     def unwire(self, port_id: str) -> None:
         for ofport in self._inheritance.ofports_of(port_id):
@@ -105,7 +125,7 @@ class Ports:
         self._set_groups(wiring, frozenset(), frozenset())
         self._ledger.release(wiring.plumbing + wiring.dispatch)
         for direction in Direction:
-            self._problems.set(f"{port_id} {direction}", None)
+            self._problems.clear(f"{port_id} {direction}")
 
     def settle(self, now: float, known_tenant: Collection[str]) -> None:
         """Brings every port's flows in line with the groups that are installed."""
@@ -114,14 +134,16 @@ class Ports:
                 self.waiting[port_id] = self.wired[port_id]
         for wiring in list(self.waiting.values()):
             pending = self.pending(wiring)
-            if not pending or now >= wiring.old_groups_until:
+            whole = not pending and (self._scopes is not None or wiring.port.groups is None)
+            wiring.pending_since = math.inf if whole else min(wiring.pending_since, now)
+            if whole or now >= wiring.old_groups_until:
                 self._set_groups(wiring, wiring.groups, frozenset())
                 wiring.old_groups_until = math.inf
-            if not pending or not self._leave_untouched(wiring, now):
+            if whole or not self._leave_untouched(wiring, now):
                 self._write(wiring)
-            if not pending:
+            if whole:
                 del self.waiting[wiring.port.id]
-            wiring.admitted |= not pending or self._may_go_early(wiring, pending, now, known_tenant)
+            wiring.admitted |= whole or self._may_go_early(wiring, pending, now, known_tenant)
 
     def pending(self, wiring: Wiring) -> list[str]:
         return [group for group in wiring.groups if group not in self._groups.installed]
@@ -146,17 +168,34 @@ class Ports:
         return sorted(fitting)
 
     def _new_wiring(self, port: Port, now: float) -> Wiring:
-        if self._inheritance.was_ours(port.id, port.ofport, port.vlan):
-            return Wiring(port, now, may_go_early=False, untouched_until=now + HANDOVER)
+        if self._inheritance.had_port(port.owner_flow):
+            unchanged = self._inheritance.had_port_unchanged(port.owner_flow)
+            until = math.inf if unchanged else now + HANDOVER
+            return Wiring(port, now, may_go_early=False, untouched_until=until)
         if self._inheritance.is_filtered_by_stock(port.plumbing):
-            return Wiring(port, now, may_go_early=False, untouched_until=math.inf)
+            return Wiring(
+                port, now, may_go_early=False, untouched_until=math.inf, left_to_stock=True
+            )
         is_new = not self._inheritance.ofports_of(port.id)
         return Wiring(port, now, may_go_early=is_new and not port.migrating_in, untouched_until=now)
 
     def _leave_untouched(self, wiring: Wiring, now: float) -> bool:
-        if wiring.untouched_until == math.inf:
-            return self._inheritance.is_filtered_by_stock(wiring.port.plumbing)
+        if wiring.left_to_stock and not self._inheritance.stock_keys:
+            return False
         return now < wiring.untouched_until
+
+    def _regroup(self, wiring: Wiring, now: float) -> None:
+        port = wiring.port
+        groups = (
+            frozenset() if port.groups is None else self.with_scoped(port.project_id, port.groups)
+        )
+        leaving = {
+            g for g in (wiring.groups | wiring.old_groups) - groups if g in self._groups.installed
+        }
+        self._set_groups(wiring, groups, frozenset(leaving))
+        if leaving:
+            wiring.old_groups_until = min(wiring.old_groups_until, now + HANDOVER)
+        self.waiting[port.id] = wiring
 
     def _may_go_early(
         self, wiring: Wiring, pending: list[str], now: float, known_tenant: Collection[str]
@@ -164,6 +203,7 @@ class Ports:
         is_provider = self._groups.is_provider
         return (
             wiring.may_go_early
+            and self._scopes is not None
             and now >= wiring.since + self._tenant_wait
             and any(is_provider(group) for group in wiring.groups)
             and all(is_provider(group) is False or group in known_tenant for group in pending)
@@ -181,24 +221,24 @@ class Ports:
 
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
-        wiring.untouched_until = -math.inf
+        wiring.untouched_until, wiring.left_to_stock = -math.inf, False
         if wiring.plumbing != port.plumbing:
             for ofport in (port.ofport, *self._inheritance.ofports_of(port.id)):
                 self._inheritance.release_port(ofport)
             self._ledger.replace(wiring.plumbing, port.plumbing)
             wiring.plumbing = port.plumbing
-        dispatch = [layout.owner_flow(port.id, port.ofport, port.vlan)]
+        dispatch = [port.owner_flow]
         for direction in Direction:
             fitting = self.looked_up(wiring, direction)
             if port.groups is not None:
                 dispatch.append(layout.port_flow(direction, port.ofport, fitting))
-            left_out = ", ".join(sorted(wiring.groups.difference(fitting)))
-            self._problems.set(
-                f"{port.id} {direction}",
-                f"Port {port.id} needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for "
-                f"{direction}: these groups allow it nothing: {left_out}"
-                if left_out
-                else None,
-            )
+            if left_out := sorted(wiring.groups.difference(fitting)):
+                text = (
+                    f"Port {port.id} needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for "
+                    f"{direction}: these groups allow it nothing: {', '.join(left_out)}"
+                )
+                self._problems.note(f"{port.id} {direction}", text, left_out)
+            else:
+                self._problems.clear(f"{port.id} {direction}")
         self._ledger.replace(wiring.dispatch, dispatch)
         wiring.dispatch = tuple(dispatch)

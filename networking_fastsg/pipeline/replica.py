@@ -35,7 +35,7 @@ class HeldSet:
     remotes: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
 
-class _Early(NamedTuple):
+class Arrival(NamedTuple):
     update: Update
     arrived: float
 
@@ -57,9 +57,9 @@ class Replica:
         self.revision = 0
         self.sets: dict[str, HeldSet] = {}
         # Applied updates, for whoever reports them.
-        self.applied: list[Update] = []
+        self.applied: list[Arrival] = []
         self._listener = listener
-        self._early: dict[tuple[str, int], _Early] = {}
+        self._early: dict[tuple[str, int], Arrival] = {}
         self._sync: _Sync | None = None
         self._damaged = False
 
@@ -71,11 +71,14 @@ class Replica:
         repeat = update.epoch == self.epoch and update.revision <= self.revision
         # An update that finds no room is as good as lost, and heals the same way.
         if not repeat and len(self._early) < _MAX_EARLY:
-            self._early.setdefault((update.epoch, update.revision), _Early(update, now))
+            self._early.setdefault((update.epoch, update.revision), Arrival(update, now))
         self.advance(now)
 
     def begin_sync(self, now: float) -> None:
         self._sync = _Sync(now, self.revision)
+
+    def distrust(self) -> None:
+        self._damaged = True
 
     def abandon_sync(self) -> None:
         self._sync = None
@@ -109,6 +112,7 @@ class Replica:
                 if now < arrived + REMOTE_WAIT and self._new_remotes(update) - self._coming():
                     break
                 self._apply_update(update)
+                self.applied.append(self._early[key])
             del self._early[key]
         self._apply_reply_if_due()
         if self._sync and now >= self._sync.answered + GAP_WAIT:
@@ -139,7 +143,7 @@ class Replica:
         self._replace(name, set())
         del self.sets[name]
 
-    def _head(self) -> _Early | None:
+    def _head(self) -> Arrival | None:
         in_turn = (
             early
             for (epoch, _), early in sorted(self._early.items())
@@ -166,7 +170,6 @@ class Replica:
 
     def _apply_update(self, update: Update) -> None:
         self.revision = update.revision
-        self.applied.append(update)
         if self._sync:
             self._sync.applied_since.append(update)
         for name, delta in update.deltas.items():

@@ -60,9 +60,15 @@ class Schedule:
         self._last_turn[missing[available[0]]] = next(self._turns)
         return tuple(available[:_MAX_BULK_SETS]), True
 
+    def asked(self, now: float) -> None:
+        self.next_check = now + self._interval * self._rng.uniform(0.7, 1)
+
+    def failed(self, now: float) -> None:
+        self.next_check = now
+        self.backoff.failed(now)
+
     def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
         self.backoff.succeeded()
-        self.next_check = now + self._interval * self._rng.uniform(0.7, 1)
         self.deferred.difference_update(request.wanted)
         self.deferred.update(reply.deferred)
         self._rest(set(request.wanted).difference(reply.snapshots, reply.deferred), now)

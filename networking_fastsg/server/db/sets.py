@@ -66,6 +66,9 @@ hosts = sa.Table(
     sa.Column("host", sa.String(255), primary_key=True),
     # The revision of the last update addressed to it.
     sa.Column("sent_revision", sa.BigInteger(), nullable=False),
+    # What it last reported: its switch holds this revision, except for these groups.
+    sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
+    sa.Column("failed_groups", sa.Text()),
     sa.Column("seen_at", sa.DateTime(), nullable=False),
     mysql_engine="InnoDB",
 )

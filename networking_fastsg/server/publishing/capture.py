@@ -22,20 +22,21 @@ from networking_fastsg.server.publishing import publisher
 _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"
 
-# The kind of set that a row feeds, and its column that names the source.
+# The column that names a row's source, and the kinds of set that the row feeds.
 _ON_ANY_WRITE = {
-    models_v2.IPAllocation: (SetKind.MEMBERS, "port_id"),
-    allowed_address_pair.AllowedAddressPair: (SetKind.MEMBERS, "port_id"),
-    securitygroup.SecurityGroupPortBinding: (SetKind.MEMBERS, "port_id"),
-    securitygroup.SecurityGroupRule: (SetKind.RULES, "id"),
-    groups.GroupSettings: (SetKind.RULES, "security_group_id"),
-    address_group.AddressAssociation: (SetKind.ADDRESSES, "address_group_id"),
+    models_v2.IPAllocation: ("port_id", [SetKind.MEMBERS]),
+    allowed_address_pair.AllowedAddressPair: ("port_id", [SetKind.MEMBERS]),
+    securitygroup.SecurityGroupPortBinding: ("port_id", [SetKind.MEMBERS]),
+    securitygroup.SecurityGroupRule: ("id", [SetKind.RULES]),
+    groups.GroupSettings: ("security_group_id", [SetKind.RULES, SetKind.SCOPES]),
+    groups.ExemptProject: ("security_group_id", [SetKind.SCOPES]),
+    address_group.AddressAssociation: ("address_group_id", [SetKind.ADDRESSES]),
 }
 # The database cascades these deletions to rows that the ORM may never have loaded.
 _ON_DELETE = {
-    models_v2.Port: (SetKind.MEMBERS, "id"),
-    securitygroup.SecurityGroup: (SetKind.RULES, "id"),
-    address_group.AddressGroup: (SetKind.ADDRESSES, "id"),
+    models_v2.Port: ("id", [SetKind.MEMBERS]),
+    securitygroup.SecurityGroup: ("id", [SetKind.RULES, SetKind.SCOPES]),
+    address_group.AddressGroup: ("id", [SetKind.ADDRESSES]),
 }
 _SOURCES = _ON_ANY_WRITE | _ON_DELETE
 
@@ -55,13 +56,13 @@ def register() -> None:
 
 
 def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
-    kind, column = _SOURCES[mapper.class_]
+    column, kinds = _SOURCES[mapper.class_]
     state = sa.inspect(row)
     changed = state.session.info.setdefault(_CHANGED, set())
     # A row that moves from one source to another changes both.
     for source in (getattr(row, column), *state.attrs[column].history.deleted):
         if source:
-            changed.add((kind, source))
+            changed.update((kind, source) for kind in kinds)
 
 
 def _insert_markers(session: orm.Session) -> None:

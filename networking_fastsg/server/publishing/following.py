@@ -5,14 +5,17 @@ import datetime
 from collections.abc import Collection
 
 import sqlalchemy as sa
+from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.messages import ALL_GROUPS, SyncRequest
 from networking_fastsg.server.db.sets import followers, hosts, sets, state
 from networking_fastsg.server.publishing import publisher, sources, store
 
 LOG = logging.getLogger(__name__)
+
+_TEXT_LENGTH = 65_535
 
 _READ_VIEW = (
     sa.select(
@@ -20,9 +23,12 @@ _READ_VIEW = (
         state.c.revision,
         hosts.c.sent_revision,
         hosts.c.seen_at,
+        hosts.c.applied_revision,
+        hosts.c.failed_groups,
         sets.c.name,
         sets.c.digest,
         sets.c.ready,
+        sets.c.revision.label("changed_revision"),
     )
     .select_from(state)
     .outerjoin(hosts, hosts.c.host == sa.bindparam("host"))
@@ -40,9 +46,12 @@ class HostView:
     sent_revision: int = 0
     # None for a host that is new or was forgotten.
     seen_at: datetime.datetime | None = None
+    report: tuple[int, str] = (0, "")
     followed: frozenset[str] = frozenset()
     # Of the followed sets that are filled in.
     digests: dict[str, int] = dataclasses.field(default_factory=dict)
+    # The last revision that changed any of them.
+    changed_revision: int = 0
 
     def is_behind(self, request: SyncRequest) -> bool:
         """A host knows a later revision only if the database was restored from a backup."""
@@ -58,8 +67,10 @@ def read_view(db: sa.Connection, host: str) -> HostView:
         rows[0].revision,
         rows[0].sent_revision or 0,
         rows[0].seen_at,
+        (rows[0].applied_revision or 0, rows[0].failed_groups or ""),
         frozenset(row.name for row in rows if row.name),
         {row.name: int(row.digest, 16) for row in rows if row.ready},
+        max(row.changed_revision or 0 for row in rows),
     )
 
 
@@ -82,6 +93,8 @@ def follow(host: str, names: set[str], request: SyncRequest) -> None:
         )
         db.execute(sets.update().where(sets.c.name.in_(names ^ view.followed)).values(used_at=now))
         if new := sorted(names - view.followed):
+            # What it has reported so far says nothing about these.
+            db.execute(hosts.update().where(hosts.c.host == host).values(applied_revision=0))
             _create_sets(revision, new, now)
             db.execute(followers.insert(), [{"host": host, "set_name": name} for name in new])
 
@@ -120,7 +133,31 @@ def differences(db: sa.Connection, names: Collection[str]) -> set[sources.Row]:
     return set(sources.rows_of_sets(db, names)).symmetric_difference(store.rows_of_sets(db, names))
 
 
+def note_report(host: str, view: HostView, request: SyncRequest) -> None:
+    """Records what the host has applied and that it is alive. At rest this seldom writes."""
+    if view.seen_at is None:
+        return
+    failed = " ".join(request.failed_groups)
+    report = (_applied(view, request), failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS)
+    due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
+    if due or report != view.report:
+        _write_report(host, *report)
+
+
+def _applied(view: HostView, request: SyncRequest) -> int:
+    if request.epoch != view.epoch or view.is_behind(request):
+        return 0
+    if request.revision < view.sent_revision:
+        return (
+            request.revision if view.followed <= request.held.keys() and not request.repair else 0
+        )
+    in_step = all(view.digests.get(name, -1) == request.held.get(name) for name in view.followed)
+    # Revisions that did not concern the host would otherwise cause a write at every check.
+    return view.changed_revision if in_step else 0
+
+
 @store.retried
-def note_seen(host: str) -> None:
+def _write_report(host: str, revision: int, failed: str) -> None:
+    values = {"seen_at": timeutils.utcnow(), "applied_revision": revision, "failed_groups": failed}
     with store.transaction() as db:
-        db.execute(hosts.update().where(hosts.c.host == host).values(seen_at=timeutils.utcnow()))
+        db.execute(hosts.update().where(hosts.c.host == host).values(values))

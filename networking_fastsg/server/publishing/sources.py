@@ -9,6 +9,7 @@ from neutron.db.models import address_group, allowed_address_pair, securitygroup
 from neutron_lib import constants
 from neutron_lib.db import standard_attr
 
+from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.rules import provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
@@ -23,6 +24,8 @@ _fixed_ips = models_v2.IPAllocation.__table__
 _pairs = allowed_address_pair.AllowedAddressPair.__table__
 _addresses = address_group.AddressAssociation.__table__
 _settings = groups.GroupSettings.__table__
+_exempt = groups.ExemptProject.__table__
+_groups = securitygroup.SecurityGroup.__table__
 _ports = models_v2.Port.__table__
 _attributes = standard_attr.StandardAttribute.__table__
 
@@ -63,6 +66,13 @@ _PROVIDERS = sa.select(_settings.c.security_group_id).where(
 _ADDRESSES = sa.select(_addresses.c.address_group_id, _addresses.c.address).where(
     _addresses.c.address_group_id.in_(_IDS)
 )
+_ALL_SCOPES = (
+    sa.select(_groups.c.id, _groups.c.project_id, _settings.c.provider_scope, _exempt.c.project_id)
+    .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
+    .outerjoin(_exempt, _exempt.c.security_group_id == _groups.c.id)
+    .where(_settings.c.provider_class == "provider", _settings.c.provider_scope != "none")
+)
+_SCOPES_OF_GROUPS = _ALL_SCOPES.where(_groups.c.id.in_(_IDS))
 _REMOTES = (
     sa.select(
         _rules.c.security_group_id, _rules.c.remote_group_id, _rules.c.remote_address_group_id
@@ -169,6 +179,16 @@ def _address_rows(db: sa.Connection, statement: sa.Executable, ids: list[str]) -
         yield SetKind.ADDRESSES.of(group_id), member_entry(group_id, address)
 
 
+def _scope_rows(db: sa.Connection, statement: sa.Executable, ids: list[str]) -> Iterator[Row]:
+    for group_id, project_id, scope, exempt_project_id in _run(db, statement, ids):
+        if scope == "cloud":
+            yield scopes.SCOPES, scopes.cloud_entry(group_id)
+        else:
+            yield scopes.SCOPES, scopes.project_entry(group_id, project_id or "")
+        if exempt_project_id is not None:
+            yield scopes.SCOPES, scopes.exempt_entry(group_id, exempt_project_id)
+
+
 _Reader = tuple[
     SetKind, Callable[[sa.Connection, sa.Executable, list[str]], Iterator[Row]], sa.Executable
 ]
@@ -177,10 +197,12 @@ _READ_SETS: tuple[_Reader, ...] = (
     (SetKind.RULES, _class_rows, _PROVIDERS),
     (SetKind.MEMBERS, _member_rows, _MEMBERS_OF_GROUPS),
     (SetKind.ADDRESSES, _address_rows, _ADDRESSES),
+    (SetKind.SCOPES, _scope_rows, _ALL_SCOPES),
 )
 _READ_SOURCES: tuple[_Reader, ...] = (
     (SetKind.RULES, _rule_rows, _RULES_BY_ID),
     (SetKind.RULES, _class_rows, _PROVIDERS),
     (SetKind.MEMBERS, _member_rows, _MEMBERS_FROM_PORTS),
     (SetKind.ADDRESSES, _address_rows, _ADDRESSES),
+    (SetKind.SCOPES, _scope_rows, _SCOPES_OF_GROUPS),
 )

@@ -6,8 +6,6 @@ import threading
 from collections.abc import Iterator
 
 import sqlalchemy as sa
-from oslo_config import cfg
-from oslo_utils import timeutils
 
 from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION, SyncReply, SyncRequest
 from networking_fastsg.model.sets import SetKind, kind_of
@@ -38,8 +36,7 @@ def answer(host: str, request: SyncRequest) -> SyncReply:
     with store.transaction() as db:
         view = following.read_view(db, host)
         stale_ports = _stale_ports(db, request)
-    if view.seen_at and timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4):
-        following.note_seen(host)
+    following.note_report(host, view, request)
 
     complete = _cannot_wait_for_updates(view, request)
     if _needs_work(view, request, complete):

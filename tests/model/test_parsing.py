@@ -1,0 +1,71 @@
+"""Bad entries and messages are refused with their cause."""
+
+import ipaddress
+import random
+
+import pytest
+
+from networking_fastsg.model.addresses import Member, Prefix, member_entry
+from networking_fastsg.model.messages import Delta, MalformedMessage, Update
+from networking_fastsg.model.rules import Rule, rule_entry
+
+
+def test_prefixes_agree_with_the_standard_library():
+    rng = random.Random(1)
+    for size in [4, 16] * 200:
+        text = f"{ipaddress.ip_address(rng.randbytes(size))}/{rng.randint(0, 8 * size)}"
+        expected, prefix = ipaddress.ip_network(text, strict=False), Prefix.parse(text)
+        assert (prefix.packed, prefix.mask) == (
+            expected.network_address.packed,
+            expected.netmask.packed,
+        )
+
+
+@pytest.mark.parametrize(("address", "keeps_mac"), [("1.2.3.4/0", True), ("10.0.0.0/8", False)])
+def test_only_a_pair_for_all_addresses_keeps_its_mac(address, keeps_mac):
+    member = Member.parse(member_entry("port", address, "FA:16:3E:00:00:01"))
+    assert (member.mac is not None) == keeps_mac
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        (("IPv4", 136, 80, 80), "protocol 136"),
+        (("IPv4", 58, 128, None), "protocol 58"),
+        (("IPv4", None, 80, 80), "protocol None"),
+        (("IPv4", "no such", None, None), "no_such"),
+        (("IPv4", 256, None, None), "256"),
+        (("IPv4", 6, 90, 80), "90 to 80"),
+        (("IPv4", 6, 80, None), "80 to None"),
+        (("IPv4", 1, None, 3), "ICMP"),
+        (("IPv4", 1, 300, None), "ICMP"),
+        (("IPv4", 6, None, None, "fd00::/8"), "fd00::/8"),
+        (("IPv4", 6, None, None, "10.0.0.0/33"), "length"),
+        (("IPv4", 6, None, None, None, "rules:x"), "remote"),
+        (("ARP", None, None, None), "ethertype"),
+    ],
+)
+def test_a_rule_that_cannot_be_matched_exactly_is_refused(fields, cause):
+    with pytest.raises(ValueError, match=cause):
+        Rule.parse(rule_entry("id", "ingress", *fields))
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"revision": "2"}, "revision"),
+        ({"epoch": None}, "epoch"),
+        ({"deltas": {"members:x": []}}, "deltas"),
+        ({"deltas": {"nonsense": Delta([], [], 0).to_wire()}}, "nonsense"),
+        ({"deltas": {"members:x": {"added": "", "removed": "", "digest": "zz"}}}, "digest"),
+        ({"request_ids": [1]}, "request_ids"),
+    ],
+)
+def test_a_malformed_update_is_refused(change, cause):
+    with pytest.raises(MalformedMessage, match=cause):
+        Update.from_wire(Update("e", 2, 1, {}).to_wire() | change)
+
+
+def test_keys_of_a_later_minor_version_are_ignored():
+    update = Update("e", 2, 1, {"members:x": Delta(["a 10.0.0.1"], [], 7)})
+    assert Update.from_wire(update.to_wire() | {"later": 1}) == update
