@@ -25,7 +25,7 @@ class GroupSettings(model_base.BASEV2):
         sa.String(16), nullable=False, default="none", server_default="none", index=True
     )
     exempt_projects: orm.Mapped[list["ExemptProject"]] = orm.relationship(
-        back_populates="settings", lazy="selectin", cascade="all, delete-orphan"
+        lazy="selectin", cascade="all, delete-orphan"
     )
 
     # Both backrefs are joined, so that a group or a rule brings its class in its own query.
@@ -60,9 +60,3 @@ class ExemptProject(model_base.BASEV2):
     project_id: orm.Mapped[str] = orm.mapped_column(
         sa.String(db_const.PROJECT_ID_FIELD_SIZE), primary_key=True
     )
-
-    settings: orm.Mapped[GroupSettings] = orm.relationship(
-        back_populates="exempt_projects", load_on_pending=True
-    )
-
-    revises_on_change = ("settings",)
