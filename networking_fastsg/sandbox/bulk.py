@@ -55,6 +55,26 @@ class BulkLoader:
     def __init__(self, database: Database) -> None:
         self._database = database
 
+    def groups(self, project: str, count: int) -> list[Resource]:
+        """Add security groups that have no rule at all."""
+        rows = [{"id": str(uuid.uuid4()), "project_id": project, "name": ""} for _ in range(count)]
+        with self._database.transaction() as cursor:
+            _insert_resources(cursor, "securitygroups", rows)
+        return rows
+
+    def address_groups(self, project: str, cidrs: Sequence[Sequence[str]]) -> list[Resource]:
+        """Add an address group for each list of CIDRs."""
+        rows = [{"id": str(uuid.uuid4()), "project_id": project, "name": ""} for _ in cidrs]
+        addresses = [
+            {"address_group_id": row["id"], "address": cidr}
+            for row, its_cidrs in zip(rows, cidrs, strict=True)
+            for cidr in its_cidrs
+        ]
+        with self._database.transaction() as cursor:
+            _insert_resources(cursor, "address_groups", rows)
+            _insert(cursor, "address_associations", addresses)
+        return rows
+
     def rules(self, group: Resource, rules: Sequence[Mapping[str, object]]) -> list[Resource]:
         """Add rules, given by their API fields; IPv4 ingress unless they say otherwise."""
         owner = {"security_group_id": group["id"], "project_id": group["project_id"]}
