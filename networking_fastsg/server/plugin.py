@@ -6,12 +6,26 @@ from neutron.api import extensions as neutron_extensions
 from neutron_lib.services import base
 
 from networking_fastsg.server import startup
-from networking_fastsg.server.api import definition, extensions, group_class, guards, limits
+from networking_fastsg.server.api import (
+    definition,
+    extensions,
+    group_settings,
+    guards,
+    limits,
+    port_groups,
+    scope_definition,
+    status,
+    tenant_reading,
+)
 from networking_fastsg.server.publishing import service, upkeep
 
 
 class FastsgPlugin(base.ServicePluginBase):
-    supported_extension_aliases = [definition.ALIAS]  # noqa: RUF012 (Neutron declares it so)
+    supported_extension_aliases = [  # noqa: RUF012 (Neutron declares it so)
+        definition.ALIAS,
+        scope_definition.ALIAS,
+        status.ALIAS,
+    ]
 
     def __init__(self) -> None:
         super().__init__()
@@ -19,7 +33,9 @@ class FastsgPlugin(base.ServicePluginBase):
         startup.require_security_groups()
         startup.require_schema()
         neutron_extensions.append_api_extensions_path(list(extensions.__path__))
-        group_class.register()
+        group_settings.register()
+        port_groups.register()
+        tenant_reading.register()
         guards.register()
         limits.register()
         self.add_workers(service.workers())

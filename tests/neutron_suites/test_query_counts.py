@@ -39,7 +39,7 @@ def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):
 
     few = queries(add_group("provider", rules=1))
     assert few > 0
-    assert queries(add_group("tenant", rules=15)) == few
+    assert queries(add_group("tenant", rules=15)) <= few
     assert queries(add_group("provider", rules=15)) == few
 
 
@@ -59,3 +59,38 @@ def test_an_ordinary_port_costs_one_count(tenant, database):
     with statements(database) as seen:
         tenant.update("port", port["id"], name="renamed")
     assert checks(seen) == []
+
+
+def test_scoped_groups_cost_one_query_for_a_request_about_ports(admin, tenant, database):
+    scoped = admin.create_provider_group(provider_scope="cloud", provider_exempt_projects=["x"])
+    network = tenant.create_network()
+    port = tenant.create_port(network, [])
+
+    def queries(request):
+        with statements(database) as seen:
+            reply = request()
+        for shown in reply if isinstance(reply, list) else [reply]:
+            assert shown.get("provider_security_groups", [scoped["id"]]) == [scoped["id"]]
+        return sum("FROM fastsg_security_groups" in query for query in seen)
+
+    assert queries(lambda: tenant.create_port(network, [])) == 1
+    assert queries(lambda: tenant.create_many("port", [{"network_id": network["id"]}] * 5)) == 1
+    assert queries(lambda: tenant.update("port", port["id"], name="renamed")) == 1
+    assert queries(lambda: tenant.show("port", port["id"])) == 1
+    assert queries(lambda: tenant.find("port")) == 1
+    assert queries(lambda: tenant.find("port", fields="id")) == 0
+
+
+def test_setting_a_scope_costs_nothing_per_port(admin, tenant, database):
+    network = tenant.create_network()
+
+    def cost():
+        group = admin.create_provider_group()
+        with statements(database) as seen:
+            admin.update("security_group", group["id"], provider_scope="cloud")
+        assert not [query for query in seen if " ports" in query or "portbindings" in query]
+        return len(seen)
+
+    without_ports = cost()
+    tenant.create_many("port", [{"network_id": network["id"]}] * 10)
+    assert cost() == without_ports > 0

@@ -112,7 +112,7 @@ def test_class_of_a_rule_is_read_only(admin):
 
 def test_default_group_cannot_be_a_provider_group(admin, tenant):
     (default,) = tenant.find(GROUP, name="default")
-    with refusal(409, "default group and cannot be a provider group"):
+    with refusal(400, "400 Security group .* default group and cannot be a provider group"):
         admin.update(GROUP, default["id"], provider_class="provider", description="changed")
     assert tenant.show(GROUP, default["id"])["description"] == default["description"]
     assert classes(tenant.show(GROUP, default["id"])) == {"tenant"}

@@ -22,6 +22,7 @@ from sqlalchemy import orm
 
 from networking_fastsg.server.api import errors, policies
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
+from networking_fastsg.server.api.scope_definition import NONE
 from networking_fastsg.server.db.groups import GroupSettings
 
 _CALLERS = "fastsg_callers"
@@ -54,6 +55,7 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
         if isinstance(row, SecurityGroup):
             guard.group(row.id, "delete this security group")
             guard.remote_group(row.id, "delete this security group")
+            _require_no_scope(session, row.id)
         elif isinstance(row, AddressGroup):
             guard.address_group(row.id, "delete this address group")
     for row in (*session.new, *deleted, *session.dirty):
@@ -67,6 +69,14 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
             guard.remote_group(row.object_id, "change the sharing of this security group")
         elif group_id := _updated_group(session, row):
             guard.group(group_id, "update this security group")
+
+
+def _require_no_scope(session: orm.Session, group_id: str) -> None:
+    """Binds admins too: Neutron's "in use" check sees only ports that are members."""
+    query = sa.select(GroupSettings.provider_scope).filter_by(security_group_id=group_id)
+    scope = session.scalar(query.with_for_update())
+    if scope not in (None, NONE):
+        raise errors.ScopedGroupInUse(id=group_id, scope=scope, change="deleted")
 
 
 def _updated_group(session: orm.Session, row: Any) -> str | None:

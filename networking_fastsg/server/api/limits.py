@@ -5,7 +5,6 @@ What is already past a limit can always shrink.
 """
 
 import collections
-import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,10 +15,9 @@ from neutron.objects import address_group as address_group_objects
 from neutron.objects import securitygroup as group_objects
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
-from neutron_lib.plugins import directory
 
 from networking_fastsg.model import limits
-from networking_fastsg.server.api import errors
+from networking_fastsg.server.api import core_plugin, errors
 from networking_fastsg.server.api.definition import GROUPS, RULES
 
 # A rule has at most one of the two.
@@ -45,15 +43,12 @@ def _precede(method: str, check: Callable[..., None]) -> None:
     No event shows these requests whole. Item by item, Neutron would work for many minutes before
     reaching the limit, and would keep the addresses that it had added by then.
     """
-    plugin = directory.get_plugin()
-    original = getattr(plugin, method)
 
-    @functools.wraps(original)
-    def checked(*args: Any, **kwargs: Any) -> Any:
+    def checked(original: core_plugin.Method, *args: Any, **kwargs: Any) -> Any:
         check(*args, **kwargs)
         return original(*args, **kwargs)
 
-    setattr(plugin, method, checked)
+    core_plugin.wrap(method, checked)
 
 
 def _require(subject: str, count: int, things: str, limit: int) -> None:

@@ -4,6 +4,8 @@ from neutron_lib import policy as neutron_policy
 from oslo_policy import policy
 
 MANAGE_PROVIDER_GROUP = "manage_provider_security_group"
+GET_STATUS_HOSTS = "get_security_group_status:hosts"
+GET_PUBLISHER = "get_security_group_publisher"
 
 
 def _admin_only(name: str, description: str, *operations: str) -> policy.DocumentedRuleDefault:
@@ -29,6 +31,30 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
             "update_security_group:provider_class",
             "Set the ``provider_class`` of a security group",
             "PUT /security-groups/{id}",
+        ),
+        *(
+            _admin_only(f"{action}_security_group:{name}", f"{verb} ``{name}``", operation)
+            for name in ("provider_scope", "provider_exempt_projects")
+            for action, verb, operation in (
+                ("create", "Create a security group with", "POST /security-groups"),
+                ("update", "Change a security group's", "PUT /security-groups/{id}"),
+            )
+        ),
+        _admin_only(
+            "get_security_group:provider_exempt_projects",
+            "See which projects are exempt from a security group's scope",
+            "GET /security-groups",
+            "GET /security-groups/{id}",
+        ),
+        _admin_only(
+            GET_STATUS_HOSTS,
+            "See the names of hosts in a security group's status",
+            "GET /security-groups/{id}/status",
+        ),
+        _admin_only(
+            GET_PUBLISHER,
+            "See how far the publishing of security-group changes lags",
+            "GET /security-group-publisher",
         ),
         _admin_only(
             MANAGE_PROVIDER_GROUP,

@@ -1,0 +1,48 @@
+"""Shows ``provider_security_groups`` on ports, at one query for a whole request.
+
+A resource extender would run once a port, and for every port that Neutron handles internally.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from neutron_lib.api.definitions.port_security import PORTSECURITY
+from neutron_lib.utils import net
+
+from networking_fastsg.server.api import core_plugin, scoped_groups
+from networking_fastsg.server.api.scope_definition import PROVIDER_GROUPS
+
+_NEEDED_FIELDS = ("project_id", "device_owner", PORTSECURITY)
+
+
+def register() -> None:
+    for method in ("get_port", "get_ports"):
+        core_plugin.wrap(method, _read)
+    for method in ("create_port", "create_port_bulk", "update_port"):
+        core_plugin.wrap(method, _with_groups)
+
+
+def _read(original: core_plugin.Method, context: Any, *args: Any, **kwargs: Any) -> Any:
+    fields = kwargs.get("fields")
+    if not core_plugin.is_api_read(kwargs) or (fields and PROVIDER_GROUPS not in fields):
+        return original(context, *args, **kwargs)
+    if fields:
+        # The API drops the fields that the caller did not ask for.
+        kwargs["fields"] = [*fields, *_NEEDED_FIELDS]
+    return _with_groups(original, context, *args, **kwargs)
+
+
+def _with_groups(original: core_plugin.Method, context: Any, *args: Any, **kwargs: Any) -> Any:
+    reply = original(context, *args, **kwargs)
+    _add_groups(context, reply if isinstance(reply, list) else [reply])
+    return reply
+
+
+def _add_groups(context: Any, ports: Sequence[dict[str, Any]]) -> None:
+    groups = scoped_groups.by_project(context, {p["project_id"] for p in ports if _is_filtered(p)})
+    for port in ports:
+        port[PROVIDER_GROUPS] = groups[port["project_id"]] if _is_filtered(port) else []
+
+
+def _is_filtered(port: dict[str, Any]) -> bool:
+    return bool(port.get(PORTSECURITY, True)) and not net.is_port_trusted(port)

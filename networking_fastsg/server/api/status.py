@@ -1,0 +1,70 @@
+"""Answers "is it applied?" for a group, and "is anything stuck?" for the publisher."""
+
+from typing import Any
+
+import webob.exc
+from neutron import policy
+from neutron.extensions import securitygroup
+from neutron_lib.plugins import directory
+
+from networking_fastsg.server.api import policies
+from networking_fastsg.server.publishing import status
+
+ALIAS = "security-group-status"
+
+
+class _ReadOnly:
+    """Neutron routes these to every controller, and answers 500 for one that is missing."""
+
+    def show(self, request: Any, **arguments: Any) -> None:
+        raise webob.exc.HTTPNotFound()
+
+    def create(self, request: Any, **arguments: Any) -> None:
+        raise webob.exc.HTTPMethodNotAllowed()
+
+    update = delete = create
+
+
+class GroupStatusController(_ReadOnly):
+    def index(self, request: Any, security_group_id: str, **arguments: Any) -> dict[str, Any]:
+        group = _visible_group(request.context, security_group_id)
+        found = status.group_status(group["id"])
+        hosts = {
+            "applied": found.applied,
+            "pending": found.pending,
+            "failed": found.failed,
+            "unknown": found.unknown,
+        }
+        reply = {
+            "security_group_id": group["id"],
+            "status": _summary(found),
+            "unpublished": found.unpublished,
+            "counts": {state: len(names) for state, names in hosts.items()},
+        }
+        if policy.check(request.context, policies.GET_STATUS_HOSTS, group):
+            reply["hosts"] = hosts
+        return {"security_group_status": reply}
+
+
+class PublisherController(_ReadOnly):
+    def index(self, request: Any, **arguments: Any) -> dict[str, Any]:
+        policy.enforce(request.context, policies.GET_PUBLISHER, {})
+        return {"security_group_publisher": {"oldest_marker_age": status.oldest_marker_age()}}
+
+
+def _visible_group(context: Any, group_id: str) -> dict[str, Any]:
+    """The two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
+    group: dict[str, Any] = directory.get_plugin().get_security_group(
+        context, group_id, fields=["id", "project_id", "tenant_id", "shared"]
+    )
+    if not policy.check(context, "get_security_group", group):
+        raise securitygroup.SecurityGroupNotFound(id=group_id)
+    return group
+
+
+def _summary(found: status.GroupStatus) -> str:
+    if found.failed:
+        return "failed"
+    if found.pending or found.unpublished:
+        return "pending"
+    return "unknown" if found.unknown else "applied"
