@@ -2,12 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import amqp
 
 from networking_fastsg.sandbox.fabric import CONTROLLER_ADDRESS
 from networking_fastsg.sandbox.netns import Namespace
+from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.requirements import RABBITMQ_SERVER
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Site
@@ -66,3 +68,8 @@ class Broker(Service):
                 return int(channel.queue_declare(queue, passive=True).consumer_count)
             except amqp.NotFound:
                 return 0
+
+    def control(self, *arguments: str) -> str:
+        """Run rabbitmqctl."""
+        program = Path(RABBITMQ_SERVER).with_name("rabbitmqctl")
+        return run(*self.namespace.command(program, "--silent", *arguments), env=self.env)

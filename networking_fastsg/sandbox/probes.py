@@ -76,9 +76,16 @@ class Path:
             raise SandboxError(f"no connection: {self}")
         return connection
 
-    def traffic(self, interval: float = 0.01, established: bool = False) -> "Traffic":
-        """A probe every `interval`: each a new connection, or all on one that is established."""
-        return Traffic(self, interval, self.connect() if established else None)
+    def traffic(
+        self, interval: float = 0.01, established: bool = False, patience: float | None = None
+    ) -> "Traffic":
+        """A probe every `interval`: each a new connection, or all on one that is established.
+
+        Only UDP and ICMP, which repeat nothing, can be given more `patience` with late answers.
+        """
+        traffic = Traffic(self, interval, self.connect() if established else None)
+        traffic.patience = patience or traffic.patience
+        return traffic
 
 
 class Connection:
@@ -140,6 +147,7 @@ class Traffic:
 
     def __init__(self, path: Path, interval: float, held: Connection | None) -> None:
         self.probes: list[Probe] = []
+        self.patience = self.PATIENCE
         self._path = path
         self._interval = interval
         self._held = held
@@ -169,7 +177,7 @@ class Traffic:
     @property
     def lost(self) -> list[Probe]:
         """Probes that had their time and got no answer; after the block, that is all of them."""
-        cutoff = time.monotonic() - (self.PATIENCE if self._thread.is_alive() else 0)
+        cutoff = time.monotonic() - (self.patience if self._thread.is_alive() else 0)
         return [probe for probe in self.probes if not probe.answered and probe.sent < cutoff]
 
     def first_passed(self, after: float = 0, timeout: float = 60) -> float:
@@ -202,8 +210,8 @@ class Traffic:
                 self._send()
                 due = max(due + self._interval, time.monotonic())
                 self._collect(due)
-                self._expire(time.monotonic() - self.PATIENCE)
-            deadline = time.monotonic() + self.PATIENCE
+                self._expire(time.monotonic() - self.patience)
+            deadline = time.monotonic() + self.patience
             while time.monotonic() < deadline and self._awaits_answers():
                 self._collect(time.monotonic() + 0.01)
         except Exception as error:  # Raised again on the caller's thread.
@@ -215,7 +223,7 @@ class Traffic:
                 self._held.close()
 
     def _awaits_answers(self) -> bool:
-        cutoff = time.monotonic() - self.PATIENCE
+        cutoff = time.monotonic() - self.patience
         return any(not probe.answered and probe.sent > cutoff for probe in self.probes)
 
     def _send(self) -> None:

@@ -71,6 +71,11 @@ def stat(pid: int) -> list[str]:
         return []
 
 
+def resident_megabytes(pids: Iterable[int]) -> float:
+    pages = sum(int(field) for pid in pids for field in stat(pid)[21:22])
+    return pages * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
 def cpu_seconds(pids: Iterable[int]) -> float:
     """CPU used by these processes and the children that they have reaped."""
     ticks = sum(int(field) for pid in pids for field in stat(pid)[11:15])

@@ -1,12 +1,13 @@
 """Neutron's server: the API, the RPC server and the periodic workers."""
 
 import secrets
+import signal
 import socket
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from networking_fastsg.sandbox import settings
+from networking_fastsg.sandbox import processes, settings
 from networking_fastsg.sandbox.broker import Broker
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.service import Service
@@ -90,6 +91,21 @@ class ApiServer(_ServerProcess):
 
     def _ready(self) -> bool:
         return self.log().count("API worker loaded") >= self._server.api_workers
+
+    def add_workers(self, count: int) -> None:
+        """Until the next start."""
+        mark = self.log_mark()
+        for booted in range(count):
+            processes.send([self.pid], signal.SIGTTIN)
+            # Signals that are pending together count as one.
+            self.wait_logged("Booting worker", mark, times=booted + 1)
+        self.wait_logged("API worker loaded", mark, times=count)
+
+    def kill_workers(self, pids: Sequence[int]) -> None:
+        """Returns once gunicorn has replaced them."""
+        mark = self.log_mark()
+        processes.send(pids, signal.SIGKILL)
+        self.wait_logged("API worker loaded", mark, times=len(pids))
 
 
 class RpcServer(_ServerProcess):

@@ -1,8 +1,9 @@
 """One daemon of a cloud, with its helpers."""
 
+import contextlib
 import signal
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from networking_fastsg.sandbox import processes
 from networking_fastsg.sandbox.errors import SandboxError, ServiceExited, WaitTimeout
@@ -108,6 +109,26 @@ class Service:
     def resume(self) -> None:
         processes.send(self.pids(), signal.SIGCONT)
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self.pause()
+        try:
+            yield
+        finally:
+            self.resume()
+
+    @contextlib.contextmanager
+    def down(self, gracefully: bool = False) -> Iterator[None]:
+        """Away for the length of the block, and ready again after it."""
+        if gracefully:
+            with contextlib.suppress(WaitTimeout):  # An init system also ends with SIGKILL.
+                self.stop(timeout=30)
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
     def _started(self) -> subprocess.Popen[bytes]:
         if not self._process:
             raise SandboxError(f"{self.name} was never started")
@@ -143,6 +164,13 @@ class Service:
         with self.log_path.open("rb") as log:
             log.seek(self._log_start if since is None else since)
             return log.read().decode(errors="replace")
+
+    def wait_logged(
+        self, text: str, since: int | None = None, times: int = 1, timeout: float = START_TIMEOUT
+    ) -> None:
+        wait_until(
+            lambda: self.log(since).count(text) >= times, f"{self.name} to log {text!r}", timeout
+        )
 
     def tail(self, lines: int = 30) -> str:
         # Each privsep helper relays pages of its libraries' deprecation warnings.

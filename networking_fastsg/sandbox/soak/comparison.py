@@ -1,0 +1,84 @@
+"""Compares every switch, and the published sets, with Neutron's tables."""
+
+import collections
+import functools
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from networking_fastsg.agent.compat.plumbing import Plumbing
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.errors import WaitTimeout
+from networking_fastsg.sandbox.soak import observed
+from networking_fastsg.sandbox.soak.expected import NeutronTables, stock_plumbing
+from networking_fastsg.sandbox.waiting import wait_until
+
+_DEAD_VLAN = 4095
+
+
+def differences(cloud: Cloud) -> collections.Counter[str]:
+    """How many flows, entries or ports are wrong, by kind."""
+    with cloud.database.transaction() as cursor:
+        tables = NeutronTables(cursor)
+        found = collections.Counter(_in_published_sets(cursor, tables))
+    for compute in cloud.computes:
+        found.update(f"{compute.host}: {kind}" for kind in _in_switch(compute, tables))
+    return found
+
+
+def wait_right(cloud: Cloud, timeout: float = 120) -> float:
+    """Wait until nothing differs, and return how many seconds that took."""
+    start = time.monotonic()
+    try:
+        wait_until(lambda: not differences(cloud), "all to be right", timeout, interval=0.3)
+    except WaitTimeout as error:
+        raise WaitTimeout(f"{error}: {dict(differences(cloud))}") from None
+    return time.monotonic() - start
+
+
+def _in_published_sets(cursor: Any, tables: NeutronTables) -> Iterator[str]:
+    cursor.execute("SELECT name FROM fastsg_sets")
+    wanted = {(row["name"], e) for row in cursor.fetchall() for e in tables.sets[row["name"]]}
+    cursor.execute("SELECT * FROM fastsg_entries")
+    found = {(row["set_name"], f"{row['source']} {row['value']}") for row in cursor.fetchall()}
+    yield from (f"{name}: entry not published" for name, _ in wanted - found)
+    yield from (f"{name}: surplus entry published" for name, _ in found - wanted)
+
+
+def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
+    dumped = observed.dump(compute.switch)
+    found = {key: actions for cookie, key, actions in dumped if cookie == layout.COOKIE}
+    for cookie, key, _ in dumped:
+        if cookie != layout.COOKIE and of.table_of(key) in layout.OWN_TABLES:
+            yield f"stray flow in table {of.table_of(key)}"
+
+    plumbing = _plumbing(int(compute.switch.vsctl("get", "Interface", "patch-tun", "ofport")))
+    flows = [*layout.static_flows(), *plumbing.shared()]
+    bound, groups = tables.ports_on(compute.host), set()
+    for attachment in observed.attachments(compute.switch):
+        if attachment.port_id in bound:
+            flows += tables.port_flows(attachment, plumbing)
+            groups.update(tables.groups_of(attachment.port_id))
+        if (attachment.vlan == _DEAD_VLAN) == (attachment.port_id in bound):
+            yield f"port {attachment.port_id} has VLAN {attachment.vlan}"
+    # The groups of a port that is bound here but not plugged may have been fetched ahead.
+    groups.update(
+        group_id
+        for port_id in bound
+        for group_id in tables.groups_of(port_id)
+        if layout.group_flow(Direction.INGRESS, group_id, ()).key in found
+    )
+    wanted = dict([*flows, *tables.group_flows(groups)])
+    for key in wanted.keys() | found.keys():
+        if wanted.get(key) != found.get(key):
+            how = "missing" if key not in found else "altered" if key in wanted else "surplus"
+            yield f"{how} flow in table {of.table_of(key)}"
+
+
+@functools.cache
+def _plumbing(tunnel_ofport: int) -> Plumbing:
+    return stock_plumbing(tunnel_ofport)

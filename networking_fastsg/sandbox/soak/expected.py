@@ -1,0 +1,135 @@
+"""What Neutron's tables call for, worked out afresh.
+
+It shares with the product only how one entry or one flow is spelled. The queries, and which flows
+a host needs, are its own, and it reads nothing that the publisher or an agent keeps.
+"""
+
+import collections
+import contextlib
+import types
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from neutron.conf.agent import securitygroups_rpc
+from neutron.conf.plugins.ml2.drivers import ovs_conf
+from neutron_lib import constants
+from oslo_config import cfg
+
+from networking_fastsg.agent.compat.plumbing import Placement, Plumbing
+from networking_fastsg.model.addresses import Member, member_entry
+from networking_fastsg.model.rules import Direction, Rule, rule_entry
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.ports import Port
+from networking_fastsg.sandbox.database import Row
+from networking_fastsg.sandbox.soak.observed import Attachment
+
+
+class NeutronTables:
+    """One snapshot of a cloud with VXLAN networks, filtered ports and only tenant groups."""
+
+    def __init__(self, cursor: Any) -> None:
+        def rows(table: str) -> list[Row]:
+            cursor.execute(f"SELECT * FROM {table}")
+            return list(cursor.fetchall())
+
+        def by_port(table: str) -> dict[str, list[Row]]:
+            grouped = collections.defaultdict(list)
+            for row in rows(table):
+                grouped[row["port_id"]].append(row)
+            return grouped
+
+        self.ports = {port["id"]: port for port in rows("ports")}
+        self._segments = {segment["network_id"]: segment for segment in rows("networksegments")}
+        self._fixed_ips = by_port("ipallocations")
+        self._pairs = by_port("allowedaddresspairs")
+        self._hosts = by_port("ml2_port_bindings")
+        self._groups = by_port("securitygroupportbindings")
+        self.sets: dict[str, set[str]] = collections.defaultdict(set)
+        for rule in rows("securitygrouprules"):
+            self.sets[SetKind.RULES.of(rule["security_group_id"])].add(_rule_entry(rule))
+        for row in rows("address_associations"):
+            owner = row["address_group_id"]
+            self.sets[SetKind.ADDRESSES.of(owner)].add(member_entry(owner, row["address"]))
+        for port_id in self.ports:
+            for group_id in self.groups_of(port_id):
+                self.sets[SetKind.MEMBERS.of(group_id)].update(
+                    member_entry(port_id, row["ip_address"], row.get("mac_address"))
+                    for row in self._fixed_ips[port_id] + self._pairs[port_id]
+                )
+
+    def groups_of(self, port_id: str) -> list[str]:
+        return sorted(row["security_group_id"] for row in self._groups[port_id])
+
+    def ports_on(self, host: str) -> set[str]:
+        return {id for id, rows in self._hosts.items() if any(r["host"] == host for r in rows)}
+
+    def port_flows(self, attachment: Attachment, plumbing: Plumbing) -> Iterator[Flow]:
+        port_id, ofport, vlan = attachment
+        port = self.ports[port_id]
+        segment = self._segments[port["network_id"]]
+        device = {
+            "device": port_id,
+            "mac_address": port["mac_address"],
+            "fixed_ips": [row["ip_address"] for row in self._fixed_ips[port_id]],
+            "allowed_address_pairs": self._pairs[port_id],
+        }
+        placement = Placement(
+            ofport,
+            port["mac_address"],
+            vlan,
+            segment["network_type"],
+            segment["segmentation_id"],
+            segment["physical_network"],
+        )
+        flows = plumbing.of_port(device, placement, filtered=True)
+        yield from flows
+        groups = self.groups_of(port_id)
+        yield Port(port_id, port["project_id"], ofport, vlan, flows, frozenset(groups)).owner_flow
+        for direction in Direction:
+            yield layout.port_flow(direction, ofport, groups)
+
+    def group_flows(self, group_ids: Collection[str]) -> Iterator[Flow]:
+        for group_id in group_ids:
+            rules = list(self._enforceable_rules(group_id))
+            for rule in rules:
+                yield from layout.rule_flows(group_id, rule)
+            for direction in Direction:
+                remotes = {r.remote for r in rules if r.remote and r.direction is direction}
+                yield layout.group_flow(direction, group_id, sorted(remotes))
+                for name in remotes:
+                    for entry in self.sets[name]:
+                        yield layout.member_flow(direction, name, Member.parse(entry))
+
+    def _enforceable_rules(self, group_id: str) -> Iterator[Rule]:
+        for entry in self.sets[SetKind.RULES.of(group_id)]:
+            with contextlib.suppress(ValueError):
+                yield Rule.parse(entry)
+
+
+def stock_plumbing(tunnel_ofport: int) -> Plumbing:
+    """As an agent with the default options writes it."""
+    securitygroups_rpc.register_securitygroups_opts()
+    ovs_conf.register_ovs_agent_opts(cfg.CONF)
+    return Plumbing(
+        types.SimpleNamespace(get_port_ofport=lambda _: tunnel_ofport, is_hw_offload_enabled=False)
+    )
+
+
+def _rule_entry(rule: Row) -> str:
+    remote = None
+    if rule["remote_group_id"]:
+        remote = SetKind.MEMBERS.of(rule["remote_group_id"])
+    elif rule["remote_address_group_id"]:
+        remote = SetKind.ADDRESSES.of(rule["remote_address_group_id"])
+    return rule_entry(
+        rule["id"],
+        rule["direction"],
+        rule["ethertype"],
+        constants.IP_PROTOCOL_MAP.get(rule["protocol"], rule["protocol"]),
+        rule["port_range_min"],
+        rule["port_range_max"],
+        rule["remote_ip_prefix"],
+        remote,
+    )

@@ -1,0 +1,79 @@
+"""The soak's faults. Each lasts for the length of a `with` block.
+
+The first compute's agent, the RPC server and the periodic workers are never restarted: that would
+hide a leak.
+"""
+
+import contextlib
+import random
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox.soak.interception import Updates, port_updates_lost
+from networking_fastsg.sandbox.soak.scene import Scene
+
+
+class Fault(NamedTuple):
+    inject: Callable[[Scene, random.Random], contextlib.AbstractContextManager[object]]
+    # Whether allowed traffic must lose nothing.
+    hitless: bool = True
+
+
+@contextlib.contextmanager
+def _updates_shuffled(scene: Scene, rng: random.Random) -> Iterator[None]:
+    updates = Updates(scene.cloud.broker, rng.choice(scene.cloud.computes).host)
+    with updates.diverted():
+        yield
+        caught = updates.caught()
+    updates.deliver(*rng.sample(2 * caught, 2 * len(caught)))
+
+
+@contextlib.contextmanager
+def _api_worker_killed(scene: Scene, rng: random.Random) -> Iterator[None]:
+    api = scene.cloud.server.api
+    api.kill_workers([rng.choice(api.worker_pids())])
+    yield
+
+
+@contextlib.contextmanager
+def _flows_tampered_with(scene: Scene, rng: random.Random) -> Iterator[None]:
+    switch, tables = rng.choice(scene.cloud.computes).switch, layout.TABLES[Direction.INGRESS]
+    switch.ofctl("del-flows", "br-int", f"table={rng.choice([tables.rule, tables.member])}")
+    switch.ofctl("add-flow", "br-int", f"table={tables.rule},priority=99,tcp,actions=drop")
+    yield
+
+
+@contextlib.contextmanager
+def _switch_restarted(scene: Scene, rng: random.Random, keeping_flows: bool) -> Iterator[None]:
+    vswitchd = rng.choice(scene.cloud.computes).switch.vswitchd
+    if keeping_flows:
+        vswitchd.restart_keeping_flows()
+    else:
+        vswitchd.kill()
+        vswitchd.start()
+    yield
+
+
+FAULTS = {
+    "agent stopped": Fault(lambda scene, _: scene.away.agent.down(gracefully=True)),
+    "agent killed": Fault(lambda scene, _: scene.away.agent.down()),
+    "RPC server silent": Fault(lambda scene, _: scene.cloud.server.rpc.paused()),
+    "host partitioned": Fault(lambda scene, rng: rng.choice(scene.cloud.computes).partitioned()),
+    "broker killed": Fault(lambda scene, _: scene.cloud.broker.down()),
+    "database killed": Fault(lambda scene, _: scene.cloud.database.down()),
+    "API worker killed": Fault(_api_worker_killed),
+    "updates lost": Fault(
+        lambda scene, rng: Updates(
+            scene.cloud.broker, rng.choice(scene.cloud.computes).host
+        ).diverted()
+    ),
+    "updates repeated and reordered": Fault(_updates_shuffled),
+    "Port updates lost": Fault(lambda scene, _: port_updates_lost(scene.cloud.broker)),
+    "flows tampered with": Fault(_flows_tampered_with, hitless=False),
+    "switch killed": Fault(lambda s, rng: _switch_restarted(s, rng, False), hitless=False),
+    "switch restarted with flows": Fault(
+        lambda s, rng: _switch_restarted(s, rng, True), hitless=False
+    ),
+}

@@ -1,0 +1,78 @@
+"""A busy host, and the traffic by which a fault is judged."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator
+
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.probes import Traffic
+from networking_fastsg.sandbox.soak.comparison import wait_right
+
+IDLE_PORTS = 40
+ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001
+# Seconds. A busy machine answers late, which is not loss.
+_PATIENCE = 10
+
+
+@dataclasses.dataclass(frozen=True)
+class Watch:
+    """All UDP, since TCP would hide a loss by sending again."""
+
+    established: Traffic
+    new: Traffic
+    forbidden: Traffic
+
+    @property
+    def sent(self) -> int:
+        return len(self.established.probes) + len(self.new.probes)
+
+    @property
+    def lost(self) -> int:
+        return len(self.established.lost) + len(self.new.lost)
+
+    @property
+    def leaked(self) -> int:
+        return len(self.forbidden.passed)
+
+
+class Scene:
+    """A server and 40 more ports on the first compute, and a client on the second. All are in
+    one group, which admits its members to one UDP port.
+    """
+
+    def __init__(self, cloud: Cloud) -> None:
+        self.cloud = cloud
+        self.home, self.away = cloud.computes
+        api = cloud.api
+        self.network = api.create_network("10.0.0.0/22")
+        self.group = api.create_group("watched")
+        api.create_rule(self.group, "udp", ALLOWED_PORT, remote_group_id=self.group["id"])
+        idle = cloud.bulk.ports(self.network, [self.group], IDLE_PORTS, self.home.host)
+        self.server = self.home.plug(api.create_port(self.network, [self.group]))
+        self.client = self.away.plug(api.create_port(self.network, [self.group]))
+        self.idle = self.home.plug_many(idle)
+        self.allowed = self.client.to(self.server, "udp", ALLOWED_PORT)
+        self.forbidden = self.client.to(self.server, "udp", FORBIDDEN_PORT)
+
+        rule = api.create_rule(self.group, "udp", FORBIDDEN_PORT)
+        if not self.forbidden.passes(timeout=60):
+            raise SandboxError(f"a rule does not open {self.forbidden}")
+        api.delete("security_group_rule", rule["id"])
+        wait_right(cloud)
+        self.home.wait_quiet()
+        # The guests' own neighbour probes are not what is being judged.
+        for vm, peer in ((self.client, self.server), (self.server, self.client)):
+            vm.namespace.ip(f"neighbour replace {peer.address()} lladdr {peer.mac} dev eth0")
+
+    @contextlib.contextmanager
+    def watched(self) -> Iterator[Watch]:
+        """A packet on an established connection and a new connection every 10 ms, and a
+        forbidden one every 20 ms.
+        """
+        with (
+            self.allowed.traffic(established=True, patience=_PATIENCE) as established,
+            self.allowed.traffic(patience=_PATIENCE) as new,
+            self.forbidden.traffic(interval=0.02) as forbidden,
+        ):
+            yield Watch(established, new, forbidden)
