@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Sequence
 
 from networking_fastsg.sandbox import fabric
+from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.flowmods import FlowMods
 from networking_fastsg.sandbox.netns import Namespace
 from networking_fastsg.sandbox.processes import run
@@ -145,6 +146,14 @@ class Vswitchd(_Daemon):
             f"dev {_UNDERLAY_BRIDGE}",
             f"link set dev {_UNDERLAY_BRIDGE} up",
         )
+        try:
+            # OVS forgets the routes that it has from the kernel for a moment whenever a device
+            # comes or goes, and drops tunnelled packets then, as it does when a neighbour expires.
+            route = f"{fabric.tunnel_address(0)}/24"
+            self._switch.appctl("ovs/route/add", route, _UNDERLAY_BRIDGE)
+        except SandboxError:  # It has not seen the address yet.
+            return False
+        self._switch.appctl("tnl/neigh/aging", 3600)
         return True
 
     def restart_keeping_flows(self) -> None:
