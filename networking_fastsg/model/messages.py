@@ -99,6 +99,10 @@ class SyncRequest:
     # The switch has confirmed all that is held, as of `revision`, except for these groups.
     failed_groups: tuple[str, ...] = ()
 
+    @property
+    def forced(self) -> tuple[str, ...]:
+        return self.wanted[:1] if self.bulk else ()
+
     def to_wire(self) -> Wire:
         return {
             "epoch": self.epoch,
@@ -136,7 +140,7 @@ class SyncReply:
     # Every held set that differs is here, so the host need not wait for that update.
     complete: bool
     snapshots: Mapping[str, Collection[str]]
-    # Wanted sets of tenant groups that were too large to go along with other work.
+    # Wanted sets of tenant groups that are not here: too large to go along, or failing.
     deferred: tuple[str, ...] = ()
     stale_ports: tuple[str, ...] = ()
 

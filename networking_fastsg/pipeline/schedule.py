@@ -71,7 +71,8 @@ class Schedule:
         self.backoff.succeeded()
         self.deferred.difference_update(request.wanted)
         self.deferred.update(reply.deferred)
-        self._rest(set(request.wanted).difference(reply.snapshots, reply.deferred), now)
+        due = set(request.wanted).difference(reply.deferred).union(request.forced)
+        self._rest(due.difference(reply.snapshots), now)
 
     def deadlines(self) -> Iterable[float]:
         return (self.next_check, self.backoff.until, *self._resting.values())

@@ -29,7 +29,8 @@ class TryLater(Exception):
 class _Plan:
     follow: set[str]
     complete: bool
-    deferred: tuple[str, ...]
+    # The wanted sets of tenant groups.
+    tenant: list[str]
 
 
 def answer(host: str, request: SyncRequest) -> SyncReply:
@@ -105,25 +106,19 @@ def _plan(db: sa.Connection, view: HostView, request: SyncRequest, complete: boo
     providers = sources.provider_sets(db, request.wanted)
 
     follow = held.union(*(remotes[name] for name in resent))
-    optional = []
-    for position, name in enumerate(request.wanted):
-        forced = request.bulk and position == 0
-        if forced or name in providers or kind_of(name) is not SetKind.RULES:
-            follow |= {name} | remotes[name]
-        else:
-            optional.append(name)
+    tenant = [n for n in request.wanted if kind_of(n) is SetKind.RULES and n not in providers]
+    for name in set(request.wanted).difference(tenant).union(request.forced):
+        follow |= {name} | remotes[name]
 
-    sizes = sources.sizes(db, set(optional).union(*(remotes[name] for name in optional)) - follow)
-    budget, deferred = _TENANT_BUDGET, []
-    for name in optional:
+    sizes = sources.sizes(db, set(tenant).union(*(remotes[name] for name in tenant)) - follow)
+    budget = _TENANT_BUDGET
+    for name in tenant:
         extra = ({name} | remotes[name]) - follow
         size = sum(sizes[part] for part in extra)
         if size <= budget:
             budget -= size
             follow |= extra
-        else:
-            deferred.append(name)
-    return _Plan(follow, complete, tuple(deferred))
+    return _Plan(follow, complete, tenant)
 
 
 def _read_reply(host: str, request: SyncRequest, plan: _Plan) -> SyncReply:
@@ -139,6 +134,5 @@ def _read_reply(host: str, request: SyncRequest, plan: _Plan) -> SyncReply:
         }
         for name, entry in store.rows_of_sets(db, snapshots):
             snapshots[name].append(entry)
-    return SyncReply(
-        view.epoch, view.revision, view.sent_revision, complete, snapshots, plan.deferred
-    )
+    deferred = tuple(name for name in plan.tenant if name not in snapshots)
+    return SyncReply(view.epoch, view.revision, view.sent_revision, complete, snapshots, deferred)
