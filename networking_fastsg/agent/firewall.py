@@ -8,7 +8,7 @@ from neutron.agent.linux.openvswitch_firewall import iptables
 
 from networking_fastsg import options
 from networking_fastsg.agent import startup
-from networking_fastsg.agent.compat import bridge
+from networking_fastsg.agent.compat import accept_log, bridge
 from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.switch import Connection
@@ -21,7 +21,9 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
     def __init__(self, integration_bridge: Any) -> None:
         startup.require_extension()
+        startup.require_safe_neighbours()
         options.register()
+        accept_log.use_our_tags()
         self.int_br = self.initialize_bridge(integration_bridge)
         self._bridge = integration_bridge
         bridge.reserve_cookie(integration_bridge, layout.COOKIE)

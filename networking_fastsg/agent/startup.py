@@ -13,6 +13,11 @@ LOG = logging.getLogger(__name__)
 
 NAME = "fastsg"
 _DRIVER_NAMES = {NAME, "networking_fastsg.agent.firewall.FastsgFirewallDriver"}
+# Agent extensions that look for the name "openvswitch" to learn that br-int has a firewall.
+_UNSAFE_NEIGHBOURS = {
+    "fwaas_v2": "it would let accepted packets bypass security groups",
+    "local_ip": "its address translation would clash with the firewall's",
+}
 
 
 def refuse(reason: str) -> NoReturn:
@@ -37,6 +42,14 @@ def require_extension() -> None:
         refuse(
             "The fastsg firewall driver needs the fastsg agent extension: "
             "add fastsg to [agent] extensions."
+        )
+
+
+def require_safe_neighbours() -> None:
+    for name in sorted(_UNSAFE_NEIGHBOURS.keys() & cfg.CONF.agent.extensions):
+        refuse(
+            f"fastsg cannot run beside the {name} extension, since {_UNSAFE_NEIGHBOURS[name]}: "
+            "remove one of them from [agent] extensions."
         )
 
 

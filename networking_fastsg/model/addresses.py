@@ -40,7 +40,7 @@ class Prefix(NamedTuple):
 
 def parse_mac(text: str) -> bytes:
     try:
-        packed = bytes.fromhex(text.replace(":", "").replace("-", ""))
+        packed = bytes.fromhex(text.replace(":", "").replace("-", "").replace(".", ""))
     except ValueError:
         packed = b""
     if len(packed) != 6:

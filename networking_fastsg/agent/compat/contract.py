@@ -23,6 +23,8 @@ METHODS = {
         "loop_count_and_wait": "start_time port_stats",
         "port_dead": "port log_errors",
         "process_network_ports": "port_info provisioning_needed",
+        "process_ports_events": "events registered_ports ancillary_ports old_ports_not_ready "
+        "failed_devices failed_ancillary_devices updated_ports",
         "rpc_loop": "polling_manager",
         "treat_devices_added_or_updated": "devices provisioning_needed re_added",
     },
@@ -37,6 +39,9 @@ METHODS = {
         "initialize_port_flows": "port",
         "install_accepted_egress_direct_flow": "mac vlan_tag dst_port tunnel_direct_info",
     },
+    "neutron.agent.linux.openvswitch_firewall.firewall:ConjIdMap": {
+        "get_conj_id": "sg_id remote_id direction ethertype"
+    },
     _CACHE: {"_type_cache": "rtype", "record_resource_remove": "rtype resource_id"},
     _SHIM: {
         "_handle_sg_member_delete": "rtype event trigger payload",
@@ -49,6 +54,7 @@ METHODS = {
 }
 
 AGENT_ATTRIBUTES = (
+    "fullsync",
     "int_br._app",
     "iter_num",
     "plugin_rpc.remote_resource_cache._deleted_ids_by_type",

@@ -11,6 +11,9 @@ from networking_fastsg.agent.compat import wrap
 
 LOG = logging.getLogger(__name__)
 
+_CATCH_UP_TIMEOUT = 1.0
+_CATCH_UP_INTERVAL = 0.002
+
 
 class Loop:
     def __init__(self, agent: Any) -> None:
@@ -24,6 +27,7 @@ class Loop:
         self._at_exit: list[Callable[[], None]] = []
         wrap(agent, "rpc_loop", self._run)
         wrap(agent, "loop_count_and_wait", self._sleep)
+        wrap(agent, "process_ports_events", self._catch_up_with_monitor)
         wrap(agent, "process_network_ports", self._process_ports)
 
     def wake(self) -> None:
@@ -47,6 +51,29 @@ class Loop:
         finally:
             for job in self._at_exit:
                 job()
+
+    def _catch_up_with_monitor(self, original: Any, events: Any, *args: Any) -> Any:
+        """The agent's copy of the OVSDB has its own connection, and may be behind the monitor.
+
+        The agent drops a port that its copy lacks. Stock is rarely so quick as to notice.
+        """
+        ofports = {e["name"]: e["ofport"] for e in events["added"] + events["modified"]}
+        awaited = {name: ofport for name, ofport in ofports.items() if isinstance(ofport, int)}
+        deadline = time.monotonic() + _CATCH_UP_TIMEOUT
+        while (awaited := self._not_in_copy(awaited)) and time.monotonic() < deadline:
+            time.sleep(_CATCH_UP_INTERVAL)
+        if awaited.keys() - {event["name"] for event in events["removed"]}:
+            self._agent.fullsync = True
+        return original(events, *args)
+
+    def _not_in_copy(self, ofports: dict[str, int]) -> dict[str, int]:
+        if not ofports:
+            return {}
+        rows = self._agent.int_br.get_ports_attributes(
+            "Interface", columns=["name", "ofport"], ports=list(ofports), if_exists=True
+        )
+        copied = {row["name"]: row["ofport"] for row in rows}
+        return {name: ofport for name, ofport in ofports.items() if copied.get(name) != ofport}
 
     def _process_ports(self, original: Any, *args: Any) -> Any:
         self._troubled = True

@@ -14,6 +14,7 @@ from networking_fastsg.agent.compat import bridge, wrap
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Placement
 from networking_fastsg.agent.compat.port_cache import PortCache
+from networking_fastsg.agent.switch import SwitchError
 
 if TYPE_CHECKING:
     from networking_fastsg.agent.firewall import FastsgFirewallDriver
@@ -34,8 +35,8 @@ class PortEvents:
         self._loop = loop
         self._ports = ports
         self._treated: set[str] = set()
-        # Ports whose details could not be had. The agent gives up on them; we do not.
-        self._unresolved: set[str] = set()
+        # Ports whose details have not been had yet. The agent gives up on them; we do not.
+        self._unresolved: set[str] = set(agent.int_br.get_vif_port_set())
         self._sweep: Any = None
         self._stock_sweep_after: float | None = None
 
@@ -56,27 +57,36 @@ class PortEvents:
     def _wire_then_set_vlan(self, original: Any, vif: Any, vlan: int) -> None:
         """On its network's VLAN, a port without plumbing would be open."""
         port = self._ports.cached(vif.vif_id)
-        if port is None:
-            LOG.info("Port %s was deleted meanwhile and stays off its network", vif.vif_id)
+        if port is None or not bridge.has_ofport(vif):
+            LOG.info("Port %s is deleted or has no ofport, and stays as it is", vif.vif_id)
             return
-        if bridge.has_ofport(vif):
-            network = next(
-                mapping
-                for mappings in self._agent.vlan_manager
-                for mapping in mappings.values()
-                if mapping.vlan == vlan
-            )
-            placement = Placement(
-                vif.ofport,
-                vif.vif_mac,
-                vlan,
-                network.network_type,
-                network.segmentation_id,
-                network.physical_network,
-            )
-            self._driver.wire(self._ports.device(port), placement)
+        try:
+            self._driver.wire(self._ports.device(port), self._placement(vif, vlan))
+        except SwitchError:
+            raise
+        except Exception:
+            # To raise would fail every other port of this iteration, each time.
+            LOG.exception("Port %s cannot be filtered, and is taken off its network", vif.vif_id)
+            self._agent.port_dead(vif)
+        else:
+            original(vif, vlan)
         self._treated.add(vif.vif_id)
-        original(vif, vlan)
+
+    def _placement(self, vif: Any, vlan: int) -> Placement:
+        network = next(
+            mapping
+            for mappings in self._agent.vlan_manager
+            for mapping in mappings.values()
+            if mapping.vlan == vlan
+        )
+        return Placement(
+            vif.ofport,
+            vif.vif_mac,
+            vlan,
+            network.network_type,
+            network.segmentation_id,
+            network.physical_network,
+        )
 
     def _kill_then_unwire(self, original: Any, vif: Any, **kwargs: Any) -> None:
         original(vif, **kwargs)
@@ -103,7 +113,11 @@ class PortEvents:
         if self._agent.iter_num == 0 or self._agent.ovs_restarted:
             # Reporting an ACTIVE port changes nothing for it, and only now does the report make
             # l2population send its flows again.
-            held -= {p["device"] for p in details if p["status"] == constants.PORT_STATUS_ACTIVE}
+            held -= self._driver.ports.keys() & {
+                port["device"]
+                for port in details
+                if port["status"] == constants.PORT_STATUS_ACTIVE and not port["migrating_to"]
+            }
         if held:
             LOG.info("Ports %s stay down until their security groups are in place", sorted(held))
         admitted = [port for port in details if port["device"] not in held]
@@ -125,8 +139,9 @@ class PortEvents:
 
     def _between_iterations(self) -> None:
         self._loop.process(self._engine.take_released())
-        self._unresolved = set(filter(self._ports.is_plugged, self._unresolved))
-        self._loop.process(self._unresolved)
+        if self._unresolved:
+            self._unresolved &= self._agent.int_br.get_vif_port_set()
+            self._loop.process(self._unresolved)
         if self._engine.host.inheritance.has_ports:
             present = bridge.port_ids_by_ofport(self._agent.int_br)
             with self._engine.event() as (host, now):
