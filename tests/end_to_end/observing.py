@@ -1,0 +1,56 @@
+"""What a test can see of, or do to, the pipeline from outside."""
+
+import contextlib
+import re
+
+from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox import wait_until
+
+# Long enough for a loaded machine. A path that works answers at once.
+PATIENCE = 60
+
+
+def has_group(compute, group):
+    value = group["id"].replace("-", "")
+    table = layout.TABLES["ingress"].group
+    return bool(compute.switch.flows(f"table={table},xxreg2=0x{value}"))
+
+
+def was_reported_up(compute, vm, since=None):
+    return bool(re.search(rf"devices up \[[^]]*{vm.id}", compute.agent.log(since)))
+
+
+def wait_shut(path):
+    wait_until(lambda: not path.passes(), f"{path} to be shut", PATIENCE)
+
+
+def wait_published(cloud):
+    query = "SELECT id FROM fastsg_markers WHERE kind != 'audit'"
+    wait_until(lambda: not cloud.database.sql(query), "all changes to be published", PATIENCE)
+
+
+@contextlib.contextmanager
+def withheld(cloud, group):
+    """The database refuses to publish a group's rules, so no host can have them."""
+    name = f"withhold_{group['id'][:8]}"
+    cloud.database.sql(
+        f"CREATE TRIGGER {name} BEFORE INSERT ON fastsg_entries FOR EACH ROW "
+        f"IF NEW.set_name = 'rules:{group['id']}' THEN SIGNAL SQLSTATE '45000'; END IF"
+    )
+    try:
+        yield
+    finally:
+        cloud.database.sql(f"DROP TRIGGER {name}")
+
+
+@contextlib.contextmanager
+def queries_to(cloud):
+    """A list that, after the block, holds every statement that the database ran meanwhile."""
+    sql, queries = cloud.database.sql, []
+    sql("SET GLOBAL log_output = 'TABLE', general_log = 'ON'")
+    try:
+        yield queries
+    finally:
+        sql("SET GLOBAL general_log = 'OFF'")
+        queries += [row["argument"] for row in sql("SELECT argument FROM mysql.general_log")]
+        sql("TRUNCATE mysql.general_log")
