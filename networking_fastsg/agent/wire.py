@@ -16,7 +16,8 @@ _STATS_REQUEST = struct.Struct("!HH4xB3xII4xQQ")
 _STATS_ENTRY = struct.Struct("!HB9xH10xQ18xH")
 _MULTIPART_HEAD = 16
 _BUNDLE_FLAGS = ofp.ONF_BF_ATOMIC | ofp.ONF_BF_ORDERED
-_ALL_BITS = (1 << 64) - 1
+# Given every bit, OVS looks through all flows with the cookie for each one that it deletes.
+_COOKIE_MASK = (1 << 64) - 2
 
 
 def barrier(xid: int) -> bytes:
@@ -36,7 +37,9 @@ def bundled_add(xid: int, cookie: int, key: bytes, instructions: bytes) -> bytes
 def bundled_delete(xid: int, cookie: int, key: bytes) -> bytes:
     # A key sorts Nicira's fields first, but some of them must follow the standard field they need.
     fields = sorted(of.split_match(of.match_of(key)), key=lambda field: field[0] != 0x80)
-    return _bundled(xid, ofp.OFPFC_DELETE_STRICT, cookie, _ALL_BITS, key, _match(b"".join(fields)))
+    return _bundled(
+        xid, ofp.OFPFC_DELETE_STRICT, cookie, _COOKIE_MASK, key, _match(b"".join(fields))
+    )
 
 
 def dump_request(xid: int, table: int) -> bytes:
