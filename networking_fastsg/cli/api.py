@@ -12,11 +12,14 @@ SCOPE_EXTENSION = "security-group-provider-scope"
 STATUS_EXTENSION = "security-group-status"
 
 
-def require_extension(network: Any, alias: str) -> None:
+def connect(app: Any, alias: str) -> Any:
+    """The SDK's network client, provided that the cloud has this extension."""
+    network = app.client_manager.network
     if network.find_extension(alias) is None:
         raise exceptions.CommandError(
             f"This cloud's Neutron lacks the {alias} extension: it does not run fastsg."
         )
+    return network
 
 
 def get(network: Any, path: str, **query: object) -> dict[str, Any]:

@@ -74,9 +74,7 @@ class SetOptions(CreateOptions):
         return added and [*self._stored_exempt_projects(parsed_args.group), *added]
 
     def _stored_exempt_projects(self, name_or_id: str) -> list[str]:
-        app: Any = self.cmd.app
-        network = app.client_manager.network
-        api.require_extension(network, api.SCOPE_EXTENSION)
+        network = api.connect(self.cmd.app, api.SCOPE_EXTENSION)
         group_id = network.find_security_group(name_or_id, ignore_missing=False).id
         group = api.get(network, f"/security-groups/{group_id}")["security_group"]
         if "provider_exempt_projects" not in group:

@@ -43,8 +43,7 @@ class ListGroups(command.Lister):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[list[Any]]]:
-        network = self.app.client_manager.network
-        api.require_extension(network, api.SCOPE_EXTENSION)
+        network = api.connect(self.app, api.SCOPE_EXTENSION)
         groups = _all_pages(
             network,
             fields=[*_COLUMNS, _EXEMPT],
@@ -52,11 +51,13 @@ class ListGroups(command.Lister):
             provider_scope=parsed_args.provider_scope,
             project_id=parsed_args.project,
         )
-        rows = [
-            [*(group[key] for key in _COLUMNS), format_columns.ListColumn(group.get(_EXEMPT))]
-            for group in groups
-        ]
+        rows = [[*(group[key] for key in _COLUMNS), _exempt_projects(group)] for group in groups]
         return [*_COLUMNS.values(), "Exempt Projects"], rows
+
+
+def _exempt_projects(group: dict[str, Any]) -> format_columns.ListColumn | None:
+    """Only admins are told."""
+    return format_columns.ListColumn(group[_EXEMPT]) if _EXEMPT in group else None
 
 
 def _all_pages(network: Any, **query: object) -> Iterator[dict[str, Any]]:

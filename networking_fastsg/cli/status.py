@@ -46,8 +46,7 @@ class ShowStatus(command.ShowOne):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[Any]]:
-        network = self.app.client_manager.network
-        api.require_extension(network, api.STATUS_EXTENSION)
+        network = api.connect(self.app, api.STATUS_EXTENSION)
         group = network.find_security_group(parsed_args.group, ignore_missing=False)
         timeout = parsed_args.timeout
         if timeout is None:

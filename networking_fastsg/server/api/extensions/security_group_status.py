@@ -10,26 +10,35 @@ from networking_fastsg.server.api import definition, status
 
 
 class Security_group_status(extensions.ExtensionDescriptor):
-    def get_name(self) -> str:
+    @classmethod
+    def get_name(cls) -> str:
         return "Security group status"
 
-    def get_alias(self) -> str:
+    @classmethod
+    def get_alias(cls) -> str:
         return status.ALIAS
 
-    def get_description(self) -> str:
+    @classmethod
+    def get_description(cls) -> str:
         return "Tells which hosts enforce a security group's present rules and members."
 
-    def get_updated(self) -> str:
+    @classmethod
+    def get_updated(cls) -> str:
         return definition.UPDATED_TIMESTAMP
 
-    def get_required_extensions(self) -> list[str]:
+    @classmethod
+    def get_required_extensions(cls) -> list[str]:
         return definition.REQUIRED_EXTENSIONS
 
-    def get_resources(self) -> list[Any]:
+    @classmethod
+    def get_resources(cls) -> list[Any]:
         group = {"member_name": "security_group", "collection_name": "security-groups"}
         return [
             neutron_extensions.ResourceExtension(
-                path, resource.Resource(controller, faults.FAULT_MAP), parent
+                path,
+                resource.Resource(controller, faults.FAULT_MAP),
+                parent,
+                collection_methods={"update": "PUT", "delete": "DELETE"},
             )
             for path, controller, parent in (
                 ("status", status.GroupStatusController(), group),
