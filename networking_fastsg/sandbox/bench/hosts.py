@@ -1,0 +1,208 @@
+"""Simulated hosts: the real RPC interface over the real broker, and nothing behind it.
+
+One thread and one AMQP connection serve them all, and a host keeps only each set's digest and
+size. Otherwise a thousand of them would measure themselves.
+"""
+
+import contextlib
+import dataclasses
+import functools
+import heapq
+import json
+import random
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import amqp
+
+from networking_fastsg.model import messages
+from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
+from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.sets import SetKind, digest
+from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.waiting import wait_until
+
+EXCHANGE = "neutron"
+# As an agent with the default sync_interval spaces its checks.
+CHECK_INTERVAL = (7.0, 10.0)
+_JOINING_AT_ONCE = 2
+
+
+def _open_envelope(message: Any) -> dict[str, Any]:
+    return dict(json.loads(json.loads(message.body)["oslo.message"]))
+
+
+@dataclasses.dataclass
+class SimulatedHost:
+    name: str
+    epoch: str = ""
+    revision: int = 0
+    digests: dict[str, int] = dataclasses.field(default_factory=dict)
+    sizes: dict[str, int] = dataclasses.field(default_factory=dict)
+    changed_at: float = 0
+    updates: int = 0
+    update_bytes: int = 0
+    early: dict[int, Update] = dataclasses.field(default_factory=dict)
+
+    def receive(self, update: Update) -> None:
+        self.early[update.revision] = update
+        self._advance()
+
+    def answered(self, request: SyncRequest, reply: SyncReply) -> None:
+        if reply.complete and self.revision == request.revision:
+            self.epoch, self.revision = reply.epoch, reply.revision
+            for name, entries in reply.snapshots.items():
+                self.digests[name], self.sizes[name] = digest(entries), len(entries)
+                self.changed_at = time.monotonic()
+            self._advance()
+
+    def _advance(self) -> None:
+        for revision in sorted(self.early) if self.epoch else ():
+            if self.early[revision].previous > self.revision:
+                return
+            update = self.early.pop(revision)
+            if revision > self.revision:
+                self.revision, self.changed_at = revision, time.monotonic()
+                for name, delta in update.deltas.items():
+                    self.digests[name] = delta.digest
+                    self.sizes[name] += len(delta.added) - len(delta.removed)
+
+
+class Fleet:
+    """Hosts that follow one group, and check in as often as agents do."""
+
+    def __init__(self, channel: Any, count: int, group_id: str, ports: Mapping[str, int]) -> None:
+        prefix = uuid.uuid4().hex[:8]
+        self.hosts = [SimulatedHost(f"simulated-{prefix}-{index}") for index in range(count)]
+        self.answers = 0
+        self.cpu_seconds = 0.0
+        self._channel = channel
+        self._group_id = group_id
+        self._ports = ports
+        self._reply_queue = f"reply_{prefix}"
+        self._calls: dict[str, tuple[int, SyncRequest]] = {}
+        self._unjoined = list(range(count))
+        self._checks: list[tuple[float, int]] = []
+        self._checking = False
+        self._stopping = threading.Event()
+        self._error: Exception | None = None
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        self._consume(self._reply_queue, self._on_reply)
+        for host in self.hosts:
+            queue = f"{messages.AGENT_TOPIC}.{host.name}"
+            self._consume(queue, functools.partial(self._on_update, host))
+            self._channel.queue_bind(queue, EXCHANGE, queue)
+        thread = threading.Thread(target=self._run, name="fleet", daemon=True)
+        thread.start()
+        try:
+            self._wait(lambda: self._checking, "the simulated hosts to join", 180)
+            yield
+        finally:
+            self._stopping.set()
+            thread.join(30)
+
+    def wait_members(self, count: int) -> float:
+        """When the last host came to hold this many members."""
+        name = SetKind.MEMBERS.of(self._group_id)
+        self._wait(
+            lambda: all(host.sizes.get(name) == count for host in self.hosts),
+            f"every simulated host to hold {count} members",
+            60,
+        )
+        return max(host.changed_at for host in self.hosts)
+
+    def wait_reported(self) -> None:
+        """A host's first check tells the server what it has applied, so it is not one at rest."""
+        self._wait(lambda: self.answers >= 2 * len(self.hosts), "a round of checks", 60)
+
+    def _wait(self, condition: Callable[[], bool], what: str, timeout: float) -> None:
+        wait_until(lambda: self._error or condition(), what, timeout)
+        if self._error:
+            raise SandboxError(f"the simulated hosts failed: {self._error!r}") from self._error
+
+    def _consume(self, queue: str, callback: Callable[[Any], None]) -> None:
+        self._channel.queue_declare(queue, auto_delete=False)
+        self._channel.basic_consume(queue, callback=callback, no_ack=True)
+
+    def _run(self) -> None:
+        try:
+            while not self._stopping.is_set():
+                self._send_what_is_due()
+                with contextlib.suppress(TimeoutError):
+                    self._channel.connection.drain_events(timeout=0.02)
+                self.cpu_seconds = time.thread_time()
+        except Exception as error:  # Raised again on the thread that waits.
+            self._error = error
+
+    def _send_what_is_due(self) -> None:
+        now = time.monotonic()
+        while self._unjoined and len(self._calls) < _JOINING_AT_ONCE:
+            self._sync(self._unjoined.pop())
+        if not self._checking and not self._calls:
+            spacing = sum(CHECK_INTERVAL) / 2 / len(self.hosts)
+            self._checks = [(now + index * spacing, index) for index in range(len(self.hosts))]
+            self._checking = True
+        while self._checks and self._checks[0][0] <= now:
+            self._sync(heapq.heappop(self._checks)[1])
+
+    def _sync(self, index: int) -> None:
+        host = self.hosts[index]
+        wanted = () if host.digests else (SetKind.RULES.of(self._group_id), SCOPES)
+        request = SyncRequest(
+            host.epoch, host.revision, dict(host.digests), wanted, bool(wanted), False, self._ports
+        )
+        call_id = uuid.uuid4().hex
+        self._calls[call_id] = index, request
+        call = {
+            "method": "sync",
+            "args": {"host": host.name, "request": request.to_wire()},
+            "version": messages.RPC_VERSION,
+            "_msg_id": call_id,
+            "_unique_id": call_id,
+            "_reply_q": self._reply_queue,
+            # The agent's, since the server watches over such a call with a thread.
+            "_timeout": 5,
+        }
+        body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(call)})
+        message = amqp.Message(body, content_type="application/json", content_encoding="utf-8")
+        self._channel.basic_publish(message, EXCHANGE, messages.SERVER_TOPIC)
+
+    def _on_reply(self, message: Any) -> None:
+        reply = _open_envelope(message)
+        if not reply["ending"]:  # The server is still at work.
+            return
+        index, request = self._calls.pop(reply["_msg_id"])
+        host = self.hosts[index]
+        if not reply["failure"]:
+            self.answers += 1
+            host.answered(request, SyncReply.from_wire(reply["result"]))
+        elif "TryLater" not in reply["failure"]:
+            raise SandboxError(f"a sync failed: {reply['failure'][:500]}")
+        if self._checking:
+            heapq.heappush(
+                self._checks, (time.monotonic() + random.uniform(*CHECK_INTERVAL), index)
+            )
+        elif not host.digests:
+            self._unjoined.append(index)
+
+    def _on_update(self, host: SimulatedHost, message: Any) -> None:
+        host.updates += 1
+        host.update_bytes += len(message.body)
+        host.receive(Update.from_wire(_open_envelope(message)["args"]["update"]))
+
+
+@contextlib.contextmanager
+def simulated(
+    broker: Broker, count: int, group_id: str, ports: Mapping[str, int]
+) -> Iterator[Fleet]:
+    """`ports` are the revisions that each host names in its checks."""
+    with broker.channel() as channel:
+        fleet = Fleet(channel, count, group_id, ports)
+        with fleet.running():
+            yield fleet

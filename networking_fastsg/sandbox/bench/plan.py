@@ -1,0 +1,92 @@
+"""What is measured on which system, at what sizes and how often."""
+
+import enum
+from dataclasses import dataclass
+
+
+class System(enum.StrEnum):
+    FASTSG = "fastsg"
+    OPENVSWITCH = "openvswitch"
+    IPTABLES_HYBRID = "iptables_hybrid"
+    OVN = "ovn"
+
+    @property
+    def polls(self) -> bool:
+        """Whether a change waits for the agent's polling loop, and so takes seconds."""
+        return self in (System.OPENVSWITCH, System.IPTABLES_HYBRID)
+
+
+class Measure(enum.StrEnum):
+    API = "api"
+    DATAPATH = "datapath"
+    BURST = "burst"
+    RESTART = "restart"
+    MEMBER = "member"
+    PLUG = "plug"
+    RULE = "rule"
+    PROVIDER = "provider"
+    BYSTANDER = "bystander"
+    FLEET = "fleet"
+    MEMORY = "memory"
+
+
+# Seconds between probes. More would take CPU from a peer that needs seconds anyway.
+FINE_INTERVAL = 0.002
+COARSE_INTERVAL = 0.01
+
+API_CLIENTS = (1, 4)
+
+
+@dataclass(frozen=True)
+class Plan:
+    quick: bool = False
+    local_ports: int = 80
+    # Members of the scenario's group. openvswitch stops at `large`, iptables_hybrid at `medium`.
+    small: int = 100
+    medium: int = 1_000
+    large: int = 5_000
+    huge: int = 10_000
+    rules: int = 1_000
+    cold_rules: int = 10_000
+    many_groups: int = 50
+    hosts: int = 1_000
+    burst_changes: int = 1_000
+    memory_sizes: tuple[int, ...] = (100, 25_000, 50_000)
+    trials: int = 16
+    slow_trials: int = 3
+    # A peer that polls starts no further trial of a step after this long.
+    slow_seconds: float = 55
+    # For what takes seconds even on fastsg.
+    restarts: int = 2
+    cold_trials: int = 3
+    fleet_trials: int = 6
+    api_ports: int = 30
+    datapath_seconds: float = 0.5
+    rest_seconds: float = 5
+
+    def trials_of(self, system: System) -> int:
+        return self.slow_trials if system.polls else self.trials
+
+
+QUICK = Plan(
+    quick=True,
+    local_ports=4,
+    small=10,
+    medium=30,
+    large=60,
+    huge=100,
+    rules=20,
+    cold_rules=1_200,
+    many_groups=3,
+    hosts=20,
+    burst_changes=50,
+    memory_sizes=(10, 500, 1_000),
+    trials=4,
+    slow_trials=2,
+    restarts=1,
+    cold_trials=2,
+    fleet_trials=2,
+    api_ports=4,
+    datapath_seconds=0.1,
+    rest_seconds=2,
+)

@@ -1,0 +1,92 @@
+"""Measures of ports that are created through the API and plugged as soon as it replies."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+from networking_fastsg.sandbox.api import Resource
+from networking_fastsg.sandbox.bench import usage
+from networking_fastsg.sandbox.bench.neutron import NeutronStage
+from networking_fastsg.sandbox.bench.packets import Knock
+from networking_fastsg.sandbox.bench.stage import STRANGER, Record
+from networking_fastsg.sandbox.vm import VM
+
+FIRST_RULE_PORT = 10_000
+_FEW_RULES = 4
+
+
+def port_rules(count: int) -> list[Mapping[str, object]]:
+    """Rules that each open one UDP port to all."""
+    ports = range(FIRST_RULE_PORT, FIRST_RULE_PORT + count)
+    return [{"protocol": "udp", "port_range_min": port, "port_range_max": port} for port in ports]
+
+
+def _create_and_plug(stage: NeutronStage, groups: Sequence[Resource]) -> VM:
+    port = stage.api.create_port(stage.network, groups, stage.compute.host)
+    return stage.compute.plug_many([port], wait=False)[0]
+
+
+def _seconds_to_active(stage: NeutronStage, vm: VM) -> float:
+    return stage.compute.wait_active([vm]) - vm.plugged_at
+
+
+def plug_in_turn(
+    stage: NeutronStage, groups: Sequence[Resource], record: Callable[[float], None]
+) -> None:
+    vms = []
+    try:
+        for _ in stage.phases(stage.plan.trials_of(stage.system)):
+            vms.append(_create_and_plug(stage, groups))
+            record(_seconds_to_active(stage, vms[-1]))
+            stage.settle()
+    finally:
+        stage.compute.unplug(*vms)
+
+
+def plug(stage: NeutronStage, record: Record, members: int) -> None:
+    stage.grow(members)
+    plug_in_turn(stage, [stage.group], lambda active: record(active=active))
+
+
+def provider(stage: NeutronStage, record: Record) -> None:
+    """Each port has a provider group, and a tenant group that no host has had before."""
+    stage.populate()
+    monitoring = stage.api.create_group("monitoring", provider_class="provider")
+    stage.api.create_rule(monitoring, "udp", 9100)
+    sizes = {"few": _FEW_RULES, "many": stage.plan.cold_rules}
+    vms = []
+    try:
+        for _ in range(stage.plan.cold_trials):
+            for name, count in sizes.items():
+                tenant = stage.api.create_group()
+                stage.cloud.bulk.rules(tenant, port_rules(count - 2))  # It has two for egress.
+                stage.settle()
+                vms.append(vm := _create_and_plug(stage, [monitoring, tenant]))
+                active = _seconds_to_active(stage, vm)
+                with stage.wire.lines([vm]) as [line]:
+                    last_rule = Knock(STRANGER.source, FIRST_RULE_PORT + count - 3)
+                    landed = line.wait_filtering(last_rule, STRANGER) - vm.plugged_at
+                record(**{f"{name}_active": active, f"{name}_landed": landed})
+    finally:
+        stage.compute.unplug(*vms)
+
+
+def burst(stage: NeutronStage, record: Record) -> None:
+    """The scenario's local ports, all at once. They stay for the measures that follow."""
+    stage.load(stage.plan.small)
+    stage.settle()
+    port = {
+        "network_id": stage.network["id"],
+        "device_owner": "compute:nova",
+        "security_groups": [stage.group["id"]],
+        "binding:host_id": stage.compute.host,
+    }
+    ports = stage.api.create_many("port", [port] * stage.plan.local_ports)
+    server = stage.cloud.server.rpc.pids() + stage.cloud.database.pids()
+    server_cpu = usage.cpu_seconds(server)
+    stage.local_vms = vms = stage.compute.plug_many(ports, wait=False)
+    with stage.wire.lines(vms) as lines:
+        # One port at a time: probes for ports that are not wired yet are flooded to all others.
+        enforced = max(line.wait_filtering(stage.resident, STRANGER, 240) for line in lines)
+        active = stage.compute.wait_active(vms, 240)
+        server_cpu = usage.cpu_seconds(server) - server_cpu
+    plugged = vms[0].plugged_at
+    record(enforced=enforced - plugged, active=active - plugged, server_cpu=server_cpu)

@@ -1,0 +1,123 @@
+"""Runs the steps of each system in turn. One that fails is noted, and the others go on."""
+
+import contextlib
+import functools
+import statistics
+import time
+import traceback
+from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from networking_fastsg.sandbox.bench import changes, plugging, scale, throughput
+from networking_fastsg.sandbox.bench.neutron import neutron_stage
+from networking_fastsg.sandbox.bench.ovn import ovn_stage
+from networking_fastsg.sandbox.bench.plan import Measure, Plan, System
+from networking_fastsg.sandbox.bench.results import Results
+from networking_fastsg.sandbox.bench.stage import Stage
+from networking_fastsg.sandbox.errors import SandboxError
+
+Progress = Callable[[str], None]
+
+
+class Step(NamedTuple):
+    measure: Measure
+    take: Callable[..., None]
+    # The first one, a size, is part of the step's name.
+    arguments: tuple[Any, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return "/".join(map(str, (self.measure, *self.arguments[:1])))
+
+
+def steps(system: System, plan: Plan) -> Iterator[Step]:
+    """In the order in which they build on each other. A peer has those that it has a target in."""
+    ours = system is System.FASTSG
+    compared = ours or system is System.OPENVSWITCH
+    if compared:
+        yield Step(Measure.API, throughput.api)
+        yield Step(Measure.DATAPATH, throughput.datapath, (1,))
+        yield Step(Measure.DATAPATH, throughput.datapath, (plan.many_groups,))
+        yield Step(Measure.BURST, plugging.burst)
+    yield Step(Measure.MEMBER, changes.member, (plan.small,))
+    if ours:
+        yield Step(Measure.RESTART, changes.restart, (plan.small, plan.restarts))
+    elif compared:
+        yield Step(Measure.RESTART, changes.restart, (plan.medium, 1))
+    yield Step(Measure.MEMBER, changes.member, (plan.medium,))
+    if compared:
+        yield Step(Measure.PLUG, plugging.plug, (plan.medium,))
+        yield Step(Measure.RESTART, changes.restart, (plan.large, 1))
+    if system is not System.IPTABLES_HYBRID:
+        yield Step(Measure.MEMBER, changes.member, (plan.large if system.polls else plan.huge,))
+    if ours:
+        yield Step(Measure.RESTART, changes.restart, (plan.huge, plan.restarts))
+    if compared:
+        yield Step(Measure.RULE, changes.rule)
+    if ours:
+        yield Step(Measure.PROVIDER, plugging.provider)
+        yield Step(Measure.BYSTANDER, scale.bystander)
+        yield Step(Measure.FLEET, scale.fleet)
+        yield Step(Measure.MEMORY, scale.memory)
+
+
+class Runner:
+    def __init__(self, results: Results, output: Path, progress: Progress) -> None:
+        self._results = results
+        self._output = output
+        self._progress = progress
+
+    def run(self, system: System, measures: Collection[Measure]) -> None:
+        plan = self._results.plan
+        chosen = [step for step in steps(system, plan) if step.measure in measures]
+        if not chosen:
+            return
+        stage: Stage | None = None
+        with contextlib.ExitStack() as stack:
+            with self._attempt(system, "start"):
+                start = ovn_stage(plan) if system is System.OVN else neutron_stage(system, plan)
+                stage = stack.enter_context(start)
+            if stage is None:
+                return
+            for step in chosen:
+                with self._attempt(system, step.name, stage):
+                    record = functools.partial(self._results.add, system, step.name)
+                    step.take(stage, record, *step.arguments)
+            with self._attempt(system, "stop"):
+                stack.close()
+
+    @contextlib.contextmanager
+    def _attempt(self, system: System, name: str, stage: Stage | None = None) -> Iterator[None]:
+        key = f"{system} {name}"
+        self._progress(key)
+        started = time.monotonic()
+        try:
+            yield
+        except Exception as error:
+            expected = isinstance(error, SandboxError)
+            lines = traceback.format_exception_only(error) if expected else [traceback.format_exc()]
+            if stage:
+                try:
+                    lines.append(f"The logs are in {stage.recover()}")
+                except (SandboxError, OSError) as further:
+                    lines.append(f"Could not recover: {further}")
+            self._results.failures[key] = "".join(lines).strip()
+            self._progress(f"{key} FAILED: {self._results.failures[key]}")
+        except KeyboardInterrupt:
+            self._results.failures[key] = "interrupted"
+            raise
+        else:
+            self._show_medians(system, name)
+        finally:
+            self._results.durations[key] = round(time.monotonic() - started, 1)
+            self._results.save(self._output)
+
+    def _show_medians(self, system: System, step: str) -> None:
+        medians = [
+            f"{name.rpartition('/')[2]} {statistics.median(values):.4g}"
+            for name, values in self._results.samples.get(system, {}).items()
+            if name.startswith(f"{step}/") and not name.endswith("/opens")
+        ]
+        if medians:
+            self._progress(f"    {', '.join(medians)}")

@@ -1,0 +1,103 @@
+"""Measures of what fastsg must not slow down: the API and the data path."""
+
+import contextlib
+import socket
+import struct
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from networking_fastsg.sandbox.bench.neutron import NeutronStage
+from networking_fastsg.sandbox.bench.plan import API_CLIENTS
+from networking_fastsg.sandbox.bench.stage import Record, timed
+from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.vm import VM
+
+_DATAPATH_TRIALS = 5
+_FIRST_PORT = 7_000
+_WINDOW = 32
+
+
+def api(stage: NeutronStage, record: Record) -> None:
+    """Ports join a group that the host follows. Its agent is paused, to leave only the server."""
+    network = stage.api.create_network("10.3.0.0/22")
+    group = stage.create_closed_circle()
+    vms = stage.compute.plug_many([stage.api.create_port(network, [group], stage.compute.host)])
+    stage.settle()
+
+    def create(_: int) -> float:
+        requested, replied = timed(lambda: stage.api.create_port(network, [group]))
+        return replied - requested
+
+    stage.agent.pause()
+    try:
+        with ThreadPoolExecutor(max(API_CLIENTS)) as pool:
+            list(pool.map(create, range(stage.plan.api_ports // 4)))  # Warms both workers up.
+        for clients in API_CLIENTS:
+            count = stage.plan.api_ports * min(clients, 2)
+            with ThreadPoolExecutor(clients) as pool:
+                started = time.monotonic()
+                latencies = list(pool.map(create, range(count)))
+                record(**{f"rate_{clients}": count / (time.monotonic() - started)})
+            for latency in latencies:
+                record(**{f"latency_{clients}": latency})
+    finally:
+        stage.compute.unplug(*vms)
+        stage.agent.resume()
+
+
+def datapath(stage: NeutronStage, record: Record, group_count: int) -> None:
+    """Two VMs of the host share groups that each open one TCP port to their members."""
+    groups = stage.api.create_many("security_group", [{"name": ""}] * group_count)
+    ports = range(_FIRST_PORT, _FIRST_PORT + group_count)
+    for group, port in zip(groups, ports, strict=True):
+        rule = {"protocol": "tcp", "port_range_min": port, "port_range_max": port}
+        stage.cloud.bulk.rules(group, [rule | {"remote_group_id": group["id"]}])
+    vms = stage.compute.plug_many(
+        stage.cloud.bulk.ports(stage.network, groups, 2, stage.compute.host)
+    )
+    try:
+        client, server = vms
+        with contextlib.ExitStack() as stack:
+            with server.namespace.entered():
+                listeners = [stack.enter_context(socket.create_server(("", p))) for p in ports]
+            client.boot()
+            stage.settle()
+            _connection_rate(client, server, listeners, 0, patience=20)
+            stage.switch.appctl("revalidator/purge")
+            for _ in range(_DATAPATH_TRIALS):
+                record(
+                    rate=_connection_rate(client, server, listeners, stage.plan.datapath_seconds)
+                )
+            megaflows = stage.switch.appctl("dpctl/dump-flows", "netdev@ovs-netdev")
+            record(megaflows=megaflows.count("eth_type(0x0800)"))
+    finally:
+        stage.compute.unplug(*vms)
+
+
+def _connection_rate(
+    client: VM, server: VM, listeners: Sequence[socket.socket], seconds: float, patience: float = 5
+) -> float:
+    """Handshakes a second, a window at a time, over all the ports in turn."""
+    targets = [(server.address(), listener.getsockname()[1]) for listener in listeners]
+    reset_on_close = struct.pack("ii", 1, 0)
+    for listener in listeners:
+        listener.settimeout(patience)
+    done, started = 0, time.monotonic()
+    with client.namespace.entered():
+        while not done or time.monotonic() - started < seconds:
+            turns = [(done + offset) % len(listeners) for offset in range(_WINDOW)]
+            with contextlib.ExitStack() as window:
+                for turn in turns:
+                    sock = socket.socket(type=socket.SOCK_STREAM | socket.SOCK_NONBLOCK)
+                    window.enter_context(sock)
+                    sock.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset_on_close)
+                    sock.connect_ex(targets[turn])
+                try:
+                    for turn in turns:
+                        accepted = window.enter_context(listeners[turn].accept()[0])
+                        accepted.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, reset_on_close)
+                except TimeoutError:
+                    raise SandboxError(f"a connection to {server} was not made") from None
+            done += _WINDOW
+    return done / (time.monotonic() - started)

@@ -1,0 +1,46 @@
+"""What processes use, as the kernel counts it."""
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from networking_fastsg.sandbox import processes
+from networking_fastsg.sandbox.fabric import MANAGEMENT
+from networking_fastsg.sandbox.netns import Namespace
+
+_CALM_WINDOW = 0.1
+_CALM_CORES = 0.25
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """To the nanosecond, where /proc has 10 ms; only reaped children are counted in ticks."""
+    total = 0.0
+    for pid in pids:
+        with contextlib.suppress(OSError):
+            total += time.clock_gettime(~pid << 3 | 2)  # As clock_getcpuclockid(3) makes it.
+            total += sum(map(int, processes.stat(pid)[13:15])) / os.sysconf("SC_CLK_TCK")
+    return total
+
+
+def wait_calm(pids: Sequence[int], patience: float = 15) -> None:
+    """Returns when these processes are nearly idle, or at last although they are not."""
+    deadline = time.monotonic() + patience
+    used = cpu_seconds(pids)
+    while time.monotonic() < deadline:
+        time.sleep(_CALM_WINDOW)
+        before, used = used, cpu_seconds(pids)
+        if used - before < _CALM_CORES * _CALM_WINDOW:
+            return
+
+
+def resident_bytes(pid: int) -> int:
+    return int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+def received_bytes(host: Namespace) -> int:
+    """On the host's link to the broker, with all headers."""
+    with host.entered():
+        table = Path("/proc/thread-self/net/dev").read_text()
+    return int(table.partition(f"{MANAGEMENT}:")[2].split()[0])

@@ -1,0 +1,193 @@
+"""The benchmark's arithmetic and verdicts, on made-up samples."""
+
+import pytest
+
+from networking_fastsg.sandbox import SandboxError
+from networking_fastsg.sandbox.bench import report, targets
+from networking_fastsg.sandbox.bench.figures import Figure, Verdict, number, ratio
+from networking_fastsg.sandbox.bench.plan import QUICK, Plan
+from networking_fastsg.sandbox.bench.results import Results, merged
+
+# Each figure is just on the good side of its target.
+PASSING = {
+    "fastsg": {
+        "member/1000/from_reply": 0.0399,
+        "member/100/from_commit": 0.02,
+        "member/1000/from_commit": 0.025,
+        "member/10000/from_commit": 0.0299,
+        "member/1000/flow_mods": 1,
+        "member/1000/cpu": 0.089,
+        "rule/from_reply": 0.39,
+        "rule/flow_mods": 1,
+        "rule/plug_to_active": 0.19,
+        "plug/1000/active": 0.59,
+        "provider/few_active": 0.4,
+        "provider/many_active": 0.49,
+        "burst/enforced": 2.9,
+        "burst/active": 39,
+        "restart/100/in_sync": 8,
+        "restart/10000/in_sync": 9.9,
+        "restart/5000/bytes": 990_000,
+        "api/latency_1": 0.109,
+        "api/latency_4": 0.218,
+        "api/rate_1": 9.1,
+        "api/rate_4": 18.2,
+        "fleet/from_commit": 0.99,
+        "fleet/burst_messages": 100,
+        "fleet/rest_cores": 0.249,
+        "bystander/ours": 0,
+        "memory/100": 100e6,
+        "memory/25000": 120e6,
+        "memory/50000": 149e6,
+        "datapath/1/rate": 910,
+        "datapath/50/rate": 455,
+        "datapath/1/megaflows": 10,
+        "datapath/50/megaflows": 109,
+    },
+    "openvswitch": {
+        "member/1000/from_reply": 4,
+        "member/1000/cpu": 9,
+        "rule/from_reply": 20,
+        "rule/plug_to_active": 4,
+        "plug/1000/active": 12,
+        "burst/enforced": 30,
+        "burst/active": 40,
+        "restart/5000/bytes": 10e6,
+        "api/latency_1": 0.1,
+        "api/latency_4": 0.2,
+        "api/rate_1": 10,
+        "api/rate_4": 20,
+        "datapath/1/rate": 1000,
+        "datapath/50/rate": 500,
+        "datapath/1/megaflows": 10,
+        "datapath/50/megaflows": 100,
+    },
+    "iptables_hybrid": {"member/1000/from_reply": 0.8},
+    "ovn": {"member/1000/from_commit": 0.026, "member/10000/from_commit": 0.3},
+}
+
+
+def passing():
+    samples = {
+        system: {name: [value] for name, value in values.items()}
+        for system, values in PASSING.items()
+    }
+    return Results(Plan(), {"cpu": "any"}, samples)
+
+
+def titles(results, verdict):
+    return [row.title for row in targets.rows(results) if row.verdict is verdict]
+
+
+def test_a_figure_shows_its_median_spread_and_trials():
+    assert str(Figure("x", [1.5, -0.02, 0.01])) == "x: 10 ms (-20 ms to 1.5 s, n=3)"
+
+
+def test_a_ratio_is_of_medians():
+    assert ratio(Figure("", [1, 2, 90]), Figure("", [0.01, 0.02, 5])) == (100, "100x")
+
+
+@pytest.mark.parametrize(("time", "shown"), [(-0.03, "-30 ms"), (0, "0 ms"), (0.001, "1 ms")])
+def test_a_time_below_the_resolution_divides_as_the_resolution(time, shown):
+    found = ratio(Figure("", [4]), Figure("", [time]))
+    assert found == (2000, f"2,000x ({shown} is counted as 2 ms)")
+
+
+def test_a_count_of_zero_gives_no_ratio():
+    assert ratio(Figure("", [4], number), Figure("", [0], number)) is None
+
+
+def test_every_row_can_be_met():
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 13
+
+
+@pytest.mark.parametrize(
+    ("system", "name", "value", "row"),
+    [
+        ("openvswitch", "member/1000/from_reply", 3.9, "Member added"),
+        ("iptables_hybrid", "member/1000/from_reply", 0.79, "Member added"),
+        ("iptables_hybrid", "member/1000/from_reply", -0.1, "Member added"),
+        ("ovn", "member/1000/from_commit", 0.024, "The same from the database"),
+        ("ovn", "member/10000/from_commit", 0.29, "The same from the database"),
+        ("fastsg", "member/100/from_commit", 0.019, "The same from the database"),
+        ("fastsg", "member/1000/flow_mods", 0, "Flow mods"),
+        ("fastsg", "member/1000/cpu", 0.091, "Flow mods"),
+        ("fastsg", "rule/from_reply", 0.41, "One rule"),
+        ("fastsg", "rule/flow_mods", 2, "One rule"),
+        ("fastsg", "rule/plug_to_active", 0.21, "Port created"),
+        ("fastsg", "plug/1000/active", 0.61, "Port created"),
+        ("fastsg", "provider/many_active", 0.51, "The same with a provider"),
+        ("fastsg", "burst/enforced", 3.1, "80 ports"),
+        ("fastsg", "burst/active", 41, "80 ports"),
+        ("fastsg", "restart/10000/in_sync", 10.1, "Agent restart"),
+        ("fastsg", "restart/5000/bytes", 1.01e6, "Agent restart"),
+        ("fastsg", "api/latency_4", 0.222, "Port creation"),
+        ("fastsg", "api/rate_1", 8.9, "Port creation"),
+        ("fastsg", "fleet/from_commit", 1.01, "1,000 simulated"),
+        ("fastsg", "fleet/burst_messages", 101, "1,000 simulated"),
+        ("fastsg", "fleet/rest_cores", 0.25, "1,000 simulated"),
+        ("fastsg", "bystander/ours", 1, "Bytes"),
+        ("fastsg", "memory/50000", 150e6, "Agent memory"),
+        ("fastsg", "memory/25000", 110e6, "Agent memory"),
+        ("fastsg", "datapath/50/rate", 445, "Data path"),
+        ("fastsg", "datapath/50/megaflows", 111, "Data path"),
+    ],
+)
+def test_a_figure_just_past_its_target_misses_that_row_only(system, name, value, row):
+    results = passing()
+    results.samples[system][name] = [value]
+    [missed] = titles(results, Verdict.MISSED)
+    assert missed.startswith(row)
+
+
+def test_one_trial_with_more_flow_mods_is_a_miss():
+    results = passing()
+    results.samples["fastsg"]["member/1000/flow_mods"] = [1, 1, 3]
+    assert "1 flow mod: 1 or 3, missed" in report.text(results)
+
+
+def test_nothing_is_met_without_figures():
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 13
+
+
+def test_the_samples_of_a_failed_step_do_not_count():
+    results = passing()
+    results.failures["openvswitch burst"] = "waited in vain"
+    assert titles(results, Verdict.NOT_MEASURED) == ["80 ports created and plugged at once"]
+    assert "FAILED openvswitch burst: waited in vain" in report.text(results)
+
+
+def test_the_table_for_the_manual_keeps_rows_that_miss():
+    results = passing()
+    results.samples["fastsg"]["bystander/ours"] = [5]
+    table = report.restructured_text(results)
+    assert (table.count("**met**"), table.count("**missed**")) == (12, 1)
+
+
+def test_results_survive_their_file(tmp_path):
+    passing().save(tmp_path / "results.json")
+    assert Results.load(tmp_path / "results.json") == passing()
+
+
+@pytest.mark.parametrize("content", ["", "[]", "{}", '{"plan": {"memory_sizes": [], "x": 1}}'])
+def test_another_file_is_refused_by_name(tmp_path, content):
+    (tmp_path / "other.json").write_text(content)
+    with pytest.raises(SandboxError, match=r"other\.json"):
+        Results.load(tmp_path / "other.json")
+
+
+def test_a_later_run_replaces_only_the_steps_that_it_took():
+    earlier = passing()
+    earlier.failures["fastsg burst"] = "waited in vain"
+    later = Results(Plan(), durations={"fastsg burst": 1})
+    later.add("fastsg", "burst", enforced=1)
+    whole = merged([earlier, later])
+    assert whole.get("fastsg", "burst/enforced") == [1]
+    assert whole.get("fastsg", "burst/active") == []
+    assert whole.get("openvswitch", "burst/active") == [40]
+    assert "merged from 2 runs" in report.text(whole)
+
+
+def test_quick_figures_are_not_merged_into_full_ones():
+    with pytest.raises(SandboxError, match="quick"):
+        merged([passing(), Results(QUICK)])
