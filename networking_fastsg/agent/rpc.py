@@ -2,7 +2,7 @@
 
 import dataclasses
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from typing import Any, Protocol
 
 import oslo_messaging
@@ -26,7 +26,7 @@ class PortCopies(Protocol):
 
     def revisions(self) -> Mapping[str, int]: ...
 
-    def refresh(self, port_ids: Collection[str]) -> None: ...
+    def refresh(self, stale_revisions: Mapping[str, int]) -> None: ...
 
 
 class UpdateEndpoint:
@@ -97,7 +97,8 @@ class Syncer:
                 host.sync_failed(now)
 
     def _sync(self, request: SyncRequest) -> None:
-        wire = dataclasses.replace(request, port_revisions=self._ports.revisions()).to_wire()
+        revisions = self._ports.revisions()
+        wire = dataclasses.replace(request, port_revisions=revisions).to_wire()
         reply = SyncReply.from_wire(self._client.call({}, "sync", host=cfg.CONF.host, request=wire))
         with self._engine.event() as (host, now):
             host.answered(request, reply, now)
@@ -106,7 +107,7 @@ class Syncer:
             LOG.warning("The server's state was rebuilt or rewound: reading all ports again")
             self._ports.refresh(self._ports.revisions())
         elif reply.stale_ports:
-            self._ports.refresh(reply.stale_ports)
+            self._ports.refresh({port_id: revisions[port_id] for port_id in reply.stale_ports})
 
 
 def _log_failure(error: Exception) -> None:

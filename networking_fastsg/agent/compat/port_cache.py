@@ -1,6 +1,6 @@
 """The agent's cache of Port objects, as the firewall needs it."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
 from neutron.agent import rpc as agent_rpc
@@ -30,7 +30,7 @@ class PortCache:
         self._agent = agent
         self._loop = loop
         self._cache = agent.plugin_rpc.remote_resource_cache
-        self._stale: set[str] = set()
+        self._stale: dict[str, int] = {}
         loop.after_sleep(self._evict_stale)
         # Stock would look through all local ports whenever any port of the cloud changes.
         registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_update)
@@ -68,17 +68,19 @@ class PortCache:
 
     def revisions(self) -> dict[str, int]:
         plugged = filter(uuidutils.is_uuid_like, list(self._agent.vifname_to_ofport_map))
-        return {
-            port_id: getattr(self.cached(port_id), "revision_number", UNKNOWN_PORT_REVISION)
-            for port_id in plugged
-        }
+        return {port_id: self._revision(port_id) for port_id in plugged}
 
-    def refresh(self, port_ids: Collection[str]) -> None:
-        self._stale.update(port_ids)
+    def refresh(self, stale_revisions: Mapping[str, int]) -> None:
+        self._stale.update(stale_revisions)
         self._loop.wake()
 
+    def _revision(self, port_id: str) -> int:
+        return getattr(self.cached(port_id), "revision_number", UNKNOWN_PORT_REVISION)
+
     def _evict_stale(self) -> None:
-        stale = [self._stale.pop() for _ in range(len(self._stale))]
+        reported = [self._stale.popitem() for _ in range(len(self._stale))]
+        # Not those pulled or pushed since: a sync during a long pass would cause another for ever.
+        stale = [port_id for port_id, revision in reported if revision == self._revision(port_id)]
         for port_id in stale:
             # A restored database can bring back a port that the cache has seen deleted.
             self._cache._deleted_ids_by_type[resources.PORT].discard(port_id)
