@@ -7,7 +7,7 @@ from neutron_lib.agent import l2_extension
 from neutron_lib.callbacks import events, registry
 from neutron_lib.plugins.ml2 import ovs_constants
 
-from networking_fastsg.agent import startup
+from networking_fastsg.agent import control, startup
 from networking_fastsg.agent.compat import contract, port_cache
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.port_events import PortEvents
@@ -47,3 +47,4 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         loop.on_exit(syncer.stop)
         driver.engine.start()
         syncer.start()
+        control.start(driver, syncer)

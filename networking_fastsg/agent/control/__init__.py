@@ -1,0 +1,38 @@
+"""What operators see of a running agent: the socket of ``fastsg-ctl``, and metrics."""
+
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from networking_fastsg.agent.control import server
+from networking_fastsg.agent.control.commands import Commands
+from networking_fastsg.agent.firewall import FastsgFirewallDriver
+from networking_fastsg.agent.rpc import Syncer
+
+LOG = logging.getLogger(__name__)
+
+
+def start(driver: FastsgFirewallDriver, syncer: Syncer) -> None:
+    """A failure is logged and no more: filtering does not depend on either."""
+    conf = cfg.CONF.fastsg
+    commands = Commands(driver, syncer)
+    try:
+        server.serve(conf.control_socket, commands.by_name())
+    except OSError as error:
+        LOG.error(
+            "fastsg-ctl will not work: cannot listen on [fastsg] control_socket %s: %s",
+            conf.control_socket,
+            error,
+        )
+    if conf.metrics_port:
+        _serve_metrics(driver, syncer, conf.metrics_address, conf.metrics_port)
+
+
+def _serve_metrics(driver: FastsgFirewallDriver, syncer: Syncer, address: str, port: int) -> None:
+    try:
+        from networking_fastsg.agent.control import metrics
+
+        metrics.serve(driver.engine, syncer, address, port)
+    except ImportError as error:
+        LOG.error("No metrics: [fastsg] metrics_port needs networking-fastsg[metrics]: %s", error)
+    except OSError as error:
+        LOG.error("No metrics: cannot listen on %s port %d: %s", address, port, error)

@@ -1,0 +1,93 @@
+"""The agent's side of each command of ``fastsg-ctl``."""
+
+import time
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from networking_fastsg.agent.control import differences, status
+from networking_fastsg.agent.control.server import Command, CommandError
+from networking_fastsg.agent.firewall import FastsgFirewallDriver
+from networking_fastsg.agent.mirror import Difference
+from networking_fastsg.agent.rpc import Syncer
+from networking_fastsg.agent.switch import SwitchError
+from networking_fastsg.pipeline.explain import PortView, explain
+from networking_fastsg.pipeline.packet import Packet, PortAddresses
+
+LOG = logging.getLogger(__name__)
+
+_SYNC_POLL = 0.05
+
+
+class Commands:
+    def __init__(self, driver: FastsgFirewallDriver, syncer: Syncer) -> None:
+        self._driver = driver
+        self._engine = driver.engine
+        self._syncer = syncer
+
+    def by_name(self) -> dict[str, Command]:
+        return {
+            "status": lambda _: status.read(self._engine, self._syncer),
+            "explain": self._explain,
+            "verify": lambda _: differences.describe(self._verify(repair=False)),
+            "resync": self._resync,
+        }
+
+    def _explain(self, asked: Mapping[str, str]) -> dict[str, Any]:
+        host = self._engine.host
+        with self._engine.lock:
+            devices = self._driver.ports
+            port_id = _find_port(asked.get("port_id", ""), host.ports.wired.keys() & devices.keys())
+            addresses = PortAddresses.of(devices[port_id])
+            try:
+                packet = Packet.parse(asked, addresses)
+            except ValueError as error:
+                raise CommandError(str(error)) from None
+            wiring = host.ports.wired[port_id]
+            port, view = wiring.port, PortView.of(host, wiring, packet.direction)
+        explanation = explain(view, addresses, packet)
+        return {
+            "port": port_id,
+            "direction": packet.direction,
+            "packet": str(packet),
+            **explanation._asdict(),
+            "matches": [match._asdict() for match in explanation.matches],
+            "bridge": cfg.CONF.OVS.integration_bridge,
+            "flow": packet.as_flow(port.ofport, port.vlan),
+        }
+
+    def _verify(self, repair: bool) -> Difference:
+        try:
+            return self._engine.verify(repair)
+        except SwitchError as error:
+            raise CommandError(f"cannot read the switch: {error}") from None
+
+    def _resync(self, asked: Mapping[str, str]) -> dict[str, Any]:
+        """The switch goes first, since it needs no server."""
+        deadline = time.monotonic() + float(asked.get("wait", 0))
+        LOG.info("Resyncing at the request of fastsg-ctl")
+        repaired = self._verify(repair=True).size
+        if not self._engine.mirror.confirmed and not self._engine.restore():
+            raise CommandError("the switch has not taken the flows: see the agent's log")
+        with self._engine.event() as (host, requested):
+            host.request_repair()
+        while not (synced := self._is_repaired(requested)) and time.monotonic() < deadline:
+            time.sleep(_SYNC_POLL)
+        return {"repaired_flows": repaired, "synced": synced, "revision": host.replica.revision}
+
+    def _is_repaired(self, requested: float) -> bool:
+        with self._engine.lock:
+            answered = (self._syncer.last_success or 0) > requested
+            return answered and not self._engine.host.replica.repair_reason(time.monotonic())
+
+
+def _find_port(start: str, port_ids: Collection[str]) -> str:
+    """By its id, or the start of it that a device's name holds."""
+    found = [port_id for port_id in port_ids if start and port_id.startswith(start)]
+    if not found:
+        raise CommandError(f"no port {start!r} is plugged and up on this host")
+    if len(found) > 1:
+        raise CommandError(f"the ids of {len(found)} ports start with {start!r}")
+    return found[0]

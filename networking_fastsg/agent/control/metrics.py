@@ -1,0 +1,85 @@
+"""The Prometheus endpoint. All but the latency is read at the scrape, and so costs nothing else."""
+
+import collections
+import time
+from collections.abc import Iterator
+
+import prometheus_client
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from networking_fastsg.agent.control import status
+from networking_fastsg.agent.engine import Engine
+from networking_fastsg.agent.rpc import Syncer
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+
+_LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+# A series that starts at 0 lets increase() see its first event.
+_SYNC_REASONS = ("start", "fetch", "check", "gap", "difference")
+_COUNTERS = {
+    "flow_mods": ("fastsg_flow_mods", "Flow mods that the switch has confirmed."),
+    "drift": ("fastsg_drift_flows", "Flows that were found to differ, and were repaired."),
+    "switch_errors": ("fastsg_bundle_errors", "Writes to the switch that failed."),
+    "sync_errors": ("fastsg_sync_errors", "Syncs with the server that failed."),
+}
+
+
+def serve(engine: Engine, syncer: Syncer, address: str, port: int) -> None:
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(_HostCollector(engine, syncer))
+    latency = prometheus_client.Histogram(
+        "fastsg_apply_seconds",
+        "From receiving an update until the switch has confirmed it.",
+        buckets=_LATENCY_BUCKETS,
+        registry=registry,
+    )
+    prometheus_client.start_http_server(port, address, registry)
+    engine.on_applied = latency.observe
+
+
+class _HostCollector(Collector):
+    def __init__(self, engine: Engine, syncer: Syncer) -> None:
+        self._engine = engine
+        self._syncer = syncer
+        self._started = time.monotonic()
+
+    def collect(self) -> Iterator[Metric]:
+        state = status.read(self._engine, self._syncer)
+        sync_age = state["last_sync_age"]
+        ages = [port["age"] for port in state["pending_ports"]]
+        for name, text, value in (
+            ("revision", "The server's revision that this host holds.", state["revision"]),
+            (
+                "last_sync_age_seconds",
+                "Since the last answered sync, or since the start if there was none.",
+                time.monotonic() - self._started if sync_age is None else sync_age,
+            ),
+            ("ports", "Ports that are wired.", state["ports"]),
+            ("pending_ports", "Ports that wait for a group.", len(ages)),
+            ("oldest_pending_port_seconds", "The longest of those waits.", max(ages, default=0)),
+            (
+                "problems",
+                "Rules, members and groups that are not enforced.",
+                len(state["problems"]),
+            ),
+            ("switch_confirmed", "1 if the switch took every write.", state["switch_confirmed"]),
+        ):
+            yield GaugeMetricFamily(f"fastsg_{name}", text, value)
+        for counter, (name, text) in _COUNTERS.items():
+            yield CounterMetricFamily(name, text, state["counters"][counter])
+
+        syncs = CounterMetricFamily("fastsg_syncs", "Syncs that were begun.", labels=["reason"])
+        for reason, count in (dict.fromkeys(_SYNC_REASONS, 0) | state["syncs"]).items():
+            syncs.add_metric([reason], count)
+        yield syncs
+        yield self._flows()
+
+    def _flows(self) -> Metric:
+        with self._engine.lock:
+            keys = list(self._engine.host.ledger.flows)
+        counts = collections.Counter(map(of.table_of, keys))
+        flows = GaugeMetricFamily("fastsg_flows", "Desired flows of fastsg.", labels=["table"])
+        for table in sorted(layout.OWN_TABLES | layout.PLUMBING_TABLES):
+            flows.add_metric([str(table)], counts[table])
+        return flows

@@ -1,0 +1,5 @@
+import sys
+
+from networking_fastsg.ctl.main import main
+
+sys.exit(main())

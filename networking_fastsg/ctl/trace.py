@@ -1,0 +1,34 @@
+"""Asks the switch itself what it does with a packet.
+
+The tool runs the trace because the agent's user usually may not open the switch's control socket.
+"""
+
+import re
+import shlex
+import subprocess
+
+from networking_fastsg.ctl.client import Result
+
+# Neutron's tables for packets that a port was allowed to send.
+_ACCEPTED_EGRESS = re.compile(r"^\s*(73|91|94)\. ", re.MULTILINE)
+_FORWARDED = re.compile(r"^\s+(NORMAL$|output:)", re.MULTILINE)
+_TRACE_FAILED = "Translation failed"
+
+
+def trace(bridge: str, flow: str, timeout: float) -> Result:
+    """`allowed` is None, and `error` says why, if the switch could not be asked."""
+    command = ["ovs-appctl", "--", "ofproto/trace", bridge, flow]
+    result = {"command": shlex.join(command), "allowed": None, "error": None, "output": ""}
+    try:
+        done = subprocess.run(command, capture_output=True, text=True, timeout=timeout)
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return result | {"error": f"cannot run ovs-appctl: {error}"}
+    if done.returncode:
+        return result | {"error": " ".join(done.stderr.split())}
+    return result | {"allowed": _is_allowed(done.stdout), "output": done.stdout}
+
+
+def _is_allowed(output: str) -> bool:
+    """By this port's own filter: what becomes of the packet after that is not the question."""
+    passed = _ACCEPTED_EGRESS.search(output) or _FORWARDED.search(output)
+    return bool(passed) and _TRACE_FAILED not in output

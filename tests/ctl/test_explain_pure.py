@@ -1,0 +1,167 @@
+"""`explain` on a real core, for states that are slow to bring about in a cloud."""
+
+import random
+import uuid
+
+import pytest
+
+from networking_fastsg.model import limits
+from networking_fastsg.model.addresses import member_entry
+from networking_fastsg.model.messages import Delta, SyncReply, Update
+from networking_fastsg.model.rules import provider_entry, rule_entry
+from networking_fastsg.model.scopes import SCOPES, cloud_entry
+from networking_fastsg.model.sets import digest
+from networking_fastsg.pipeline.explain import GroupKind, PortView, Reason, explain
+from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.packet import Packet, PortAddresses
+from networking_fastsg.pipeline.ports import HANDOVER, Port
+from networking_fastsg.pipeline.replica import REMOTE_WAIT
+
+ADDRESSES = PortAddresses.of({"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]})
+PORT, A, B = (str(uuid.UUID(int=number)) for number in (1, 10, 11))
+PEER = "10.0.0.2"
+
+
+def ssh(rule_id="ssh", remote=None):
+    return rule_entry(rule_id, "ingress", "IPv4", 6, 22, 22, remote=remote)
+
+
+def wire(host, groups, now=0):
+    host.wire(Port(PORT, "project", 5, 1, (), frozenset(groups)), now)
+
+
+def serve(host, sets, now=0):
+    """Answers the host's syncs from `sets`, and withholds what is not among them."""
+    sets = {SCOPES: [], **sets}
+    for _ in range(10):
+        if (request := host.next_request(now)) is None:
+            return
+        wanted = {name: sets[name] for name in request.wanted if name in sets}
+        host.answered(request, SyncReply("epoch", 1, 0, True, wanted), now)
+
+
+def host_with(groups, sets):
+    host = Host(0.5, 10, random.Random(0))
+    wire(host, groups)
+    serve(host, sets)
+    return host
+
+
+def ask(host, **asked):
+    packet = Packet.parse({"peer": PEER, "protocol": "tcp", "port": "22", **asked}, ADDRESSES)
+    view = PortView.of(host, host.ports.wired[PORT], packet.direction)
+    return explain(view, ADDRESSES, packet)
+
+
+def test_every_rule_that_allows_is_named_with_the_class_of_its_group():
+    sets = {f"rules:{A}": [provider_entry(A), ssh("one")], f"rules:{B}": [ssh("two")]}
+    found = [(m.group, m.group_kind, m.rule) for m in ask(host_with([A, B], sets)).matches]
+    assert found == [(A, GroupKind.PROVIDER, "one"), (B, GroupKind.TENANT, "two")]
+
+
+def test_a_scoped_group_is_pending_until_the_host_has_heard_of_it():
+    host = Host(0.5, 10, random.Random(0))
+    wire(host, [])
+    assert ask(host).reason is Reason.PENDING
+    serve(host, {SCOPES: [cloud_entry(A)], f"rules:{A}": [provider_entry(A), ssh()]})
+    assert ask(host).matches[0][:2] == (A, GroupKind.SCOPED)
+
+
+def test_the_most_exact_member_is_named():
+    members = [member_entry("wide", "10.0.0.0/24"), member_entry("exact", PEER)]
+    sets = {f"rules:{A}": [ssh(remote=f"members:{B}")], f"members:{B}": members}
+    host = host_with([A], sets)
+    assert ask(host).matches[0].member == "exact"
+    assert ask(host, peer="10.0.0.3").matches[0].member == "wide"
+    assert ask(host, peer="10.0.1.3").reason is Reason.NO_RULE
+
+
+def test_a_group_is_pending_until_its_remote_sets_are_here():
+    sets = {f"rules:{A}": [ssh(), ssh("other", f"members:{B}")]}
+    host = host_with([A], sets)
+    answer = ask(host)
+    assert (answer.allowed, answer.reason) == (False, Reason.PENDING)
+    assert answer.notes == [f"group {A} is pending"]
+    serve(host, {**sets, f"members:{B}": []}, now=5)
+    assert ask(host).allowed
+
+
+def test_a_new_rule_is_pending_while_its_remote_set_is():
+    host = host_with([A], {f"rules:{A}": []})
+    added = [ssh(remote=f"members:{B}")]
+    host.receive(Update("epoch", 2, 1, {f"rules:{A}": Delta(added, [], digest(added))}), 0)
+    host.settle(REMOTE_WAIT)
+    answer = ask(host)
+    assert (answer.allowed, answer.reason) == (False, Reason.PENDING)
+    assert answer.notes == [f"rule ssh waits for the members of group {B}"]
+
+
+def test_a_replaced_group_allows_only_during_the_handover():
+    host = host_with([A], {f"rules:{A}": [ssh()]})
+    wire(host, [B])
+    assert ask(host).matches[0].group_kind is GroupKind.OUTGOING
+    host.settle(HANDOVER)
+    assert ask(host).reason is Reason.PENDING
+
+
+def remote_rules(count):
+    """Rules for as many remote sets, and those sets, of which the last has the peer."""
+    names = [f"members:{uuid.UUID(int=1000 + number)}" for number in range(count)]
+    sets = {name: [] for name in names} | {names[-1]: [member_entry("peer", PEER)]}
+    return [ssh(f"rule{number}", name) for number, name in enumerate(names)], sets
+
+
+@pytest.mark.parametrize(("over", "reason"), [(0, Reason.RULE), (1, Reason.LOOKUP_LIMIT)])
+def test_a_remote_set_beyond_the_limit_of_a_group(over, reason):
+    rules, sets = remote_rules(limits.MAX_REMOTE_SETS_PER_GROUP + over)
+    answer = ask(host_with([A], {f"rules:{A}": rules, **sets}))
+    assert (answer.allowed, answer.reason, answer.matches[0].member) == (not over, reason, "peer")
+
+
+def test_a_group_beyond_the_limit_of_a_port():
+    rules, sets = remote_rules(limits.MAX_REMOTE_SETS_PER_GROUP)
+    fitting = limits.MAX_LOOKUPS_PER_PORT // limits.group_lookups(len(rules))
+    *others, last = (str(uuid.UUID(int=100 + number)) for number in range(fitting + 1))
+    sets |= {f"rules:{group}": rules for group in others}
+    sets[f"rules:{last}"] = [*rules, rule_entry("web", "ingress", "IPv4", 6, 80, 80)]
+    host = host_with([*others, last], sets)
+    answer = ask(host, port="80")
+    assert (answer.allowed, answer.reason) == (False, Reason.LOOKUP_LIMIT)
+    assert [(match.group, match.rule) for match in answer.matches] == [(last, "web")]
+    wire(host, [*others[1:], last])
+    assert ask(host, port="80").allowed
+
+
+def test_flows_of_an_earlier_run_leave_the_answer_open():
+    sets = {f"rules:{A}": [ssh()]}
+    restarted = Host(0.5, 10, random.Random(0))
+    restarted.inheritance.take(host_with([A], sets).ledger.flows)
+    wire(restarted, [A])
+    assert ask(restarted)[:2] == (None, Reason.INHERITED)
+    wire(restarted, [A, B])
+    restarted.settle(HANDOVER)
+    assert ask(restarted)[:2] == (None, Reason.INHERITED)
+    serve(restarted, {**sets, f"rules:{B}": []}, HANDOVER)
+    assert ask(restarted)[:2] == (True, Reason.RULE)
+
+
+@pytest.mark.parametrize(
+    ("asked", "error"),
+    [
+        ({"peer": "10.0.0.256"}, "'10.0.0.256' is not an IP address"),
+        ({"peer": "10.0.0.0/24"}, "is not an IP address"),
+        ({"address": "fd00::1"}, "different IP versions"),
+        ({"protocol": "smtp"}, "'smtp' is not tcp, udp"),
+        ({"protocol": "256"}, "from 0 to 255"),
+        ({"protocol": "udp"}, "udp needs a destination port"),
+        ({"protocol": "tcp", "port": "65536"}, "'65536' is not a port"),
+        ({"protocol": "tcp", "port": "1", "icmp_type": "8"}, "tcp has no ICMP type"),
+        ({"port": "22"}, "icmp has no ports"),
+        ({"icmp_code": "-1"}, "'-1' is not an ICMP code"),
+        ({"peer_mac": "fa:16"}, "'fa:16' is not a MAC address"),
+        ({"mac": "fa:16:3e:00:00:02"}, "egress only"),
+    ],
+)
+def test_a_bad_packet_is_refused(asked, error):
+    with pytest.raises(ValueError, match=error):
+        Packet.parse({"peer": PEER, "protocol": "icmp", **asked}, ADDRESSES)

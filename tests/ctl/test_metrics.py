@@ -1,0 +1,113 @@
+"""The Prometheus endpoint of a real agent, and the example alerts."""
+
+import http.client
+import pathlib
+import re
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox import wait_until
+
+PORT = 9697
+MANUAL = pathlib.Path(__file__).parents[2] / "doc" / "host-tools.rst"
+
+
+def listeners(compute):
+    lines = compute.namespace.run("ss", "--no-header", "-ltn", f"sport = {PORT}").splitlines()
+    return [line.split()[3] for line in lines]
+
+
+@pytest.fixture(scope="module")
+def scrape(scene):
+    def restart(settings):
+        agent.settings = settings
+        agent.kill()
+        agent.start()
+        scene.wait_settled()
+
+    def read():
+        """By name and label values."""
+        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=60)
+        with scene.home.namespace.entered():
+            connection.connect()
+        connection.request("GET", "/metrics")
+        families = text_string_to_metric_families(connection.getresponse().read().decode())
+        connection.close()
+        samples = (sample for family in families for sample in family.samples)
+        return {" ".join([s.name, *s.labels.values()]): s.value for s in samples}
+
+    agent, usual = scene.home.agent, scene.home.agent.settings
+    assert not listeners(scene.home)
+    try:
+        restart({**usual, "fastsg": {**usual.get("fastsg", {}), "metrics_port": PORT}})
+        yield read
+    finally:
+        restart(usual)
+
+
+def test_the_endpoint_is_on_loopback_and_names_no_group(scene, scrape):
+    assert listeners(scene.home) == [f"127.0.0.1:{PORT}"]
+    assert not [name for name in scrape() if re.search("[0-9a-f]{8}-", name)]
+
+
+def test_a_change_is_timed_and_its_flows_are_counted(scene, scrape):
+    before = scrape()
+    scene.api.create_rule(scene.app, "tcp", 7002)
+    timed = "fastsg_apply_seconds_count"
+    wait_until(lambda: scrape()[timed] > before[timed], "the change to be timed")
+    after = scrape()
+    for name in ("fastsg_apply_seconds_sum", "fastsg_revision", "fastsg_flow_mods_total"):
+        assert after[name] > before[name]
+    for table in (60, 113, 114):
+        flows = scene.home.switch.flows(f"table={table},cookie={layout.COOKIE}/-1")
+        assert after[f"fastsg_flows {table}"] == len(flows) > 0
+    assert after["fastsg_syncs_total start"] >= 1
+    assert after["fastsg_problems"] >= 1
+
+
+def test_drift_is_counted(scene, scrape):
+    before = scrape()["fastsg_drift_flows_total"]
+    scene.home.switch.ofctl("add-flow", "br-int", "table=114,priority=7,actions=drop")
+    scene.json("resync")
+    assert scrape()["fastsg_drift_flows_total"] > before
+
+
+def test_a_refused_bundle_is_counted(scene, scrape):
+    switch, before = scene.home.switch, scrape()["fastsg_bundle_errors_total"]
+    switch.vsctl(
+        *["--", "--id=@full", "create", "Flow_Table", "flow_limit=1", "overflow_policy=refuse"],
+        *["--", "set", "Bridge", "br-int", "flow_tables:113=@full"],
+    )
+    try:
+        scene.api.create_rule(scene.app, "tcp", 7003)
+        wait_until(lambda: scrape()["fastsg_bundle_errors_total"] > before, "the refusal")
+        assert scrape()["fastsg_switch_confirmed"] == 0
+        assert "NOT CONFIRMED" in scene.run("status").stdout
+    finally:
+        switch.vsctl("remove", "Bridge", "br-int", "flow_tables", 113)
+    wait_until(lambda: scrape()["fastsg_switch_confirmed"], "the switch to take the rule")
+
+
+def test_a_pending_port_and_a_silent_server_show_their_age(cloud, scene, scrape):
+    age, late = "fastsg_oldest_pending_port_seconds", scene.api.create_group()
+    cloud.server.rpc.pause()
+    try:
+        assert scrape()[age] == 0
+        scene.api.set_groups(scene.server.port, [scene.provider, scene.app, late])
+        wait_until(lambda: scrape()["fastsg_pending_ports"] == 1, "the port to wait")
+        first, second = scrape(), scrape()
+    finally:
+        cloud.server.rpc.resume()
+    for name in (age, "fastsg_last_sync_age_seconds"):
+        assert second[name] > first[name]
+    wait_until(lambda: scrape()[age] == 0, "the group to arrive")
+
+
+def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(scrape):
+    def family(name):
+        return re.sub("_(bucket|count|sum)$", "", name.split()[0])
+
+    served = {family(name) for name in scrape() if "_created" not in name}
+    assert {family(name) for name in re.findall(r"fastsg_\w+", MANUAL.read_text())} == served
