@@ -46,7 +46,10 @@ def _insert_resources(cursor: Any, table: str, rows: Sequence[Row]) -> None:
     _insert(cursor, "standardattributes", [standard] * len(rows))
     cursor.execute("SELECT id FROM standardattributes WHERE description = %s", [batch])
     ids = [found["id"] for found in cursor.fetchall()]
-    cursor.execute("UPDATE standardattributes SET description = '' WHERE description = %s", [batch])
+    # By key: a scan would lock every row, and deadlock with the running server.
+    by_key = "UPDATE standardattributes FORCE INDEX (PRIMARY) SET description = '' WHERE id IN %s"
+    if ids:
+        cursor.execute(by_key, [ids])
     linked = [row | {"standard_attr_id": id} for row, id in zip(rows, ids, strict=True)]
     _insert(cursor, table, linked)
 

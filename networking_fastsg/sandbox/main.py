@@ -1,12 +1,13 @@
 """The `fastsg-sandbox` command."""
 
 import argparse
+import functools
 import shlex
 import sys
 import time
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import demo, requirements
+from networking_fastsg.sandbox import bench, demo, requirements, soak
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.site import Site
@@ -59,6 +60,14 @@ def _parser() -> argparse.ArgumentParser:
 
     show = commands.add_parser("demo", help="show fastsg beside the stock driver, with packets")
     show.set_defaults(run=_demo)
+
+    for module, name, summary in (
+        (soak, "soak", "churn with random faults, then check every switch"),
+        (bench, "bench", "measure fastsg beside stock Neutron and OVN"),
+    ):
+        long_run = commands.add_parser(name, help=summary)
+        module.add_arguments(long_run)
+        long_run.set_defaults(run=functools.partial(module.run, progress=_progress))
 
     up = commands.add_parser("up", help="start a cloud and leave it running")
     up.set_defaults(run=_up)

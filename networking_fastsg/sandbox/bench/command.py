@@ -63,11 +63,13 @@ def run(arguments: argparse.Namespace, progress: Progress) -> None:
         results = merged([Results.load(path) for path in arguments.report])
     else:
         results = _measure(arguments, progress)
-    print(report.text(results))
-    if arguments.rst:
-        arguments.rst.write_text(report.restructured_text(results))
-    if arguments.chart:
-        chart.draw(results, arguments.chart)
+    try:
+        if arguments.rst:
+            arguments.rst.write_text(report.restructured_text(results))
+        if arguments.chart:
+            chart.draw(results, arguments.chart)
+    finally:
+        print(report.text(results))
     if results.failures and not arguments.report:
         raise SandboxError(f"these steps failed: {', '.join(results.failures)}")
 
