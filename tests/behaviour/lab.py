@@ -1,0 +1,163 @@
+"""One test's project: its networks, groups and plugged ports, and the checks on them."""
+
+import secrets
+import time
+
+from tests.behaviour.published import assert_published
+from tests.behaviour.reference import Reference
+from tests.behaviour.wire import Station, Wire
+
+CIDRS = ("10.0.0.0/24", "fd00::/64")
+UNFILTERED = {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []}
+_PATIENCE = 45
+
+
+def rule(protocol=None, low=None, high=None, *, egress=False, version=4, remote=None):
+    """`remote` is a CIDR, a security group or an address group. One port needs no `high`."""
+    is_icmp = str(protocol).lower() in ("icmp", "icmpv6", "ipv6-icmp", "1", "58")
+    fields = {
+        "direction": "egress" if egress else "ingress",
+        "ethertype": f"IPv{version}",
+        "protocol": protocol,
+        "port_range_min": low,
+        "port_range_max": low if high is None and not is_icmp else high,
+    }
+    if isinstance(remote, str):
+        fields["remote_ip_prefix"] = remote
+    elif remote:
+        kind = "address_group" if "addresses" in remote else "group"
+        fields[f"remote_{kind}_id"] = remote["id"]
+    return fields
+
+
+def any_traffic(**fields):
+    return [rule(version=version, **fields) for version in (4, 6)]
+
+
+def ids(*resources):
+    return [resource["id"] for resource in resources]
+
+
+class Lab:
+    def __init__(self, cloud):
+        self.cloud = cloud
+        self.home, self.away = cloud.computes
+        self.api = cloud.api.as_project(secrets.token_hex(16), cloud.api.roles)
+        self.wire = Wire()
+        self.group_ids = set()
+        self.verdicts = 0
+        self._passed, self._dropped = set(), set()
+        self._plugged = []
+        self._log_marks = {compute: compute.agent.log_mark() for compute in cloud.computes}
+
+    def network(self, **fields):
+        return self.api.create_network(*CIDRS, **fields)
+
+    def groups(self, count):
+        """They have no rules."""
+        groups = self.cloud.bulk.groups(self.api.project, count)
+        self.group_ids.update(ids(*groups))
+        return groups
+
+    def group(self, *rules):
+        [group] = self.groups(1)
+        if rules:
+            self.add_rules(group, *rules)
+        return group
+
+    def add_rules(self, group, *rules):
+        owned = [fields | {"security_group_id": group["id"]} for fields in rules]
+        return self.api.create_many("security_group_rule", owned)
+
+    def address_group(self, *cidrs):
+        group = self.api.create("address_group", addresses=cidrs)
+        self.group_ids.add(group["id"])
+        return group
+
+    def change_addresses(self, group, verb, *cidrs):
+        path = f"address-groups/{group['id']}/{verb}_addresses"
+        self.api.request("PUT", path, {"addresses": cidrs})
+
+    def port(self, network, compute, *groups, **fields):
+        """The request for a port, for `plug` or `boot`."""
+        request = {"network_id": network["id"], "security_groups": ids(*groups)}
+        return request | {"device_owner": "compute:nova", "binding:host_id": compute.host} | fields
+
+    def boot(self, *ports):
+        """A VM for each port, which is created first if it is only a request."""
+        requests = [port for port in ports if "id" not in port]
+        created = iter(self.api.create_many("port", requests) if requests else ())
+        ports = [port if "id" in port else next(created) for port in ports]
+        vms = {}
+        for compute in self.cloud.computes:
+            if local := [port for port in ports if port["binding:host_id"] == compute.host]:
+                vms[compute] = compute.plug_many(local, wait=False)
+                self._plugged += [(compute, vm) for vm in vms[compute]]
+        for compute, local in vms.items():
+            compute.wait_active(local)
+        by_id = {vm.id: vm for local in vms.values() for vm in local}
+        return [by_id[port["id"]] for port in ports]
+
+    def plug(self, *ports):
+        """A station for each port."""
+        computes = {compute.host: compute for compute in self.cloud.computes}
+        stations = [Station(computes[vm.port["binding:host_id"]], vm) for vm in self.boot(*ports)]
+        for station in stations:
+            self.wire.add(station)
+        return stations
+
+    def unplug(self, station):
+        self.wire.remove(station)
+        self._plugged.remove((station.compute, station.vm))
+        station.compute.unplug(station.vm)
+
+    def update(self, station, **fields):
+        station.port = self.api.update("port", station.id, **fields)
+
+    def log(self, compute):
+        return compute.agent.log(since=self._log_marks[compute])
+
+    def expect(self, passing=(), dropped=()):
+        """Waits until one round of all these probes has exactly this outcome."""
+        passing, dropped = set(passing), set(dropped)
+        assert not passing & dropped
+        deadline = time.monotonic() + _PATIENCE
+        while wrong := self.wire.passing(passing | dropped) ^ passing:
+            lines = sorted(f"{'dropped' if p in passing else 'passed'}: {p}" for p in wrong)
+            report = "\n".join([f"{len(wrong)} wrong verdicts", *lines[:20]])
+            assert time.monotonic() < deadline, report
+            time.sleep(0.2)
+        self._passed |= passing
+        self._dropped |= dropped
+        self.verdicts += len(passing | dropped)
+        if self.cloud.spec.fastsg:
+            assert_published(self.cloud, self.group_ids)
+
+    def expect_only(self, passing, among):
+        self.expect(passing, set(among).difference(passing))
+
+    def expect_reference(self, probes):
+        """Returns the probes that pass."""
+        allows = Reference(self.api).allows
+        passing = {p for p in probes if allows(p.sender.id, p.receiver.id, p.packet)}
+        self.expect_only(passing, probes)
+        return passing
+
+    def prove_drops(self):
+        """Shows that it was the firewall that dropped: without it, the same probes pass."""
+        stations = set(self.wire.stations)
+        unproven = {p for p in self._dropped - self._passed if {p.sender, p.receiver} <= stations}
+        for station in {end for probe in unproven for end in (probe.sender, probe.receiver)}:
+            if station.port.get("port_security_enabled", True):
+                self.update(station, **UNFILTERED)
+        if unproven:
+            counted = self.verdicts
+            self.expect(passing=unproven)
+            self.verdicts = counted
+
+    def close(self):
+        for station in list(self.wire.stations):
+            self.wire.remove(station)
+        for compute in self.cloud.computes:
+            compute.unplug(*(vm for host, vm in self._plugged if host is compute))
+        self._plugged = []

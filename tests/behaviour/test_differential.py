@@ -1,0 +1,15 @@
+"""Random groups, rules, members and histories: the real switch against the reference.
+
+FASTSG_SEEDS names other seeds, like ``FASTSG_SEEDS="7 8 9"``.
+"""
+
+import os
+
+import pytest
+
+from tests.behaviour.history import History
+
+
+@pytest.mark.parametrize("seed", os.environ.get("FASTSG_SEEDS", "1 2").split())
+def test_a_random_history_agrees_with_the_reference(lab, seed):
+    History(lab, int(seed), ports=6).run(steps=24, probes=600)

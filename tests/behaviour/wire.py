@@ -1,0 +1,146 @@
+"""Sends real frames into VM ports, and sees which come out of the receiver's.
+
+A drop is not told by a timeout. An ARP request, which every port may send and receive, follows
+the probes on the same path: once it is through, so is every probe that will ever be.
+"""
+
+import collections
+import contextlib
+import itertools
+import secrets
+import selectors
+import socket
+import time
+from typing import NamedTuple
+
+from networking_fastsg.sandbox import WaitTimeout
+from tests.behaviour.frames import ARP, ECHO, TAG_LENGTH, TCP, UDP, Packet
+
+_ALL_ETHERTYPES = 3
+# Few enough for the switch's socket buffers.
+_BURST = 48
+
+
+class Station:
+    """A plugged port whose guest is a packet socket: it sends anything and answers nothing."""
+
+    def __init__(self, compute, vm):
+        self.compute, self.vm, self.port, self.id = compute, vm, vm.port, vm.id
+        self.zone = compute.vlan_tag(vm)
+        compute.namespace.ip(f"link set dev {vm.device('nic')} arp off up")
+        self.socket = compute.namespace.socket(socket.AF_PACKET, socket.SOCK_RAW)
+        self.socket.bind((vm.device("nic"), _ALL_ETHERTYPES))
+        self.socket.setblocking(False)
+
+    def __repr__(self):
+        return f"{self.id[:8]}@{self.compute.host}"
+
+    def addresses(self, version=4):
+        addresses = (fixed["ip_address"] for fixed in self.port["fixed_ips"])
+        return [address for address in addresses if (":" in address) == (version == 6)]
+
+    def to(self, peer, protocol=TCP, port=80, version=4, **fields):
+        """A probe between the two ports' own addresses, unless `fields` name others."""
+        if ":" in fields.get("source", "") + fields.get("destination", ""):
+            version = 6
+        own = {
+            "source": self.addresses(version)[0],
+            "destination": peer.addresses(version)[0],
+            "source_mac": self.port["mac_address"],
+            "destination_mac": peer.port["mac_address"],
+        }
+        return Probe(self, peer, Packet(protocol, port, **(own | fields)))
+
+
+class Probe(NamedTuple):
+    sender: Station
+    receiver: Station
+    packet: Packet
+
+
+class Wire:
+    def __init__(self):
+        self.stations = []
+        self._selector = selectors.EpollSelector()
+        self._magic = secrets.token_bytes(TAG_LENGTH - 4)
+        self._sent = []
+        self._arrived = set()
+
+    def add(self, station):
+        self.stations.append(station)
+        self._selector.register(station.socket, selectors.EVENT_READ, station)
+
+    def remove(self, station):
+        self.stations.remove(station)
+        self._selector.unregister(station.socket)
+        station.socket.close()
+
+    def passing(self, probes):
+        """Those that reach their receiver, each as the first packet of a new connection."""
+        serials = {}
+        self._fence(probes)
+        for batch in _without_shared_connections(probes):
+            self._forget_connections(batch)
+            for start in range(0, len(batch), _BURST):
+                burst = batch[start : start + _BURST]
+                serials |= {self._send(probe): probe for probe in burst}
+                # The switch may reorder what it reads at once, so one fence could overtake.
+                self._fence(burst)
+                self._fence(burst)
+        return {probe for serial, probe in serials.items() if serial in self._arrived}
+
+    def _forget_connections(self, probes):
+        stations = {station for probe in probes for station in (probe.sender, probe.receiver)}
+        for compute, zone in {(station.compute, station.zone) for station in stations}:
+            compute.switch.appctl("dpctl/flush-conntrack", f"zone={zone}")
+
+    def _send(self, probe):
+        serial = len(self._sent)
+        self._sent.append(probe)
+        tag = self._magic + serial.to_bytes(4)
+        probe.sender.socket.send(probe.packet.frame(tag, 20000 + serial % 40000))
+        return serial
+
+    def _fence(self, probes, timeout=90):
+        paths = {(probe.sender, probe.receiver) for probe in probes}
+        deadline = time.monotonic() + timeout
+        serials = {}
+        while paths:
+            if time.monotonic() > deadline:
+                raise WaitTimeout(f"no ARP request gets through {paths}")
+            for sender, receiver in itertools.islice(paths, _BURST):
+                serials[self._send(sender.to(receiver, ARP))] = sender, receiver
+            again = time.monotonic() + 0.3
+            while paths and time.monotonic() < again:
+                self._receive()
+                paths -= {path for serial, path in serials.items() if serial in self._arrived}
+
+    def _receive(self):
+        for key, _ in self._selector.select(0.05):
+            with contextlib.suppress(BlockingIOError):
+                for _ in range(10_000):
+                    self._note(key.data, key.fileobj.recv(2048))
+
+    def _note(self, station, frame):
+        _, tagged, rest = frame.partition(self._magic)
+        if tagged:
+            serial = int.from_bytes(rest[:4])
+            probe = self._sent[serial]
+            networks = {end.port["network_id"] for end in (station, probe.sender)}
+            assert len(networks) == 1, f"{probe} reached {station}, on another network"
+            if station is probe.receiver:
+                self._arrived.add(serial)
+
+
+def _without_shared_connections(probes):
+    """Splits probes into batches, so that conntrack takes none for the reply to another."""
+    batches, seen = collections.defaultdict(list), collections.Counter()
+    for probe in sorted(probes, key=lambda probe: (probe.sender.id, probe.receiver.id)):
+        packet, batch = probe.packet, 0
+        has_own_key = packet.protocol in (TCP, UDP) or packet.protocol == ECHO[packet.version][0]
+        if packet.source_port or not has_own_key:
+            connection = packet.protocol, frozenset({packet.source, packet.destination})
+            batch = seen[connection]
+            seen[connection] += 1
+        batches[batch].append(probe)
+    return batches.values()
