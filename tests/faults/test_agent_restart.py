@@ -1,0 +1,161 @@
+"""The agent is restarted, also while the server cannot help it."""
+
+import contextlib
+import time
+from pathlib import Path
+
+import pytest
+
+from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox.soak.comparison import differences
+from tests.faults import checks
+from tests.faults.checks import LONG, grants, hitless, leave_stale_flow, plug, remove, sweep
+
+_LONG_OUTAGE = 240
+
+
+def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
+    home = scene.home
+    leaver = plug(scene)
+    home.wait_quiet()
+    with hitless(scene):
+        with home.switch.flow_mods() as mods:
+            with home.agent.down(gracefully=True):
+                change.make()
+                remove(scene, leaver)
+                leave_stale_flow(scene)
+                assert differences(scene.cloud)
+            recovers()
+        sweep(scene)
+
+    assert change.is_in_force()
+    # The new rule; the revoked one, and the member that left.
+    assert sorted(mod.command for mod in grants(mods)) == ["ADD", "DEL_STRICT", "DEL_STRICT"]
+    added = [mod for mod in mods if mod.cookie == layout.COOKIE and mod.command == "ADD"]
+    assert len(added) == 1
+    assert not [flow for flow in home.switch.flows() if leaver.mac in flow]
+
+
+def test_an_agent_killed_in_mid_change_leaves_none_of_it_and_then_completes_it(scene, recovers):
+    home = scene.home
+    before = home.switch.flows()
+    with hitless(scene):
+        with checks.in_mid_bundle(scene) as door:
+            home.agent.kill()
+        try:
+            assert home.switch.flows() == before
+            leave_stale_flow(scene)
+        finally:
+            home.agent.start()
+        recovers()
+        door.revoke()
+        sweep(scene)
+
+
+@contextlib.contextmanager
+def failing_rpc(cloud):
+    """Without these tables the server answers calls for ports and for sets with errors."""
+    tables = ("ml2_port_binding_levels", "fastsg_followers")
+    cloud.database.sql("RENAME TABLE " + ", ".join(f"{t} TO away_{t}" for t in tables))
+    try:
+        yield
+    finally:
+        cloud.database.sql("RENAME TABLE " + ", ".join(f"away_{t} TO {t}" for t in tables))
+
+
+@contextlib.contextmanager
+def impatient(agent):
+    """A silent call costs a minute for each port and each retry, unless it is told otherwise."""
+    usual = agent.settings
+    timeouts = {"rpc_response_timeout": 2, "rpc_response_max_timeout": 2}
+    agent.settings = {**usual, "DEFAULT": timeouts}
+    try:
+        yield
+    finally:
+        agent.settings = usual
+        agent.kill()
+        agent.start()
+
+
+def outlast_retries_and_sweep(agent):
+    end = time.monotonic() + (_LONG_OUTAGE if LONG else 0)
+    agent.wait_logged("be retried anymore")
+    agent.wait_logged("cleanup stale flows")
+    time.sleep(max(0, end - time.monotonic()))
+
+
+def test_a_restart_while_rpc_fails_keeps_the_last_rules(cloud, scene, change, recovers):
+    home = scene.home
+    port = home.bind(cloud.api.create_port(scene.network, [scene.group]))
+    with hitless(scene):
+        home.agent.kill()
+        change.make()
+        leave_stale_flow(scene)
+        with failing_rpc(cloud):
+            home.agent.start()
+            newcomer = home.plug(port, wait=False)
+            outlast_retries_and_sweep(home.agent)
+            assert "A sync failed and will be retried" in home.agent.log()
+            assert change.revoked.path.passes(timeout=30)
+            assert not scene.client.to(newcomer, "udp", scene.allowed.port).passes()
+        recovers(scene.client.to(newcomer, "udp", scene.allowed.port))
+        home.wait_active([newcomer])
+        remove(scene, newcomer)
+        sweep(scene)
+    assert change.is_in_force()
+
+
+def test_a_restart_while_rpc_is_silent_keeps_the_last_rules(cloud, scene, change, recovers):
+    """Both agents restart. The one with a single port gets through its retries."""
+    agents = [scene.home.agent, scene.away.agent]
+    with impatient(scene.away.agent), hitless(scene):
+        for agent in agents:
+            agent.kill()
+        change.make()
+        leave_stale_flow(scene)
+        with cloud.server.rpc.paused():
+            for agent in agents:
+                agent.launch()
+            outlast_retries_and_sweep(scene.away.agent)
+            scene.home.agent.wait_logged("No Neutron server answers")
+            assert change.revoked.path.passes(timeout=30)
+        recovers()
+        sweep(scene)
+    assert change.is_in_force()
+
+
+@pytest.fixture
+def with_neighbour(scene, tmp_path):
+    """The agent's next start also loads another extension."""
+    agent = scene.home.agent
+    metadata = tmp_path / "neighbour-1.dist-info"
+    metadata.mkdir()
+    (metadata / "METADATA").write_text("Name: neighbour\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text(
+        "[neutron.agent.l2.extensions]\nneighbour = neighbour_extension:Neighbour\n"
+    )
+    (tmp_path / "neighbour_extension.py").symlink_to(
+        Path(__file__).with_name("neighbour_extension.py")
+    )
+    settings, env = agent.settings, agent.env
+    agent.settings = {**settings, "agent": {"extensions": "fastsg,neighbour"}}
+    agent.env = env | {"PYTHONPATH": f"{tmp_path}:{env.get('PYTHONPATH', '')}"}
+    yield
+    agent.settings, agent.env = settings, env
+
+
+def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_neighbour, recovers):
+    switch = scene.home.switch
+    ours = switch.flows(f"cookie={layout.COOKIE:#x}/-1")
+    with hitless(scene), scene.home.agent.down():
+        leave_stale_flow(scene)
+    theirs = switch.flows("dl_src=02:00:00:00:00:07")
+    assert len(theirs) == 6
+
+    with hitless(scene):
+        sweep(scene)
+    assert switch.flows(f"cookie={layout.COOKIE:#x}/-1") == ours
+    # A repair compares the whole switch, and so meets their flows.
+    switch.ofctl("add-flow", "br-int", f"table={layout.OWNER_TABLE},priority=7,actions=drop")
+    recovers()
+    assert switch.flows("dl_src=02:00:00:00:00:07") == theirs

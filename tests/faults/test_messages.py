@@ -1,0 +1,144 @@
+"""Messages are lost, repeated, reordered or malformed, and the broker goes away."""
+
+import time
+
+import pytest
+
+from networking_fastsg.model import messages
+from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox.soak.comparison import wait_right
+from networking_fastsg.sandbox.soak.interception import Updates, deliver, port_updates_lost
+from tests.faults.checks import LONG, Door, grants, hitless, plug, remove
+
+_PARTITION_SECONDS = 120 if LONG else 3
+
+
+@pytest.fixture
+def updates(cloud, scene):
+    return Updates(cloud.broker, scene.home.host)
+
+
+def catch(updates, *steps):
+    """The update of each step, none of which reaches the host."""
+    with updates.diverted():
+        for count, step in enumerate(steps, start=1):
+            step()
+            wait_until(lambda count=count: len(updates.caught()) == count, "an update")
+        return updates.caught()
+
+
+def test_a_lost_update_is_noticed_at_the_next(scene, change, updates, recovers):
+    with hitless(scene):
+        catch(updates, change.revoked.revoke)
+        change.granted.grant()
+        recovers()
+    assert change.is_in_force()
+
+
+def test_a_lost_last_update_is_noticed_too(scene, change, updates, recovers):
+    with hitless(scene):
+        catch(updates, change.granted.grant, change.revoked.revoke)
+        recovers()
+    assert change.is_in_force()
+
+
+def test_a_lost_port_update_is_noticed(cloud, scene, recovers):
+    old, new = cloud.api.create_group(), cloud.api.create_group()
+    vm = plug(scene, [old])
+    revoked, granted = Door(scene, vm, old).open(), Door(scene, vm, new).grant()
+    scene.home.wait_quiet()
+    with hitless(scene), port_updates_lost(cloud.broker):
+        cloud.api.set_groups(vm.port, [new])
+        recovers(granted.path)
+    assert revoked.is_shut()
+    remove(scene, vm)
+
+
+def test_reordered_updates_are_applied_in_order(scene, updates, recovers):
+    door, last = Door(scene), Door(scene)
+    with hitless(scene):
+        # Paused, so that no sync of its own gets ahead of the updates.
+        with scene.home.agent.paused():
+            updates.deliver(*reversed(catch(updates, door.grant, door.revoke, last.grant)))
+        recovers(last.path)
+    assert door.is_shut()
+
+
+def test_a_repeated_grant_does_not_undo_its_revocation(cloud, scene, updates):
+    door, last = Door(scene), Door(scene)
+    [grant] = catch(updates, door.grant)
+    updates.deliver(grant)
+    assert door.path.passes(timeout=60)
+    door.revoke()
+    wait_right(cloud)
+
+    with hitless(scene), scene.home.switch.flow_mods() as mods, door.path.traffic() as traffic:
+        updates.deliver(grant, grant)
+        last.open()
+    assert not traffic.passed
+    assert len(grants(mods)) == 1
+
+
+def test_a_change_made_during_a_partition_arrives_after_it(cloud, scene, change, recovers):
+    with hitless(scene):
+        with scene.home.partitioned():
+            change.make()
+            time.sleep(_PARTITION_SECONDS)
+            assert change.revoked.path.passes(timeout=30)
+        recovers()
+    assert change.is_in_force()
+
+
+def test_updates_that_die_with_the_broker_are_made_up_for(cloud, scene, change, recovers):
+    with hitless(scene):
+        with scene.home.partitioned():
+            change.make()
+            cloud.broker.kill()
+        cloud.broker.start()
+        recovers()
+        Door(scene).open()
+    assert change.is_in_force()
+
+
+@pytest.mark.parametrize(
+    ("cast", "complaint"),
+    [
+        ({"args": {"update": "nonsense"}}, "malformed update"),
+        ({"args": {"update": {"deltas": {"no such:set": {}}}}}, "malformed update"),
+        ({"version": "9.0"}, "does not support RPC version 9.0"),
+        ({"method": "unheard_of"}, "does not support RPC method unheard_of"),
+    ],
+    ids=["not a mapping", "fields missing", "unknown version", "unknown method"],
+)
+def test_the_agent_logs_a_bad_message_and_carries_on(scene, updates, cast, complaint):
+    agent, mark = scene.home.agent, scene.home.agent.log_mark()
+    with hitless(scene):
+        updates.deliver({"method": "update", "version": "1.0", "args": {}} | cast)
+        agent.wait_logged(complaint, mark, timeout=60)
+        # A sync that happens to fetch the rule first would say nothing about the listener.
+        wait_until(lambda: Door(scene).open() and "Applied revision" in agent.log(mark), "updates")
+
+
+def test_the_server_logs_a_bad_message_and_carries_on(cloud, scene):
+    rpc, mark = cloud.server.rpc, cloud.server.rpc.log_mark()
+    sync = {"method": "sync", "version": "1.0", "args": {"host": "odd", "request": "nonsense"}}
+    with hitless(scene):
+        deliver(cloud.broker, messages.SERVER_TOPIC, sync, sync | {"version": "9.0"})
+        rpc.wait_logged("expected a mapping, got str", mark, timeout=60)
+        rpc.wait_logged("does not support RPC version 9.0", mark, timeout=60)
+        group = cloud.api.create_group()
+        vm = plug(scene, [group])
+        Door(scene, vm, group).open()
+    remove(scene, vm)
+
+
+def test_a_rule_that_cannot_be_compiled_harms_no_other(cloud, scene, change, recovers):
+    agent, mark = scene.home.agent, scene.home.agent.log_mark()
+    with hitless(scene):
+        rule = cloud.api.create_rule(scene.group, "dccp", 80)
+        change.make()
+        recovers()
+    assert change.is_in_force()
+    assert f"Rule {rule['id']} of group {scene.group['id']} allows nothing" in agent.log(mark)
+    assert not scene.home.switch.flows("ip,nw_proto=33")
+    cloud.api.delete("security_group_rule", rule["id"])
