@@ -4,6 +4,7 @@ import pytest
 
 from tests.server.test_api_class import *  # noqa: F403
 from tests.server.test_api_guards import *  # noqa: F403
+from tests.server.test_api_scope import *  # noqa: F403
 
 
 @pytest.fixture

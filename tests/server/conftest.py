@@ -37,6 +37,8 @@ def upgrade():
         # Only the API is needed from here on.
         cloud.computes[0].agent.kill()
         cloud.server.kill()
+        # Or the stock agent would count as alive for a while, and scopes would be refused.
+        cloud.database.sql("UPDATE agents SET heartbeat_timestamp = '2000-01-01'")
         cloud.server.fastsg = True
         # Not the API: gunicorn would respawn its refusing worker for ever.
         refusal = cloud.server.rpc.start_refused(timeout=60)

@@ -24,9 +24,26 @@ class Caller(Api):
             target_tenant=project,
         )
 
+    def status(self, group):
+        return self.request("GET", f"security-groups/{group['id']}/status")["security_group_status"]
+
     def change_addresses(self, action, address_group, *addresses):
         path = f"address-groups/{address_group['id']}/{action}_addresses"
         return self.request("PUT", path, {"addresses": addresses})["address_group"]
+
+
+@contextlib.contextmanager
+def scopes_removed(admin):
+    """Gives a maker of scoped groups, and leaves no scope on the cloud, however it was set."""
+
+    def make(scope="cloud", **fields):
+        return admin.create_provider_group(provider_scope=scope, **fields)
+
+    try:
+        yield make
+    finally:
+        for group in admin.find("security_group", provider_scope=["project", "cloud"], fields="id"):
+            admin.update("security_group", group["id"], provider_scope="none")
 
 
 def new_project():
@@ -42,4 +59,4 @@ def rule_body(group, port, **fields):
 def refusal(status, message=None):
     with pytest.raises(ApiError, match=message) as raised:
         yield raised
-    assert raised.value.status == status
+    assert raised.value.status in (status if isinstance(status, tuple) else (status,))

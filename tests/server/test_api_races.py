@@ -1,6 +1,9 @@
-"""The guards against a concurrent request, on MariaDB's real locks."""
+"""Requests that meet a concurrent one, on MariaDB's real locks."""
 
 from concurrent import futures
+
+import pytest
+import requests
 
 from networking_fastsg.sandbox import wait_until
 from tests.server.rest import refusal
@@ -23,3 +26,62 @@ def test_rule_in_flight_does_not_land_after_a_promotion(api_cloud, tenant):
             wait_until(lambda: rule.done() or database.sql(WAITING), "the rule", interval=0.2)
         with refusal(403, "is a provider group"):
             rule.result()
+
+
+def test_scope_in_flight_does_not_land_after_a_demotion(api_cloud, admin):
+    group = admin.create_provider_group()
+    database = api_cloud.database
+    with futures.ThreadPoolExecutor() as pool:
+        with database.transaction() as demotion:
+            demotion.execute(
+                "UPDATE fastsg_security_groups SET provider_class = 'tenant'"
+                " WHERE security_group_id = %s",
+                [group["id"]],
+            )
+            scope = pool.submit(admin.update, "security_group", group["id"], provider_scope="cloud")
+            wait_until(lambda: scope.done() or database.sql(WAITING), "the scope", interval=0.2)
+        with refusal(400, "Only a provider group"):
+            scope.result()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"provider_class": "tenant"},
+        {"provider_exempt_projects": ["a"]},
+        {"provider_scope": "project"},
+    ],
+)
+def test_if_match_guards_an_update_of_only_our_attributes(admin, change):
+    group = admin.create_provider_group()
+
+    def put(revision):
+        return requests.put(
+            f"{admin.url}/v2.0/security-groups/{group['id']}",
+            json={"security_group": change},
+            headers={"X-Auth-Token": admin.token, "If-Match": f"revision_number={revision}"},
+            timeout=60,
+        ).status_code
+
+    assert put(group["revision_number"] - 1) == 412
+    assert admin.show("security_group", group["id"]) == group
+    assert put(group["revision_number"]) == 200
+    admin.update("security_group", group["id"], provider_scope="none")
+
+
+def test_monitor_sees_a_change_that_cannot_be_published(api_cloud, admin):
+    group = admin.create_group()
+
+    def age():
+        reply = admin.request("GET", "security-group-publisher")
+        return reply["security_group_publisher"]["oldest_marker_age"]
+
+    wait_until(lambda: age() == 0, "earlier changes to be published")
+    with api_cloud.database.transaction() as other_publisher:
+        assert other_publisher.execute("SELECT * FROM fastsg_state FOR UPDATE")
+        admin.create_rule(group, "tcp", 22)
+        wait_until(lambda: age() > 0, "the change to age")
+        status = admin.status(group)
+        assert (status["status"], status["unpublished"]) == ("pending", True)
+    wait_until(lambda: age() == 0, "the change to be published")
+    assert admin.status(group)["status"] == "applied"
