@@ -56,9 +56,17 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         with self.engine.event(must_land=True) as (host, now):
             host.wire(port, now)
 
+    def rewire(self, device: Device) -> None:
+        """Applies a change to a port where it is. The caller holds the engine's lock."""
+        # Not `_wired`, which still has a port whose ofport has gone to another.
+        if device["device"] in self.engine.host.ports.wired:
+            before, placement = self._wired[device["device"]]
+            if device != before:
+                self.wire(device, placement)
+
     def unwire(self, port_id: str) -> None:
-        self._wired.pop(port_id, None)
         with self.engine.event() as (host, now):
+            self._wired.pop(port_id, None)
             host.unwire(port_id, now)
 
     def remove_iptables_rules(self, port_id: str) -> None:

@@ -17,8 +17,8 @@ from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
 LOG = logging.getLogger(__name__)
 
 # A server that is working on a call keeps saying so; silence means that the call was lost.
-_SILENCE_TIMEOUT = 5
-_CALL_TIMEOUT = 60
+# Without `retry`, oslo would wait for the broker in silence, with pauses of up to 30 s.
+CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry": 2}
 
 
 class PortCopies(Protocol):
@@ -61,8 +61,7 @@ class Syncer:
         self._client = oslo_messaging.get_rpc_client(
             n_rpc.TRANSPORT,
             oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
-            timeout=_CALL_TIMEOUT,
-            call_monitor_timeout=_SILENCE_TIMEOUT,
+            **CALL_OPTIONS,
         )
         self.last_success: float | None = None
 

@@ -9,10 +9,10 @@ from typing import NoReturn
 
 from oslo_config import cfg
 
+from networking_fastsg.options import DRIVER_NAMES, NAME
+
 LOG = logging.getLogger(__name__)
 
-NAME = "fastsg"
-_DRIVER_NAMES = {NAME, "networking_fastsg.agent.firewall.FastsgFirewallDriver"}
 # Agent extensions that look for the name "openvswitch" to learn that br-int has a firewall.
 _UNSAFE_NEIGHBOURS = {
     "fwaas_v2": "it would let accepted packets bypass security groups",
@@ -54,7 +54,7 @@ def require_safe_neighbours() -> None:
 
 
 def require_firewall_driver() -> None:
-    if cfg.CONF.SECURITYGROUP.firewall_driver not in _DRIVER_NAMES:
+    if cfg.CONF.SECURITYGROUP.firewall_driver not in DRIVER_NAMES:
         refuse(
             "The fastsg agent extension needs the fastsg firewall driver: "
             "set [securitygroup] firewall_driver = fastsg."

@@ -11,6 +11,8 @@ from networking_fastsg.sandbox.soak.comparison import wait_right
 
 LONG = os.environ.get("FASTSG_FAULTS") == "long"
 
+MEMBER_TABLE = layout.TABLES["ingress"].member
+
 udp_ports = itertools.count(8000)
 
 
@@ -69,7 +71,7 @@ def hitless(scene):
     mark = scene.home.agent.log_mark()
     with guarded(scene) as watch:
         yield
-    assert watch.lost == 0
+    assert watch.lost == 0, watch.describe_loss()
     assert "Repairing" not in scene.home.agent.log(mark)
 
 
@@ -97,6 +99,12 @@ def leave_stale_flow(scene):
     scene.home.switch.ofctl("add-flow", "br-int", flow)
 
 
+def waiting(cloud, statement):
+    """The ids of the database connections that are held up in a statement."""
+    query = "SELECT id FROM information_schema.processlist WHERE info LIKE %s AND time_ms > 200"
+    return {row["id"] for row in cloud.database.sql(query, f"{statement}%")}
+
+
 def grants(mods):
     """The flow mods for rules and members."""
     return [mod for mod in mods if mod.table in layout.GRANT_TABLES]
@@ -115,6 +123,11 @@ def in_mid_bundle(scene):
     door = Door(scene)
     with switch.flow_mods() as mods, switch.throttled():
         door.grant(remote_address_group_id=addresses)
-        wait_until(lambda: grants(mods), "the start of the bundle", 120)
+
+        def members():
+            return [mod for mod in mods if mod.table == MEMBER_TABLE]
+
+        # Not the rule, which goes ahead alone if its addresses are slow to come.
+        wait_until(members, "the start of the bundle", 120)
         yield door
-        assert len(grants(mods)) < size
+        assert len(members()) < size

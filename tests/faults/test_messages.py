@@ -1,5 +1,6 @@
 """Messages are lost, repeated, reordered or malformed, and the broker goes away."""
 
+import contextlib
 import time
 
 import pytest
@@ -8,7 +9,7 @@ from networking_fastsg.model import messages
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.interception import Updates, deliver, port_updates_lost
-from tests.faults.checks import LONG, Door, grants, hitless, plug, remove
+from tests.faults.checks import LONG, Door, grants, hitless, plug, remove, waiting
 
 _PARTITION_SECONDS = 120 if LONG else 3
 
@@ -52,6 +53,29 @@ def test_a_lost_port_update_is_noticed(cloud, scene, recovers):
         recovers(granted.path)
     assert revoked.is_shut()
     remove(scene, vm)
+
+
+@pytest.mark.parametrize("lost", [False, True], ids=["update arrives", "update lost"])
+def test_a_port_changes_groups_while_the_agents_loop_is_stuck(cloud, scene, recovers, lost):
+    """As it is for a minute when the broker dies during one of the loop's own calls."""
+    home, old, new = scene.home, cloud.api.create_group(), cloud.api.create_group()
+    vm = plug(scene, [old])
+    revoked, granted = Door(scene, vm, old).open(), Door(scene, vm, new).grant()
+    port = home.bind(cloud.api.create_port(scene.network, [scene.group]))
+    home.wait_quiet()
+    with hitless(scene):
+        with cloud.database.transaction() as holder:
+            holder.execute("SELECT id FROM ports WHERE id = %s FOR UPDATE", [port["id"]])
+            blocker = home.plug(port, wait=False)
+            wait_until(lambda: waiting(cloud, "UPDATE ports"), "the loop's call to be held up")
+            mark = home.agent.log_mark()
+            with port_updates_lost(cloud.broker) if lost else contextlib.nullcontext():
+                cloud.api.set_groups(vm.port, [new])
+                assert granted.path.passes(timeout=40)
+            assert revoked.is_shut()
+            assert "rpc_loop - iteration" not in home.agent.log(mark)
+        recovers()
+    remove(scene, vm, blocker)
 
 
 def test_reordered_updates_are_applied_in_order(scene, updates, recovers):

@@ -10,17 +10,11 @@ import pytest
 from networking_fastsg.sandbox import processes, wait_until
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
 from networking_fastsg.sandbox.soak.interception import Updates
-from tests.faults.checks import Door, hitless, plug, remove
+from tests.faults.checks import Door, hitless, plug, remove, waiting
 
 
 def markers(cloud):
     return cloud.database.sql("SELECT * FROM fastsg_markers WHERE kind != 'audit'")
-
-
-def waiting(cloud, statement):
-    """The ids of the database connections that are held up in a statement."""
-    query = "SELECT id FROM information_schema.processlist WHERE info LIKE %s AND time_ms > 200"
-    return {row["id"] for row in cloud.database.sql(query, f"{statement}%")}
 
 
 @contextlib.contextmanager

@@ -61,7 +61,7 @@ def test_a_flow_that_was_tampered_with_is_repaired_and_counted(scene, recovers, 
             assert differences(scene.cloud).total() == 1
         recovers(door.path)
 
-    assert watch.lost == 0
+    assert watch.lost == 0, watch.describe_loss()
     assert home.switch.flows() == before
     assert home.agent.log(mark).count("Repairing 1 flows") == 1
 

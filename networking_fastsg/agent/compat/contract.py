@@ -42,7 +42,14 @@ METHODS = {
     "neutron.agent.linux.openvswitch_firewall.firewall:ConjIdMap": {
         "get_conj_id": "sg_id remote_id direction ethertype"
     },
-    _CACHE: {"_type_cache": "rtype", "record_resource_remove": "rtype resource_id"},
+    _CACHE: {
+        "_type_cache": "rtype",
+        "record_resource_remove": "rtype resource_id",
+        "record_resource_update": "context rtype resource agent_restarted",
+    },
+    "neutron.agent.rpc:PluginApi": {
+        "update_device_list": "context devices_up devices_down agent_id host refresh_tunnels"
+    },
     _SHIM: {
         "_handle_sg_member_delete": "rtype event trigger payload",
         "_handle_sg_member_update": "rtype event trigger payload",
@@ -56,8 +63,8 @@ METHODS = {
 AGENT_ATTRIBUTES = (
     "fullsync",
     "int_br._app",
-    "iter_num",
     "plugin_rpc.remote_resource_cache._deleted_ids_by_type",
+    "plugin_rpc.remote_resource_cache._puller.client",
     "polling_interval",
     "sg_agent.firewall.engine",
     "sg_plugin_rpc",

@@ -1,11 +1,14 @@
 """The agent's cache of Port objects, as the firewall needs it."""
 
+import threading
 from collections.abc import Mapping
 from typing import Any
 
+import oslo_messaging
 from neutron.agent import rpc as agent_rpc
 from neutron.api.rpc.callbacks import resources
-from neutron_lib import constants
+from neutron.objects.ports import Port
+from neutron_lib import constants, context
 from neutron_lib.callbacks import registry
 from neutron_lib.utils import net
 from oslo_log import log as logging
@@ -13,11 +16,14 @@ from oslo_utils import uuidutils
 
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device
+from networking_fastsg.agent.engine import run_forever
+from networking_fastsg.agent.rpc import CALL_OPTIONS
 from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
 
 LOG = logging.getLogger(__name__)
 
 _PUSHED_FOR_STOCK = {resources.SECURITYGROUP, resources.SECURITYGROUPRULE, resources.ADDRESSGROUP}
+_PORTS_PER_PULL = 20
 
 
 def decline_security_group_pushes() -> None:
@@ -30,7 +36,11 @@ class PortCache:
         self._agent = agent
         self._loop = loop
         self._cache = agent.plugin_rpc.remote_resource_cache
-        self._stale: dict[str, int] = {}
+        # The revisions at which ports were found stale: first to pull, and failing that to evict.
+        self._to_pull: dict[str, int] = {}
+        self._to_evict: dict[str, int] = {}
+        self._has_work = threading.Event()
+        run_forever("fastsg-ports", self._pull_stale)
         loop.after_sleep(self._evict_stale)
         # Stock would look through all local ports whenever any port of the cloud changes.
         registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_update)
@@ -71,14 +81,46 @@ class PortCache:
         return {port_id: self._revision(port_id) for port_id in plugged}
 
     def refresh(self, stale_revisions: Mapping[str, int]) -> None:
-        self._stale.update(stale_revisions)
-        self._loop.wake()
+        self._to_pull.update(stale_revisions)
+        self._has_work.set()
 
     def _revision(self, port_id: str) -> int:
         return getattr(self.cached(port_id), "revision_number", UNKNOWN_PORT_REVISION)
 
+    def _pull_stale(self) -> None:
+        """Not on the agent's loop, which waits a minute for a call that died with the broker."""
+        self._has_work.wait()
+        self._has_work.clear()
+        while count := min(len(self._to_pull), _PORTS_PER_PULL):
+            stale = dict(self._to_pull.popitem() for _ in range(count))
+            try:
+                self._pull(stale)
+            except oslo_messaging.MessagingException as error:
+                LOG.warning("Cannot read ports again; leaving them to the agent's loop: %s", error)
+            self._to_evict.update(stale)
+            self._loop.wake()
+
+    def _pull(self, stale: dict[str, int]) -> None:
+        """Leaves in `stale` the ports that are gone, and those that the loop has never had."""
+        known = [i for i, revision in stale.items() if revision != UNKNOWN_PORT_REVISION]
+        if not known:
+            return
+        admin = context.get_admin_context()
+        primitives = self._cache._puller.client.prepare(**CALL_OPTIONS).call(
+            admin,
+            "bulk_pull",
+            resource_type=resources.PORT,
+            version=Port.VERSION,
+            filter_kwargs={"id": known},
+        )
+        for port in map(Port.clean_obj_from_primitive, primitives):
+            if port.revision_number < stale.pop(port.id) == self._revision(port.id):
+                # The database was restored, and the cache would refuse to go back.
+                self._cache.record_resource_remove(resources.PORT, port.id)
+            self._cache.record_resource_update(admin, resources.PORT, port)
+
     def _evict_stale(self) -> None:
-        reported = [self._stale.popitem() for _ in range(len(self._stale))]
+        reported = [self._to_evict.popitem() for _ in range(len(self._to_evict))]
         # Not those pulled or pushed since: a sync during a long pass would cause another for ever.
         stale = [port_id for port_id, revision in reported if revision == self._revision(port_id)]
         for port_id in stale:
