@@ -8,7 +8,7 @@ from networking_fastsg.sandbox import fabric, settings
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.server import neutron_command
 from networking_fastsg.sandbox.service import Service
-from networking_fastsg.sandbox.spec import ComputeSpec, Settings
+from networking_fastsg.sandbox.spec import ComputeSpec, Driver, Settings
 from networking_fastsg.sandbox.switch import Switch
 
 
@@ -32,18 +32,28 @@ class _Agent(Service):
             self.settings,
         )
 
+    def _with_private_namespaces(self, program: str, own: Settings) -> Sequence[object]:
+        """`ip netns exec` gives the agent its own mounts, so no one else sees its namespaces."""
+        private = 'mount -t tmpfs tmpfs /run/netns && exec "$@"'
+        return ["sh", "-c", private, "sh", *neutron_command(program, self._write_config(own))]
+
     def _registered(self, program: str) -> bool:
         query = "SELECT 1 FROM agents WHERE host = %s AND `binary` = %s"
         return bool(self._database.sql(query, self._switch.host, program))
 
 
 class OvsAgent(_Agent):
-    """Ready once its loop has made one pass. `driver` may be changed between runs."""
+    """Ready once its loop has made one pass."""
 
     def __init__(self, switch: Switch, database: Database, spec: ComputeSpec) -> None:
         super().__init__(switch, database, "agent")
         self.driver = spec.driver
         self.settings = spec.settings
+
+    def change_driver(self, driver: Driver) -> None:
+        self.kill()
+        self.driver = driver
+        self.start()
 
     def _command(self) -> Sequence[object]:
         own = settings.ovs_agent(self.driver, fabric.tunnel_address(self._switch.number))
@@ -63,11 +73,22 @@ class DhcpAgent(_Agent):
     def _command(self) -> Sequence[object]:
         dnsmasq_config = self._switch.folder / "dnsmasq.conf"
         dnsmasq_config.write_text("user=root\n")  # Nobody else can read the cloud's folder.
-        config = self._write_config(settings.dhcp_agent(dnsmasq_config))
-        # `ip netns exec` gives the agent its own mounts: its qdhcp namespaces stay private.
-        private = 'mount -t tmpfs tmpfs /run/netns && exec "$@"'
-        return ["sh", "-c", private, "sh", *neutron_command("neutron-dhcp-agent", config)]
+        own = settings.dhcp_agent(dnsmasq_config)
+        return self._with_private_namespaces("neutron-dhcp-agent", own)
 
     def _ready(self) -> bool:
         synced = "Synchronizing state complete" in self.log()
         return synced and self._registered("neutron-dhcp-agent")
+
+
+class L3Agent(_Agent):
+    """Not started with the cloud. The server needs the router plugin."""
+
+    def __init__(self, switch: Switch, database: Database) -> None:
+        super().__init__(switch, database, "l3")
+
+    def _command(self) -> Sequence[object]:
+        return self._with_private_namespaces("neutron-l3-agent", settings.L3_AGENT)
+
+    def _ready(self) -> bool:
+        return "L3 agent started" in self.log() and self._registered("neutron-l3-agent")

@@ -12,13 +12,15 @@ from networking_fastsg.sandbox.fabric import PHYSNET
 
 Resource = dict[str, Any]
 
+_PREFIXES = {"log": "log/", "policy": "qos/"}
+
 
 def _plural(kind: str) -> str:
     return f"{kind[:-1]}ies" if kind.endswith("cy") else f"{kind}s"
 
 
 def _path(kind: str) -> str:
-    return _plural(kind).replace("_", "-")
+    return _PREFIXES.get(kind, "") + _plural(kind).replace("_", "-")
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,8 @@ class Cloud:
     def services(self) -> list[Service]:
         services: list[Service] = [self.database, self.broker, *self.server.services, self.dhcp]
         for compute in self.computes:
-            services += [compute.switch.ovsdb, compute.switch.vswitchd, compute.agent]
+            services += [compute.switch.ovsdb, compute.switch.vswitchd]
+            services += [compute.agent, compute.l3_agent]
         return services
 
     def __enter__(self) -> Self:

@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
-from networking_fastsg.sandbox.agents import OvsAgent
+from networking_fastsg.sandbox.agents import L3Agent, OvsAgent
 from networking_fastsg.sandbox.api import Api, Resource
 from networking_fastsg.sandbox.fabric import Fabric
 from networking_fastsg.sandbox.server import Server
@@ -12,6 +12,17 @@ from networking_fastsg.sandbox.spec import ComputeSpec, Driver
 from networking_fastsg.sandbox.switch import Switch
 from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
+
+
+def _plugging(device: str, port: Resource, bridge: str, *settings: str) -> list[str]:
+    """What os-vif tells ovs-vsctl."""
+    ids = {"iface-id": port["id"], "attached-mac": port["mac_address"], "iface-status": "active"}
+    arguments = ["--", "add-port", bridge, device, "--", "set", "Interface", device, *settings]
+    arguments += [f'external_ids:{key}="{value}"' for key, value in ids.items()]
+    if bridge == "br-int":
+        # The dead VLAN: the port is on no network until the agent acts.
+        arguments += ["--", "set", "Port", device, "tag=4095", "vlan_mode=trunk", "trunks=4095"]
+    return arguments
 
 
 class Compute:
@@ -25,7 +36,10 @@ class Compute:
         self.namespace = self._site.namespace(self.host)
         self.switch = Switch(self._site, self.namespace, self.host, number)
         self.agent = OvsAgent(self.switch, self._database, spec)
+        self.l3_agent = L3Agent(self.switch, self._database)
         self.vms: list[VM] = []
+        # Seconds between two looks at a booting port's status.
+        self.active_poll = 0.1
 
     def create(self) -> None:
         self._fabric.add_host(self.namespace, self._number)
@@ -39,6 +53,7 @@ class Compute:
         bind: bool = True,
         addresses: bool = True,
         ofport: int | None = None,
+        bridge: str = "br-int",
     ) -> VM:
         """Boot a VM on a port.
 
@@ -47,7 +62,7 @@ class Compute:
         """
         [vm] = self._wire([self.bind(port) if bind else port], addresses)
         vm.boot()
-        self.attach([vm], ofport)
+        self.attach([vm], ofport, bridge)
         if wait:
             self.wait_active([vm])
         return vm
@@ -59,6 +74,18 @@ class Compute:
         if wait:
             self.wait_active(vms, timeout=120 + 2 * len(vms))
         return vms
+
+    def plug_hollow(self, ports: Sequence[Resource]) -> None:
+        """Plug bound ports that have no guest, and stay until the cloud ends.
+
+        The userspace datapath reads every device for each packet. A patch port costs it nothing.
+        """
+        arguments = []
+        for port in ports:
+            name = f"tap{port['id'][:11]}"
+            arguments += _plugging(name, port, "br-int", "type=patch", "options:peer=nowhere")
+        self.switch.vsctl(*arguments)
+        self._wait_active([port["id"] for port in ports], 120 + 2 * len(ports))
 
     def unplug(self, *vms: VM) -> None:
         """Remove VMs from the host. Their ports stay in Neutron."""
@@ -90,19 +117,12 @@ class Compute:
         self.vms += vms
         return vms
 
-    def attach(self, vms: Sequence[VM], ofport: int | None = None) -> None:
-        """Put the VMs' devices on br-int. With `detach`, this moves a VM to another ofport."""
+    def attach(self, vms: Sequence[VM], ofport: int | None = None, bridge: str = "br-int") -> None:
+        """Put the VMs' devices on a bridge. With `detach`, this moves a VM to another ofport."""
         arguments = []
         for vm in vms:
-            arguments += ["--", "add-port", "br-int", vm.interface]
-            arguments += ["--", "set", "Interface", vm.interface]
-            ids = {"iface-id": vm.id, "attached-mac": vm.mac, "iface-status": "active"}
-            arguments += [f'external_ids:{key}="{value}"' for key, value in ids.items()]
-            if ofport:
-                arguments.append(f"ofport_request={ofport}")
-            # The dead VLAN, as os-vif sets it: the port is on no network until the agent acts.
-            arguments += ["--", "set", "Port", vm.interface]
-            arguments += ["tag=4095", "vlan_mode=trunk", "trunks=4095"]
+            wanted = [f"ofport_request={ofport}"] if ofport else []
+            arguments += _plugging(vm.interface, vm.port, bridge, *wanted)
         now = time.monotonic()
         self.switch.vsctl(*arguments)
         for vm in vms:
@@ -121,13 +141,15 @@ class Compute:
 
     def wait_active(self, vms: Sequence[VM], timeout: float = 120) -> float:
         """Wait until Neutron has all these ports ACTIVE, and return the time."""
+        return self._wait_active([vm.id for vm in vms], timeout)
+
+    def _wait_active(self, ids: list[str], timeout: float) -> float:
         query = "SELECT id FROM ports WHERE id IN %s AND status = 'ACTIVE'"
-        ids = [vm.id for vm in vms]
         wait_until(
             lambda: len(self._database.sql(query, ids)) == len(ids),
             f"{len(ids)} port(s) on {self.host} to be ACTIVE",
             timeout,
-            interval=0.01 if len(ids) == 1 else 0.1,
+            interval=self.active_poll if len(ids) == 1 else 0.1,
         )
         return time.monotonic()
 

@@ -1,5 +1,6 @@
 """The same story on fastsg and on the stock driver, told with real packets."""
 
+import textwrap
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,15 +8,18 @@ from dataclasses import dataclass
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.ctl import fastsg_ctl
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.probes import Path
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.waiting import wait_until
 
 MEMBERS = 200
 LOCAL_PORTS = 20
 _APP_PORT = 8080
 _MONITORING_PORT = 9100
+_BACKUP_PORT = 9102
 
 Progress = Callable[[str], None]
 
@@ -71,7 +75,38 @@ class Story:
         left = self._change(stranger, [outside], knock, opens=False)
         self._expect("it leaves the group and is shut out", knock, passes=False)
         self._expect("the member still gets in", member.to(server, "tcp", _APP_PORT), passes=True)
+        if self._home.agent.driver == Driver.FASTSG:
+            self._show_operators_tools(server, member, stranger)
         return {"member added": joined, "member removed": left}
+
+    def _show_operators_tools(self, server: VM, member: VM, stranger: VM) -> None:
+        admin, backup = self._cloud.api, stranger.to(server, "tcp", _BACKUP_PORT)
+        self._expect("nothing admits the backup service yet", backup, passes=False)
+        self._say("giving every port of the project a provider group that does, by its scope")
+        owner = {"project_id": self._tenant.project}
+        baseline = admin.create_group("backup", provider_class="provider", **owner)
+        admin.create_rule(baseline, "tcp", _BACKUP_PORT, **owner)
+        admin.update("security_group", baseline["id"], provider_scope="project")
+
+        def applied_here() -> Resource | None:
+            reply = admin.request("GET", f"security-groups/{baseline['id']}/status")
+            status: Resource = reply["security_group_status"]
+            is_done = self._home.host in status["hosts"]["applied"] and not status["unpublished"]
+            return status if is_done else None
+
+        hosts = wait_until(applied_here, "the scoped group to be applied")["hosts"]
+        states = "; ".join(f"{state} on {', '.join(on)}" for state, on in hosts.items() if on)
+        self._say(f"its status: {states} (a stock host counts as unknown)")
+        self._expect("the scope admits it, with no port changed", backup, passes=True)
+        admin.update("security_group", baseline["id"], provider_scope="none")
+
+        for peer, verdict in ((member, "ALLOWED"), (stranger, "DROPPED")):
+            question = f"--peer {peer.address()} --protocol tcp --port {_APP_PORT}"
+            answer = fastsg_ctl(self._home, "explain", server.id, *question.split())
+            text = textwrap.indent(answer.stdout + answer.stderr, " " * 8).rstrip()
+            self._say(f"fastsg-ctl explain {server.id[:11]} {question}\n{text}")
+            if verdict not in text or "Confirmed" not in text:
+                raise SandboxError(f"fastsg-ctl explain should have confirmed {verdict}")
 
     def _say(self, step: str) -> None:
         self._progress(f"{self._home.agent.driver}: {step}")
@@ -116,7 +151,10 @@ def report(results: Mapping[Driver, Mapping[str, Cost]]) -> str:
 
 def run(progress: Progress) -> None:
     # Each driver has a turn as the server's host, while the other one hosts the clients.
-    spec = CloudSpec(computes=[ComputeSpec(Driver.FASTSG), ComputeSpec(Driver.OPENVSWITCH)])
+    spec = CloudSpec(
+        computes=[ComputeSpec(Driver.FASTSG), ComputeSpec(Driver.OPENVSWITCH)],
+        settings={"fastsg": {"allow_scope_with_stock_agents": True}},
+    )
     results = {}
     with Cloud(spec, progress=progress) as cloud:
         for home, away in (cloud.computes, reversed(cloud.computes)):

@@ -25,6 +25,7 @@ class Server:
         self.fastsg = spec.fastsg
         self.api_workers = spec.api_workers
         self.rpc_workers = spec.rpc_workers
+        self.uwsgi = spec.uwsgi
         self.settings: Settings = spec.settings
         self.database = database
         self.broker = broker
@@ -80,13 +81,20 @@ class ApiServer(_ServerProcess):
         self.env["OS_NEUTRON_CONFIG_FILES"] = str(self._server.write_config(self.name))
         with socket.create_server(("127.0.0.1", self.port)) as listener:
             self.port = listener.getsockname()[1]
-            command = [*self._command(), f"--bind=fd://{listener.fileno()}"]
-            self._spawn(command, pass_fds=[listener.fileno()])
+            self._listener = listener.fileno()
+            self._spawn(self._command(), pass_fds=[self._listener])
 
     def _command(self) -> Sequence[object]:
+        application, workers = "networking_fastsg.sandbox.wsgi:load()", self._server.api_workers
+        if self._server.uwsgi:
+            return [
+                *("uwsgi", "--master", "--lazy-apps", "--enable-threads", "--need-app"),
+                *("--die-on-term", f"--processes={workers}", f"--module={application}"),
+                f"--http-socket=fd://{self._listener}",
+            ]
         return [
-            *(sys.executable, "-m", "gunicorn", "networking_fastsg.sandbox.wsgi:load()"),
-            *(f"--workers={self._server.api_workers}", "--timeout=600", "--graceful-timeout=5"),
+            *(sys.executable, "-m", "gunicorn", application, f"--bind=fd://{self._listener}"),
+            *(f"--workers={workers}", "--timeout=600", "--graceful-timeout=5"),
         ]
 
     def _ready(self) -> bool:

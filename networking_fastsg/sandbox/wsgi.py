@@ -1,4 +1,4 @@
-"""Neutron's API as gunicorn loads it, with a stand-in for Keystone.
+"""Neutron's API as gunicorn or uWSGI loads it, with a stand-in for Keystone.
 
 A token is `secret:project:role,role`. It becomes the headers that Keystone's middleware would
 set, so Neutron's real policy checks apply. The secret keeps the machine's other users out.
@@ -12,7 +12,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 
 def load() -> WSGIApplication:
-    del sys.argv[1:]  # Neutron would parse gunicorn's arguments.
+    del sys.argv[1:]  # Neutron would parse the web server's arguments.
     from neutron.wsgi import api
 
     neutron: WSGIApplication = api.application

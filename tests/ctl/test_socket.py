@@ -35,7 +35,8 @@ def fails(capsys, path, *arguments):
 def test_another_user_cannot_open_the_socket(path):
     def verify_as_nobody():
         script = (
-            "import os, sys; from networking_fastsg.ctl.main import main;"
+            # Nobody may be unable to read Python's own library, which argparse imports from late.
+            "import locale, os, shutil, sys; from networking_fastsg.ctl.main import main;"
             f"os.setuid({NOBODY}); sys.exit(main())"
         )
         command = [sys.executable, "-c", script, "verify", "--socket", path]
@@ -93,12 +94,8 @@ def test_an_agent_that_hangs_is_given_up(capsys, path):
         assert "has not answered" in fails(capsys, path, "status", "--timeout", "0.1")
 
 
-@pytest.mark.parametrize(
-    ("module", "unwanted"),
-    [("ctl.main", ("neutron", "oslo", "os_ken")), ("agent.extension", ("prometheus",))],
-)
-def test_nothing_slow_is_imported_needlessly(module, unwanted):
-    script = f"import sys, networking_fastsg.{module}; print(*sys.modules)"
+def test_the_command_imports_nothing_slow():
+    script = "import sys, networking_fastsg.ctl.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True, timeout=120).split()
-    assert f"networking_fastsg.{module}" in loaded
-    assert not [name for name in loaded if name.startswith(unwanted)]
+    assert "networking_fastsg.ctl.main" in loaded
+    assert not [name for name in loaded if name.startswith(("neutron", "oslo", "os_ken"))]

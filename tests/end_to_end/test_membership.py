@@ -1,6 +1,7 @@
 """From the API to packets on two computes, and what each change costs."""
 
 import concurrent.futures
+import re
 
 import pytest
 
@@ -16,8 +17,15 @@ from tests.end_to_end.observing import (
 )
 
 
-def our_mods(mods):
-    return [mod for mod in mods if mod.cookie == layout.COOKIE]
+def caused(mods, *groups):
+    """Not those that let go of the groups of earlier tests, which were fetched ahead."""
+    own = {f"{int(group['id'][:8], 16):#x}" for group in groups}
+
+    def is_leftover(mod):
+        named = re.search(r"reg(?:8|12)=(\w+)", mod.text)
+        return mod.command == "DEL_STRICT" and named and named[1] not in own
+
+    return [mod for mod in mods if not is_leftover(mod)]
 
 
 def sent_revision(cloud, compute):
@@ -44,26 +52,26 @@ def test_a_member_is_one_flow_mod(cloud, tenant, local_ports):
         tenant.set_groups(stranger.port, [outside, web])
         assert knock.passes(PATIENCE)
         home.wait_quiet()
-    assert [mod.command for mod in joining] == ["ADD"]
+    assert [mod.command for mod in caused(joining, web, outside)] == ["ADD"]
 
     with home.switch.flow_mods() as leaving:
         tenant.set_groups(stranger.port, [outside])
         wait_shut(knock)
         home.wait_quiet()
-    assert [mod.command for mod in leaving] == ["DEL_STRICT"]
+    assert [mod.command for mod in caused(leaving, web, outside)] == ["DEL_STRICT"]
     assert member.to(server, "tcp", 80).passes(PATIENCE)
 
     with home.switch.flow_mods() as new_rule:
         tenant.create_rule(web, "tcp", 81)
         assert member.to(server, "tcp", 81).passes(PATIENCE)
         home.wait_quiet()
-    assert len(new_rule) == 1
+    assert len(caused(new_rule, web)) == 1
 
     mark = home.agent.log_mark()
     with home.switch.flow_mods() as renaming:
         tenant.update("port", server.id, name="renamed")
         wait_until(lambda: was_reported_up(home, server, mark), "the agent to process the port")
-    assert our_mods(renaming) == []
+    assert [mod for mod in caused(renaming, web) if mod.cookie == layout.COOKIE] == []
 
 
 def test_a_host_gets_only_what_it_follows(cloud, tenant):

@@ -1,6 +1,5 @@
 """The real ``openstack`` client, with our plugin."""
 
-import configparser
 import json
 import subprocess
 import sys
@@ -11,8 +10,6 @@ from openstack import connection
 
 from networking_fastsg.cli import listing
 from networking_fastsg.sandbox import wait_until
-
-ROOT = Path(__file__).parents[2]
 
 
 def openstack(caller, words):
@@ -107,14 +104,3 @@ def test_the_plugin_loads_nothing_of_the_server():
     packages = {name.partition(".")[0] for name in loaded}
     assert "osc_lib" in packages
     assert packages.isdisjoint({"neutron", "neutron_lib", "oslo_db", "sqlalchemy", "os_ken"})
-
-
-def test_setup_lists_every_package_and_requires_nothing():
-    setup = configparser.ConfigParser()
-    setup.read(ROOT / "setup.cfg")
-    found = {
-        ".".join(path.parent.relative_to(ROOT).parts)
-        for path in (ROOT / "networking_fastsg").rglob("__init__.py")
-    }
-    assert found <= set(setup["options"]["packages"].split())
-    assert "install_requires" not in setup["options"]

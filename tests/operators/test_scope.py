@@ -64,13 +64,14 @@ def test_a_scoped_group_counts_as_a_provider_group_at_boot(
     cloud, admin, new_project, scoped, applied
 ):
     home = cloud.computes[1]
-    covered, exempt = new_project(), new_project()
-    bystander = home.plug(exempt.port())
-    baseline = scoped(provider_exempt_projects=[exempt.id])
+    covered, other = new_project(), new_project()
+    bystander = home.plug(other.port())
+    # Not for the whole cloud, or a port of another test would have it fetched at once.
+    baseline = scoped("project", project_id=covered.id)
     admin.create_rule(baseline, "tcp", 80)
     late = covered.api.create_group()
     covered.api.create_rule(late, "tcp", 81)
-    applied(exempt.group)  # So the host knows the scope, though none of its ports needs the group.
+    applied(other.group)  # So the host knows the scope, though none of its ports needs the group.
 
     def held_back(vm):
         home.agent.wait_logged(f"['{vm.id}'] stay down")
@@ -82,12 +83,12 @@ def test_a_scoped_group_counts_as_a_provider_group_at_boot(
             client = home.plug(covered.port(), wait=False)
             assert held_back(client)
         home.wait_active([client])
-        # With it, it need not wait for its tenant groups. An exempt port must.
+        # With it, it need not wait for its tenant groups. Another project's port must.
         booted = home.plug(covered.port([late]))
         assert client.to(booted, "tcp", 80).passes(PATIENCE)
         assert not client.to(booted, "tcp", 81).passes()
-        admin.share("security_group", late, exempt.id)
-        waiting = home.plug(exempt.port([late]), wait=False)
+        admin.share("security_group", late, other.id)
+        waiting = home.plug(other.port([late]), wait=False)
         assert held_back(waiting)
     home.wait_active([waiting])
     assert client.to(booted, "tcp", 81).passes(PATIENCE)

@@ -85,9 +85,7 @@ def test_a_rule_that_cannot_be_enforced_fails_its_group_only(cloud, admin, proje
 
 
 def run_driver(cloud, compute, driver):
-    compute.agent.kill()
-    compute.agent.driver = driver
-    compute.agent.start()
+    compute.agent.change_driver(driver)
 
     def reported():
         (agent,) = cloud.api.find("agent", host=compute.host, binary="neutron-openvswitch-agent")

@@ -25,6 +25,7 @@ def _create_and_plug(stage: NeutronStage, groups: Sequence[Resource]) -> VM:
 
 
 def _seconds_to_active(stage: NeutronStage, vm: VM) -> float:
+    stage.compute.active_poll = 0.01
     return stage.compute.wait_active([vm]) - vm.plugged_at
 
 

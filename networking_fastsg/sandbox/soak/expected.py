@@ -15,7 +15,7 @@ from neutron.conf.plugins.ml2.drivers import ovs_conf
 from neutron_lib import constants
 from oslo_config import cfg
 
-from networking_fastsg.agent.compat.plumbing import Placement, Plumbing
+from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.sets import SetKind
@@ -108,11 +108,25 @@ class NeutronTables:
                 yield Rule.parse(entry)
 
 
+class _RememberedPlumbing(Plumbing):
+    """A comparison is repeated until all is right, and would take a core from those it judges."""
+
+    def __init__(self, bridge: Any) -> None:
+        super().__init__(bridge)
+        self._known: dict[str, tuple[Flow, ...]] = {}
+
+    def of_port(self, device: Device, placement: Placement, filtered: bool) -> tuple[Flow, ...]:
+        key = repr((device, placement, filtered))
+        if key not in self._known:
+            self._known[key] = super().of_port(device, placement, filtered)
+        return self._known[key]
+
+
 def stock_plumbing(tunnel_ofport: int) -> Plumbing:
     """As an agent with the default options writes it."""
     securitygroups_rpc.register_securitygroups_opts()
     ovs_conf.register_ovs_agent_opts(cfg.CONF)
-    return Plumbing(
+    return _RememberedPlumbing(
         types.SimpleNamespace(get_port_ofport=lambda _: tunnel_ofport, is_hw_offload_enabled=False)
     )
 

@@ -65,7 +65,7 @@ class Soak:
         if watch.leaked:
             problems.append(f"{watch.leaked} forbidden packets passed")
         if watch.lost and fault.hitless:
-            problems.append(f"{watch.lost} allowed packets were lost")
+            problems.append(watch.describe_loss())
         self.rounds.append(
             Round(
                 name, recovery, watch.sent, watch.lost, watch.leaked, problems, sizes.sample(scene)

@@ -2,12 +2,15 @@
 
 import contextlib
 import dataclasses
+import time
 from collections.abc import Iterator
+from datetime import datetime
 
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.probes import Traffic
+from networking_fastsg.sandbox.probes import Path, Traffic
 from networking_fastsg.sandbox.soak.comparison import wait_right
+from networking_fastsg.sandbox.vm import VM
 
 IDLE_PORTS = 40
 ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001
@@ -31,9 +34,37 @@ class Watch:
     def lost(self) -> int:
         return len(self.established.lost) + len(self.new.lost)
 
+    def describe_loss(self) -> str:
+        """By the clock of the logs."""
+        sent = sorted(probe.sent for probe in self.established.lost + self.new.lost)
+        if not sent:
+            return "no allowed packet was lost"
+        offset = time.time() - time.monotonic()
+        first, last = (datetime.fromtimestamp(when + offset).time() for when in (sent[0], sent[-1]))
+        return f"{len(sent)} allowed packets were lost, from {first} to {last}"
+
     @property
     def leaked(self) -> int:
         return len(self.forbidden.passed)
+
+
+@contextlib.contextmanager
+def watching(allowed: Path, forbidden: Path) -> Iterator[Watch]:
+    """A packet on an established connection and a new connection every 10 ms, and a forbidden
+    one every 20 ms.
+    """
+    with (
+        allowed.traffic(established=True, patience=_PATIENCE) as established,
+        allowed.traffic(patience=_PATIENCE) as new,
+        forbidden.traffic(interval=0.02) as intruding,
+    ):
+        yield Watch(established, new, intruding)
+
+
+def pin_neighbours(one: VM, other: VM) -> None:
+    """The guests' own neighbour probes are not what is being judged."""
+    for vm, peer in ((one, other), (other, one)):
+        vm.namespace.ip(f"neighbour replace {peer.address()} lladdr {peer.mac} dev eth0")
 
 
 class Scene:
@@ -51,7 +82,8 @@ class Scene:
         idle = cloud.bulk.ports(self.network, [self.group], IDLE_PORTS, self.home.host)
         self.server = self.home.plug(api.create_port(self.network, [self.group]))
         self.client = self.away.plug(api.create_port(self.network, [self.group]))
-        self.idle = self.home.plug_many(idle)
+        self.idle = self.home.plug_many(idle[:2])
+        self.home.plug_hollow(idle[2:])
         self.allowed = self.client.to(self.server, "udp", ALLOWED_PORT)
         self.forbidden = self.client.to(self.server, "udp", FORBIDDEN_PORT)
 
@@ -61,18 +93,7 @@ class Scene:
         api.delete("security_group_rule", rule["id"])
         wait_right(cloud)
         self.home.wait_quiet()
-        # The guests' own neighbour probes are not what is being judged.
-        for vm, peer in ((self.client, self.server), (self.server, self.client)):
-            vm.namespace.ip(f"neighbour replace {peer.address()} lladdr {peer.mac} dev eth0")
+        pin_neighbours(self.client, self.server)
 
-    @contextlib.contextmanager
-    def watched(self) -> Iterator[Watch]:
-        """A packet on an established connection and a new connection every 10 ms, and a
-        forbidden one every 20 ms.
-        """
-        with (
-            self.allowed.traffic(established=True, patience=_PATIENCE) as established,
-            self.allowed.traffic(patience=_PATIENCE) as new,
-            self.forbidden.traffic(interval=0.02) as forbidden,
-        ):
-            yield Watch(established, new, forbidden)
+    def watched(self) -> contextlib.AbstractContextManager[Watch]:
+        return watching(self.allowed, self.forbidden)
