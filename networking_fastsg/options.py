@@ -1,8 +1,11 @@
-"""The ``[fastsg]`` configuration section."""
+"""The names by which Neutron's settings enable fastsg, and the ``[fastsg]`` section."""
 
 from oslo_config import cfg
 
-GROUP = "fastsg"
+NAME = GROUP = "fastsg"
+# Neutron takes these by their entry point or by their class.
+PLUGIN_NAMES = {NAME, "networking_fastsg.server.plugin.FastsgPlugin"}
+DRIVER_NAMES = {NAME, "networking_fastsg.agent.firewall.FastsgFirewallDriver"}
 
 AGENT_OPTIONS: list[cfg.Opt] = [
     cfg.FloatOpt(

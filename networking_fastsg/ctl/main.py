@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from networking_fastsg.ctl import text
+from networking_fastsg.ctl.cleanup import clean_up
 from networking_fastsg.ctl.client import CtlError, Result, ask
 from networking_fastsg.ctl.trace import trace
 
@@ -57,6 +58,10 @@ def _resync(options: argparse.Namespace) -> Outcome:
     return result, result["synced"]
 
 
+def _cleanup(options: argparse.Namespace) -> Outcome:
+    return clean_up(options.bridge, options.socket, options.force, options.timeout), True
+
+
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise CtlError(message)
@@ -84,6 +89,7 @@ def _parser() -> argparse.ArgumentParser:
         ("explain", _explain, text.explain, "say why a port allows or drops a new connection"),
         ("verify", _verify, text.verify, "compare the switch with the desired flows"),
         ("resync", _resync, text.resync, "repair the switch, and compare all with the server"),
+        ("cleanup", _cleanup, text.cleanup, "remove fastsg's flows after a change of driver"),
     ):
         parsers[name] = commands.add_parser(
             name, help=purpose, description=purpose, parents=[common]
@@ -99,6 +105,10 @@ def _parser() -> argparse.ArgumentParser:
         explain.add_argument(f"--{name.replace('_', '-')}", help=purpose)
     parsers["resync"].add_argument(
         "--wait", type=_seconds, default=15, help="seconds to wait for the server (15)"
+    )
+    parsers["cleanup"].add_argument("--bridge", default="br-int", help="default: br-int")
+    parsers["cleanup"].add_argument(
+        "--force", action="store_true", help="even if that leaves ports unfiltered"
     )
     return parser
 

@@ -74,3 +74,9 @@ def resync(result: Result) -> Iterator[str]:
         yield f"In sync with the server at revision {result['revision']}."
     else:
         yield "NOT IN SYNC: the server has not answered yet. The agent keeps trying."
+
+
+def cleanup(result: Result) -> Iterator[str]:
+    yield f"Flows removed: {result['removed_flows']}."
+    if result["opened_ports"]:
+        yield f"NO LONGER FILTERED by fastsg: {', '.join(result['opened_ports'])}"

@@ -5,6 +5,7 @@ from typing import Any
 from neutron.api import extensions as neutron_extensions
 from neutron_lib.services import base
 
+from networking_fastsg import options
 from networking_fastsg.server import startup
 from networking_fastsg.server.api import (
     definition,
@@ -47,7 +48,7 @@ class FastsgPlugin(base.ServicePluginBase):
 
     @classmethod
     def get_plugin_type(cls) -> str:
-        return startup.NAME
+        return options.NAME
 
     def get_plugin_description(self) -> str:
         return "Provider security groups, and ordered delivery of security-group changes"

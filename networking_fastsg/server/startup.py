@@ -9,9 +9,7 @@ from neutron_lib.db import model_base
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-NAME = "fastsg"
-# Neutron takes a service plugin by its entry point or by its class.
-_PLUGIN_NAMES = {NAME, "networking_fastsg.server.plugin.FastsgPlugin"}
+from networking_fastsg.options import NAME, PLUGIN_NAMES
 
 
 class StartupRefused(RuntimeError):
@@ -20,7 +18,7 @@ class StartupRefused(RuntimeError):
 
 def require_service_plugin() -> None:
     """For the mechanism driver, which starts before any service plugin is loaded."""
-    if _PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins):
+    if PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins):
         raise StartupRefused(
             "The fastsg mechanism driver needs the fastsg service plugin: "
             "add fastsg to [DEFAULT] service_plugins."
@@ -49,20 +47,23 @@ def require_security_groups() -> None:
 
 
 def require_schema() -> None:
-    """Look for what our imported models need, not for a revision.
-
-    During a rolling upgrade the database is rightly ahead of this code.
-    """
-    with db_api.CONTEXT_WRITER.get_engine().connect() as connection:
-        missing = _missing_schema(sa.inspect(connection))
-    if missing:
+    if missing := missing_schema():
         raise StartupRefused(
             f"The database lacks the fastsg migrations (missing: {', '.join(missing)}): "
             "run `neutron-db-manage upgrade heads`."
         )
 
 
-def _missing_schema(database: sa.Inspector) -> list[str]:
+def missing_schema() -> list[str]:
+    """Looks for what our imported models need, not for a revision.
+
+    During a rolling upgrade the database is rightly ahead of this code.
+    """
+    with db_api.CONTEXT_WRITER.get_engine().connect() as connection:
+        return _missing_from(sa.inspect(connection))
+
+
+def _missing_from(database: sa.Inspector) -> list[str]:
     missing = []
     for name, table in sorted(model_base.BASEV2.metadata.tables.items()):
         if not name.startswith(f"{NAME}_"):

@@ -6,7 +6,7 @@ from neutron_lib import constants
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-from networking_fastsg.server import startup
+from networking_fastsg.options import NAME
 from networking_fastsg.server.api import errors
 
 _MOST_NAMED = 50
@@ -22,7 +22,7 @@ def require_none(context: Any) -> None:
     hosts = sorted(
         agent["host"]
         for agent in agents
-        if agent["alive"] and startup.NAME not in agent["configurations"].get("extensions", ())
+        if agent["alive"] and NAME not in agent["configurations"].get("extensions", ())
     )
     if hosts:
         rest = f" and {len(hosts) - _MOST_NAMED} more" if len(hosts) > _MOST_NAMED else ""

@@ -106,6 +106,10 @@ def rows_from_sources(db: sa.Connection, changed: Collection[tuple[str, str]]) -
         yield from read(db, statement, [source for of, source in changed if of == kind])
 
 
+def all_rules(db: sa.Connection) -> Iterator[Row]:
+    return map(_rule_row, db.execute(_RULES))
+
+
 def provider_sets(db: sa.Connection, names: Collection[str]) -> set[str]:
     rows = _run(db, _PROVIDERS, _ids_of(SetKind.RULES, names))
     return {SetKind.RULES.of(group_id) for (group_id,) in rows}
@@ -154,14 +158,16 @@ def _protocol(stored: str | None) -> int | str | None:
     return number
 
 
+def _rule_row(row: Any) -> Row:
+    group_id, rule_id, direction, ethertype, protocol, low, high, prefix, *remote_ids = row
+    entry = rule_entry(
+        rule_id, direction, ethertype, _protocol(protocol), low, high, prefix, _remote(*remote_ids)
+    )
+    return SetKind.RULES.of(group_id), entry
+
+
 def _rule_rows(db: sa.Connection, statement: sa.Executable, ids: list[str]) -> Iterator[Row]:
-    for row in _run(db, statement, ids):
-        group_id, rule_id, direction, ethertype, protocol, low, high, prefix, *remote_ids = row
-        remote = _remote(*remote_ids)
-        entry = rule_entry(
-            rule_id, direction, ethertype, _protocol(protocol), low, high, prefix, remote
-        )
-        yield SetKind.RULES.of(group_id), entry
+    return map(_rule_row, _run(db, statement, ids))
 
 
 def _class_rows(db: sa.Connection, statement: sa.Executable, ids: list[str]) -> Iterator[Row]:

@@ -1,0 +1,39 @@
+"""Finds settings that enable only half of fastsg."""
+
+from collections.abc import Iterator
+
+from neutron.conf.agent import agent_extensions_manager, securitygroups_rpc
+from neutron.conf.plugins.ml2 import config as ml2_config
+from oslo_config import cfg
+
+from networking_fastsg import options
+from networking_fastsg.options import NAME
+from networking_fastsg.server import startup
+
+
+def of_server() -> Iterator[str]:
+    ml2_config.register_ml2_plugin_opts()
+    securitygroups_rpc.register_securitygroups_opts()
+    has_plugin = not options.PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins)
+    has_driver = NAME in cfg.CONF.ml2.mechanism_drivers
+    if not has_plugin and not has_driver:
+        return
+    if not has_plugin:
+        yield "add fastsg to [DEFAULT] service_plugins"
+    if not has_driver:
+        yield "add fastsg to [ml2] mechanism_drivers, or give ML2's file with --config-file"
+    if not cfg.CONF.SECURITYGROUP.enable_security_group:
+        yield "set [securitygroup] enable_security_group = true"
+    if missing := startup.missing_schema():
+        yield f"run `neutron-db-manage upgrade heads` (missing: {', '.join(missing)})"
+
+
+def of_agent() -> Iterator[str]:
+    agent_extensions_manager.register_agent_ext_manager_opts()
+    securitygroups_rpc.register_securitygroups_opts()
+    has_extension = NAME in cfg.CONF.agent.extensions
+    has_driver = cfg.CONF.SECURITYGROUP.firewall_driver in options.DRIVER_NAMES
+    if has_driver and not has_extension:
+        yield "add fastsg to [agent] extensions"
+    if has_extension and not has_driver:
+        yield "set [securitygroup] firewall_driver = fastsg"

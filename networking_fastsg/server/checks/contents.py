@@ -1,0 +1,96 @@
+"""Finds what, in Neutron's tables, a fastsg host would not enforce in full."""
+
+import collections
+import json
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from neutron.db import models_v2
+from neutron.db.models import address_group, agent, securitygroup
+from neutron.plugins.ml2 import models as ml2_models
+from neutron_lib import constants
+
+from networking_fastsg.model import limits
+from networking_fastsg.model.rules import Direction, Rule
+from networking_fastsg.model.scopes import SCOPES, Scopes
+from networking_fastsg.model.sets import id_of, source_of
+from networking_fastsg.options import NAME
+from networking_fastsg.server import startup
+from networking_fastsg.server.publishing import sources, store
+
+_rules = securitygroup.SecurityGroupRule.__table__
+_bindings = securitygroup.SecurityGroupPortBinding.__table__
+_addresses = address_group.AddressAssociation.__table__
+_ports = models_v2.Port.__table__
+_port_hosts = ml2_models.PortBinding.__table__
+_agents = agent.Agent.__table__
+
+_REMOTE_SET = sa.func.coalesce(_rules.c.remote_group_id, _rules.c.remote_address_group_id)
+_COUNTED = (
+    ("group", _rules.c.security_group_id, _rules.c.id, "rules", limits.MAX_RULES_PER_GROUP),
+    ("group", _rules.c.security_group_id, _REMOTE_SET, "remotes", limits.MAX_REMOTE_SETS_PER_GROUP),
+    ("group", _bindings.c.security_group_id, _bindings.c.port_id, "members", limits.MAX_MEMBERS),
+    (
+        "address group",
+        _addresses.c.address_group_id,
+        _addresses.c.address,
+        "addresses",
+        limits.MAX_MEMBERS,
+    ),
+    (
+        "port",
+        _bindings.c.port_id,
+        _bindings.c.security_group_id,
+        "groups",
+        limits.MAX_GROUPS_PER_PORT,
+    ),
+    ("host", _port_hosts.c.host, _port_hosts.c.port_id, "ports", limits.MAX_PORTS_PER_HOST),
+)
+
+
+def unenforceable_rules() -> Iterator[str]:
+    with store.transaction() as db:
+        for name, entry in sources.all_rules(db):
+            try:
+                Rule.parse(entry)
+            except ValueError as error:
+                yield f"rule {source_of(entry)} of group {id_of(name)} allows nothing: {error}"
+
+
+def past_limits() -> Iterator[str]:
+    with store.transaction() as db:
+        for kind, owner, counted, things, limit in _COUNTED:
+            count = sa.func.count(counted.distinct())
+            query = sa.select(owner, count).where(owner != "").group_by(owner).having(count > limit)
+            for name, found in db.execute(query).all():
+                yield f"{kind} {name} has {found} {things} (limit {limit})"
+        yield from _past_lookups(db)
+
+
+def _past_lookups(db: sa.Connection) -> Iterator[str]:
+    """With scoped groups, and rules added later: the API's own check sees neither."""
+    by = (_rules.c.security_group_id, _rules.c.direction)
+    counts = sa.select(*by, sa.func.count(_REMOTE_SET.distinct())).group_by(*by)
+    remotes = {(group_id, direction): count for group_id, direction, count in db.execute(counts)}
+    scoped = [] if startup.missing_schema() else sources.rows_of_sets(db, [SCOPES])
+    scopes = Scopes(entry for _, entry in scoped)
+
+    groups_by_port = collections.defaultdict(set)
+    attached = sa.select(_ports.c.id, _ports.c.project_id, _bindings.c.security_group_id)
+    for port_id, project_id, group_id in db.execute(attached.join_from(_bindings, _ports)):
+        groups_by_port[port_id, project_id or ""].add(group_id)
+    limit = limits.MAX_LOOKUPS_PER_PORT
+    for (port_id, project_id), own in groups_by_port.items():
+        groups = own | scopes.groups_for(project_id)
+        for direction in Direction:
+            lookups = sum(limits.group_lookups(remotes.get((g, direction), 0)) for g in groups)
+            if lookups > limit:
+                yield f"port {port_id} needs {lookups} {direction} lookups (limit {limit})"
+
+
+def stock_agents() -> Iterator[str]:
+    """Dead ones too: they would come back as they were."""
+    query = sa.select(_agents.c.host, _agents.c.configurations).order_by(_agents.c.host)
+    with store.transaction() as db:
+        rows = db.execute(query.where(_agents.c.agent_type == constants.AGENT_TYPE_OVS)).all()
+    return (host for host, config in rows if NAME not in json.loads(config).get("extensions", ()))
