@@ -1,0 +1,44 @@
+"""What tox runs on each Neutron release, with the package installed from a wheel."""
+
+import pytest
+
+from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
+from networking_fastsg.sandbox.ctl import fastsg_ctl
+
+PATIENCE = 60
+
+
+@pytest.fixture
+def cloud():
+    with Cloud(CloudSpec([ComputeSpec()])) as running:
+        yield running
+
+
+def test_members_and_a_scope(cloud):
+    [home], admin, tenant = cloud.computes, cloud.api, cloud.api.as_project("tenant")
+    baseline = admin.create_group(provider_class="provider", provider_scope="cloud")
+    admin.create_rule(baseline, "tcp", 9100)
+    network = tenant.create_network("10.0.0.0/24")
+    app, outside = tenant.create_group(), tenant.create_group()
+    tenant.create_rule(app, "tcp", 80, remote_group_id=app["id"])
+    server, client = (home.plug(tenant.create_port(network, [g])) for g in (app, outside))
+    web = client.to(server, "tcp", 80)
+    assert client.to(server, "tcp", 9100).passes(PATIENCE)
+    assert not web.passes()
+
+    home.wait_quiet()
+    with home.switch.flow_mods() as mods:
+        tenant.set_groups(client.port, [app])
+        assert web.passes(PATIENCE)
+    assert [mod.table for mod in mods].count(layout.TABLES["ingress"].member) == 1
+    tenant.set_groups(client.port, [outside])
+    wait_until(lambda: not web.passes(), "the member to be shut out")
+
+    status = f"security-groups/{app['id']}/status"
+    wait_until(
+        lambda: tenant.request("GET", status)["security_group_status"]["status"] == "applied",
+        "the group to be applied",
+    )
+    assert fastsg_ctl(home, "verify").returncode == 0
+    assert "Unexpected error" not in home.agent.log()
