@@ -1,0 +1,3 @@
+project = "networking-fastsg"
+html_show_copyright = False
+highlight_language = "none"

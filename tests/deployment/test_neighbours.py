@@ -1,0 +1,203 @@
+"""Other Neutron features that share br-int, or a port's life, with the firewall.
+
+The second compute has explicitly_egress_direct, so every test between the two covers that too.
+"""
+
+import socket
+
+import pytest
+
+from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
+from networking_fastsg.sandbox.ctl import fastsg_ctl
+from tests.end_to_end.observing import PATIENCE, wait_shut
+
+SERVER = {
+    "DEFAULT": {"service_plugins": "fastsg,log,qos,router,trunk"},
+    "ml2": {"extension_drivers": "port_security,qos"},
+}
+MEMBERS, ANYONE, NOBODY = 7000, 7001, 7002
+
+
+def agent(direct):
+    own = {"extensions": "fastsg,qos,log", "enable_distributed_routing": True}
+    return ComputeSpec(
+        settings={
+            "agent": own | {"explicitly_egress_direct": direct},
+            # The default is the machine's syslog.
+            "network_log": {"local_output_log_base": "/dev/null"},
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def cloud():
+    with Cloud(CloudSpec([agent(direct=False), agent(direct=True)], settings=SERVER)) as running:
+        yield running
+        for compute in running.computes:
+            assert fastsg_ctl(compute, "verify").returncode == 0
+            assert "Repairing" not in compute.agent.log()
+
+
+@pytest.fixture(scope="module")
+def group(cloud):
+    made = cloud.api.create_group()
+    cloud.api.create_rule(made, "udp", MEMBERS, remote_group_id=made["id"])
+    cloud.api.create_rule(made, "udp", ANYONE)
+    return made
+
+
+@pytest.fixture(scope="module")
+def network(cloud):
+    return cloud.api.create_network("10.0.0.0/24")
+
+
+@pytest.fixture(scope="module")
+def pair(cloud, network, group):
+    return [compute.plug(cloud.api.create_port(network, [group])) for compute in cloud.computes]
+
+
+def assert_filtered(one, other):
+    for client, server in ((one, other), (other, one)):
+        assert client.to(server, "udp", MEMBERS).passes(PATIENCE)
+        assert not client.to(server, "udp", NOBODY).passes(0.5)
+
+
+def test_l2population_and_direct_egress(cloud, network, group, pair):
+    (flooding, direct), local = cloud.computes, pair[1]
+    assert_filtered(*pair)
+    assert flooding.switch.flows(f"table=20,dl_dst={local.mac}", bridge="br-tun")
+    assert direct.switch.flows(f"table=94,dl_src={local.mac}")
+    assert not flooding.switch.flows(f"table=94,dl_src={pair[0].mac}")
+
+    neighbour = direct.plug(cloud.api.create_port(network, [group]))
+    assert_filtered(local, neighbour)
+    direct.unplug(neighbour)
+    wait_until(
+        lambda: not [flow for flow in direct.switch.flows() if neighbour.mac in flow],
+        "the port's flows to go",
+    )
+
+
+def test_qos_marks_and_limits_a_filtered_port(cloud, pair):
+    api, (sender, receiver) = cloud.api, pair
+    policy = api.create("policy", name="gold")
+    for kind, rule in (("dscp_marking", {"dscp_mark": 26}), ("bandwidth_limit", {"max_kbps": 900})):
+        api.request("POST", f"qos/policies/{policy['id']}/{kind}_rules", {f"{kind}_rule": rule})
+    api.update("port", sender.id, qos_policy_id=policy["id"])
+
+    path = sender.to(receiver, "udp", MEMBERS)
+    with receiver.namespace.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as tap:
+        tap.settimeout(PATIENCE)
+        wait_until(lambda: path.passes() and tap.recv(1500)[1] >> 2 == 26, "a marked packet")
+    rate = ("get", "Interface", sender.interface, "ingress_policing_rate")
+    wait_until(lambda: cloud.computes[0].switch.vsctl(*rate) == "900", "the limit")
+    assert_filtered(sender, receiver)
+    api.update("port", sender.id, qos_policy_id=None)
+
+
+def test_a_trunks_parent_and_subport_each_have_their_own_groups(cloud, network, group, pair):
+    api, (home, away) = cloud.api, cloud.computes
+    tagged, own = api.create_network("10.1.0.0/24"), api.create_group()
+    api.create_rule(own, "udp", NOBODY)
+    parent_port = api.create_port(network, [group])
+    sub_port = api.create_port(tagged, [own], device_owner="")
+    subport = {"port_id": sub_port["id"], "segmentation_type": "vlan", "segmentation_id": 5}
+    trunk = api.create("trunk", port_id=parent_port["id"], sub_ports=[subport])
+    peer = away.plug(api.create_port(tagged, [group]))
+
+    # What os-vif does.
+    bridge = f"tbr-{trunk['id'][:10]}"
+    home.switch.vsctl("add-br", bridge, "--", "set", "Bridge", bridge, "datapath_type=netdev")
+    parent = home.plug(parent_port, bridge=bridge)
+    # An access port stands for the guest's VLAN device, which not every kernel can make.
+    child = home.plug(sub_port, bind=False, bridge=bridge)
+    home.switch.vsctl("set", "Port", child.interface, "tag=5")
+    home.switch.vsctl("clear", "Interface", child.interface, "external_ids")
+
+    assert_filtered(parent, pair[1])
+    assert peer.to(child, "udp", NOBODY).passes(PATIENCE)
+    assert not peer.to(child, "udp", ANYONE).passes()
+    joining = child.to(peer, "udp", MEMBERS)
+    assert not joining.passes()
+    api.set_groups(sub_port, [group])
+    assert joining.passes(PATIENCE)
+    wait_shut(peer.to(child, "udp", NOBODY))
+
+
+def test_logging_reports_plain_and_remote_accepts_and_drops(cloud, group, pair):
+    api, agent, (server, client) = cloud.api, cloud.computes[0].agent, pair
+    log = api.create(
+        "log", resource_type="security_group", resource_id=group["id"], target_id=server.id
+    )
+
+    def logged(action, port):
+        lines = [line for line in agent.log().splitlines() if f"vm_port={server.id}" in line]
+        return any(f"action={action}" in line and f"dst_port={port}" in line for line in lines)
+
+    expected = {MEMBERS: "ACCEPT", ANYONE: "ACCEPT", NOBODY: "DROP"}
+    for port, action in expected.items():
+        path = client.to(server, "udp", port)
+        wait_until(
+            lambda: path.passes(0.5) == (action == "ACCEPT") and logged(action, port),  # noqa: B023
+            f"{action} of port {port} to be logged",
+        )
+    assert not logged("ACCEPT", NOBODY)
+    assert not logged("DROP", MEMBERS)
+    api.delete("log", log["id"])
+
+
+def test_a_live_migration_never_opens_the_port(cloud, network, group, pair):
+    (source, target), client = cloud.computes, pair[0]
+    nova = cloud.api.as_project("service", roles=("service", "admin", "member", "reader"))
+    leaving = source.plug(cloud.api.create_port(network, [group]))
+    port, bindings = leaving.port, f"ports/{leaving.id}/bindings"
+
+    with client.to(leaving, "udp", NOBODY).traffic() as intruder:
+        nova.request("POST", bindings, {"binding": {"host": target.host}})
+        nova.update("port", port["id"], **{"binding:profile": {"migrating_to": target.host}})
+        arriving = target.plug(port, bind=False, wait=False)
+        arriving.listen(MEMBERS, NOBODY)
+        target.agent.wait_logged(f"devices up ['{port['id']}']")
+
+        # Until it has left, the port follows changes on its old host.
+        cloud.api.set_groups(port, [])
+        wait_shut(client.to(leaving, "udp", MEMBERS))
+        cloud.api.set_groups(port, [group])
+        assert client.to(leaving, "udp", MEMBERS).passes(PATIENCE)
+
+        source.unplug(leaving)
+        nova.request("PUT", f"{bindings}/{target.host}/activate")
+        nova.update("port", port["id"], **{"binding:profile": {}})
+        nova.request("DELETE", f"{bindings}/{source.host}")
+        target.wait_active([arriving])
+        assert_filtered(arriving, client)
+    assert intruder.probes
+    assert not intruder.passed
+    assert not [flow for flow in source.switch.flows() if leaving.mac in flow]
+
+
+@pytest.fixture(scope="module")
+def l3_agents(cloud):
+    for compute, mode in zip(cloud.computes, ("dvr_snat", "dvr"), strict=True):
+        compute.l3_agent.settings = {"DEFAULT": {"agent_mode": mode}}
+        compute.l3_agent.launch()
+    for compute in cloud.computes:
+        compute.l3_agent.wait_ready()
+
+
+@pytest.mark.parametrize("distributed", [False, True], ids=["central", "DVR"])
+def test_members_are_admitted_through_a_router(cloud, group, l3_agents, distributed):
+    api, vms = cloud.api, []
+    router = api.create("router", distributed=distributed)
+    for number, compute in enumerate(cloud.computes, start=20 + 2 * distributed):
+        network = api.create_network(f"10.{number}.0.0/24")
+        subnet = {"subnet_id": network["subnets"][0]}
+        api.request("PUT", f"routers/{router['id']}/add_router_interface", subnet)
+        vms.append(compute.plug(api.create_port(network, [group])))
+        vms[-1].namespace.ip(f"route replace default via 10.{number}.0.1")
+    assert_filtered(*vms)
+
+    client, server = vms
+    api.set_groups(client.port, [api.create_group()])
+    wait_shut(client.to(server, "udp", MEMBERS))
+    assert client.to(server, "udp", ANYONE).passes(PATIENCE)
