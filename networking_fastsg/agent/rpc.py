@@ -6,10 +6,10 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 import oslo_messaging
-from neutron_lib import rpc as n_rpc
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from networking_fastsg import transport
 from networking_fastsg.agent.engine import Engine, run_forever
 from networking_fastsg.model import messages
 from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
@@ -17,7 +17,7 @@ from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
 LOG = logging.getLogger(__name__)
 
 # A server that is working on a call keeps saying so; silence means that the call was lost.
-# Without `retry`, oslo would wait for the broker in silence, with pauses of up to 30 s.
+# Without `retry`, oslo would wait for the broker in silence.
 CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry": 2}
 
 
@@ -58,8 +58,9 @@ class Syncer:
     def __init__(self, engine: Engine, ports: PortCopies) -> None:
         self._engine = engine
         self._ports = ports
+        self._transport = transport.create()
         self._client = oslo_messaging.get_rpc_client(
-            n_rpc.TRANSPORT,
+            self._transport,
             oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
             **CALL_OPTIONS,
         )
@@ -68,7 +69,7 @@ class Syncer:
     def start(self) -> None:
         target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, server=cfg.CONF.host)
         endpoints = [UpdateEndpoint(self._engine)]
-        self._server = oslo_messaging.get_rpc_server(n_rpc.TRANSPORT, target, endpoints)
+        self._server = oslo_messaging.get_rpc_server(self._transport, target, endpoints)
         self._server.start()
         run_forever("fastsg-sync", self._step)
 

@@ -1,0 +1,16 @@
+"""fastsg's own connections to Neutron's broker, which notice a failure and come back quickly."""
+
+from typing import Any
+
+import oslo_messaging
+from oslo_config import cfg
+
+# Seconds. With oslo's 60 and 30, a revocation could wait a minute after the broker is back.
+_RABBIT_OPTIONS = {"heartbeat_timeout_threshold": "10", "rabbit_interval_max": "2"}
+
+
+def create() -> Any:
+    url = oslo_messaging.TransportURL.parse(cfg.CONF)
+    if url.transport.partition("+")[0] in ("rabbit", "kombu"):
+        url.query = _RABBIT_OPTIONS | url.query
+    return oslo_messaging.get_rpc_transport(cfg.CONF, url)
