@@ -20,7 +20,7 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import errors, policies
+from networking_fastsg.server.api import errors, new_ports, policies
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
 from networking_fastsg.server.api.scope_definition import NONE
 from networking_fastsg.server.db.groups import GroupSettings
@@ -103,7 +103,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
     A single address is no more than the tenant could add by attaching another port.
     """
     if event == events.PRECOMMIT_CREATE:
-        added = _ranges(payload.request_body)
+        added = _ranges(new_ports.described(payload))
     else:
         added = _ranges(payload.desired_state) - _ranges(payload.states[0])
     guard = _Guard(payload.context.session, [payload.context])
@@ -115,7 +115,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
 
 def _ranges(port: Mapping[str, Any]) -> set[tuple[str, str]]:
     """Each of a port's groups with each address pair that is wider than one address."""
-    groups, pairs = port.get(GROUPS), port.get("allowed_address_pairs")
+    groups, pairs = port.get(GROUPS), port.get(new_ports.PAIRS)
     if not (validators.is_attr_set(groups) and validators.is_attr_set(pairs)):
         return set()
     networks = (netaddr.IPNetwork(pair["ip_address"]) for pair in pairs or ())

@@ -17,7 +17,7 @@ from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
 
 from networking_fastsg.model import limits
-from networking_fastsg.server.api import core_plugin, errors
+from networking_fastsg.server.api import core_plugin, errors, new_ports
 from networking_fastsg.server.api.definition import GROUPS, RULES
 
 # A rule has at most one of the two.
@@ -123,7 +123,7 @@ def _check_port_request(resource: str, event: str, trigger: object, payload: Any
 def _check_joined_groups(resource: str, event: str, trigger: object, payload: Any) -> None:
     """Late, when the default group has been filled in and the rest of a bulk can be counted."""
     if event == events.PRECOMMIT_CREATE:
-        groups = joined = _distinct(payload.request_body, GROUPS)
+        groups = joined = _distinct(new_ports.described(payload), GROUPS)
     else:
         groups = _distinct(payload.desired_state, GROUPS)
         joined = groups - _distinct(payload.states[0], GROUPS)

@@ -5,11 +5,10 @@ from typing import Any
 
 import oslo_messaging
 from neutron import worker
-from neutron_lib import rpc as n_rpc
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from networking_fastsg import options
+from networking_fastsg import options, transport
 from networking_fastsg.model import messages
 from networking_fastsg.server.publishing import sync, upkeep
 
@@ -31,7 +30,7 @@ class SyncEndpoint:
 def start_rpc_listeners() -> list[Any]:
     # Without Neutron's serializer: these calls need no context, and building one is slow.
     target = oslo_messaging.Target(topic=messages.SERVER_TOPIC, server=cfg.CONF.host)
-    server = oslo_messaging.get_rpc_server(n_rpc.TRANSPORT, target, [SyncEndpoint()])
+    server = oslo_messaging.get_rpc_server(transport.create(), target, [SyncEndpoint()])
     server.start()
     return [server]
 
@@ -55,6 +54,6 @@ def _every(interval: float, job: Callable[[], None]) -> Any:
         except Exception as error:
             LOG.error("The periodic job %s failed and will run again: %r", job.__name__, error)
 
-    return worker.PeriodicWorker(
-        run, interval, initial_delay=interval, desc=f"fastsg {job.__name__}"
-    )
+    periodic = worker.PeriodicWorker(run, interval, initial_delay=interval)
+    periodic.desc = f"fastsg {job.__name__}"  # Neutron 27 does not take it as an argument.
+    return periodic
