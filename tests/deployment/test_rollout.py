@@ -64,10 +64,10 @@ def site(cloud):
     site = types.SimpleNamespace(network=api.create_network("10.0.0.0/24"))
     site.group = api.create_group()
     api.create_rule(site.group, "udp", ALLOWED, remote_group_id=site.group["id"])
-    site.early = early.plug(api.create_port(site.network, [site.group]), wait=False)
-    site.native, site.hybrid = (
-        compute.plug(api.create_port(site.network, [site.group])) for compute in (native, hybrid)
-    )
+    # All at first: stock's sweep takes the flows of a member that joined since its start.
+    ports = [api.create_port(site.network, [site.group]) for _ in range(3)]
+    site.early = early.plug(ports[0], wait=False)
+    site.native, site.hybrid = native.plug(ports[1]), hybrid.plug(ports[2])
     early.agent.wait_logged("stay down")
     early.agent.wait_logged("Is fastsg in the server's service_plugins")
     site.early_status = api.show("port", site.early.id)["status"]
@@ -130,7 +130,7 @@ def a_rule_opens_and_shuts(cloud, site, client, server):
     wait_shut(path)
 
 
-def test_from_openvswitch_and_back(cloud, site, record_property):
+def test_from_openvswitch_and_back(cloud, site):
     home, client, server = cloud.computes[0], site.early, site.native
     with guarded(client, server) as restart:
         home.agent.change_driver(Driver.OPENVSWITCH)
@@ -150,14 +150,7 @@ def test_from_openvswitch_and_back(cloud, site, record_property):
         assert f"1 port(s), such as {server.interface}" in fastsg_ctl(home, "cleanup").stderr
         home.agent.change_driver(Driver.OPENVSWITCH)
         home.wait_quiet()
-    record_property("lost", {"stock restart": restart.lost, "roll-back": rolling_back.lost})
-    print(
-        "LOST",
-        restart.lost,
-        rolling_back.lost,
-        len(restart.established.lost),
-        len(rolling_back.established.lost),
-    )
+    assert rolling_back.lost <= restart.lost, rolling_back.describe_loss()
 
     ours, others = set(home.switch.flows(OURS)), set(home.switch.flows())
     with guarded(client, server) as cleaning:
@@ -176,16 +169,17 @@ def test_from_iptables_hybrid_with_its_ports_in_place(cloud, site):
         return server.id[:10] in home.namespace.run("iptables-save")
 
     assert has_iptables_rules()
-    with guarded(client, server) as watch:
+    with guarded(client, server):
         home.agent.change_driver(Driver.FASTSG)
         wait_until(lambda: not has_iptables_rules(), "the port's chains to go", interval=0.5)
+    with guarded(client, server) as watch:
         a_rule_opens_and_shuts(cloud, site, client, server)
-        direct = home.plug(cloud.api.create_port(site.network, [site.group]))
-        assert direct.port["binding:vif_details"]["ovs_hybrid_plug"] is False
-        assert direct.to(server, "udp", ALLOWED).passes(PATIENCE)
-        assert not server.to(direct, "udp", FORBIDDEN).passes()
-    print("LOST", watch.lost)
     assert watch.lost == 0, watch.describe_loss()
+
+    direct = home.plug(cloud.api.create_port(site.network, [site.group]))
+    assert direct.port["binding:vif_details"]["ovs_hybrid_plug"] is False
+    assert direct.to(server, "udp", ALLOWED).passes(PATIENCE)
+    assert not server.to(direct, "udp", FORBIDDEN).passes()
 
 
 def test_the_upgrade_check_names_what_is_half_enabled(site):

@@ -75,6 +75,20 @@ def hitless(scene):
     assert "Repairing" not in scene.home.agent.log(mark)
 
 
+@contextlib.contextmanager
+def tunnels_kept(scene):
+    """No packet on VXLAN is lost. No device may come or go meanwhile."""
+    assert scene.tunnelled.passes(timeout=60)
+    with scene.tunnelled.traffic(patience=10) as traffic:
+        yield
+    assert traffic.probes
+    assert not traffic.lost
+
+
+def wait_swept(scene):
+    wait_until(lambda: not scene.home.switch.flows("cookie=0x57a1e/-1"), "the sweep", 120, 0.3)
+
+
 def plug(scene, groups=None, **options):
     port = scene.cloud.api.create_port(scene.network, groups or [scene.group])
     return scene.home.plug(port, **options)
@@ -89,7 +103,7 @@ def remove(scene, *vms):
 def sweep(scene):
     """Plugs a VM, and waits until the restarted agent's sweep has taken a stale flow."""
     vm = plug(scene)
-    wait_until(lambda: not scene.home.switch.flows("cookie=0x57a1e/-1"), "the sweep", 120, 0.3)
+    wait_swept(scene)
     remove(scene, vm)
     wait_right(scene.cloud)
 

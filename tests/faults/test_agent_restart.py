@@ -12,6 +12,8 @@ from tests.faults import checks
 from tests.faults.checks import LONG, grants, hitless, leave_stale_flow, plug, remove, sweep
 
 _LONG_OUTAGE = 240
+# The server needs these to answer calls for ports and for sets.
+_NEEDED_TABLES = ("ml2_port_binding_levels", "fastsg_followers")
 
 
 def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
@@ -54,13 +56,18 @@ def test_an_agent_killed_in_mid_change_leaves_none_of_it_and_then_completes_it(s
 
 @contextlib.contextmanager
 def failing_rpc(cloud):
-    """Without these tables the server answers calls for ports and for sets with errors."""
-    tables = ("ml2_port_binding_levels", "fastsg_followers")
-    cloud.database.sql("RENAME TABLE " + ", ".join(f"{t} TO away_{t}" for t in tables))
+    cloud.database.sql("RENAME TABLE " + ", ".join(f"{t} TO away_{t}" for t in _NEEDED_TABLES))
     try:
         yield
     finally:
-        cloud.database.sql("RENAME TABLE " + ", ".join(f"away_{t} TO {t}" for t in tables))
+        cloud.database.sql("RENAME TABLE " + ", ".join(f"away_{t} TO {t}" for t in _NEEDED_TABLES))
+
+
+@contextlib.contextmanager
+def hanging_rpc(cloud):
+    with cloud.database.transaction() as holder:
+        holder.execute("LOCK TABLES " + ", ".join(f"{t} WRITE" for t in _NEEDED_TABLES))
+        yield
 
 
 @contextlib.contextmanager
@@ -91,33 +98,39 @@ def test_a_restart_while_rpc_fails_keeps_the_last_rules(cloud, scene, change, re
         home.agent.kill()
         change.make()
         leave_stale_flow(scene)
-        with failing_rpc(cloud):
-            home.agent.start()
-            newcomer = home.plug(port, wait=False)
-            outlast_retries_and_sweep(home.agent)
-            assert "A sync failed and will be retried" in home.agent.log()
-            assert change.revoked.path.passes(timeout=30)
-            assert not scene.client.to(newcomer, "udp", scene.allowed.port).passes()
-        recovers(scene.client.to(newcomer, "udp", scene.allowed.port))
-        home.wait_active([newcomer])
+        newcomer = home.plug(port, wait=False)
+        to_newcomer = scene.client.to(newcomer, "udp", scene.allowed.port)
+        with checks.tunnels_kept(scene):
+            with failing_rpc(cloud):
+                home.agent.start()
+                outlast_retries_and_sweep(home.agent)
+                assert "A sync failed and will be retried" in home.agent.log()
+                assert change.revoked.path.passes(timeout=30)
+                assert not to_newcomer.passes()
+            recovers(to_newcomer)
+            home.wait_active([newcomer])
+            checks.wait_swept(scene)
         remove(scene, newcomer)
-        sweep(scene)
     assert change.is_in_force()
 
 
 def test_a_restart_while_rpc_is_silent_keeps_the_last_rules(cloud, scene, change, recovers):
-    """Both agents restart. The one with a single port gets through its retries."""
+    """Both agents restart, and find no server at first. Then it takes calls but answers few.
+
+    The agent with few ports gets through its retries.
+    """
     agents = [scene.home.agent, scene.away.agent]
     with impatient(scene.away.agent), hitless(scene):
         for agent in agents:
             agent.kill()
         change.make()
         leave_stale_flow(scene)
-        with cloud.server.rpc.paused():
-            for agent in agents:
-                agent.launch()
+        with checks.tunnels_kept(scene), hanging_rpc(cloud):
+            with cloud.server.rpc.paused():
+                for agent in agents:
+                    agent.launch()
+                scene.away.agent.wait_logged("cannot contact neutron server")
             outlast_retries_and_sweep(scene.away.agent)
-            scene.home.agent.wait_logged("No Neutron server answers")
             assert change.revoked.path.passes(timeout=30)
         recovers()
         sweep(scene)

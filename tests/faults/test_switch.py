@@ -20,7 +20,7 @@ WRITE_FAILED = "Cannot write to the switch"
 @pytest.mark.parametrize("flows", ["lost", "saved"])
 def test_a_restarted_switch_gets_all_back_and_is_never_open(cloud, scene, recovers, flows, broker):
     vswitchd, neighbour = scene.home.switch.vswitchd, scene.idle[0]
-    # Between hosts the switch also needs l2population's flows, which only the server has.
+    # A tunnel also needs l2population's flows, which only the server has.
     local = neighbour.to(scene.server, "udp", scene.allowed.port)
     forbidden = neighbour.to(scene.server, "udp", scene.forbidden.port)
     assert local.passes(timeout=60)
@@ -33,7 +33,7 @@ def test_a_restarted_switch_gets_all_back_and_is_never_open(cloud, scene, recove
                 vswitchd.kill()
                 vswitchd.start()
             recovers(local)
-        recovers(scene.allowed)
+        recovers(scene.allowed, scene.tunnelled)
         Door(scene).open()
     assert not intruder.passed
 

@@ -70,18 +70,24 @@ def pin_neighbours(one: VM, other: VM) -> None:
 class Scene:
     """A server and 40 more ports on the first compute, and a client on the second. All are in
     one group, which admits its members to one UDP port.
+
+    Their network is a VLAN: the userspace datapath may drop a tunnelled packet whenever a device
+    comes or goes. One more pair is on VXLAN.
     """
 
     def __init__(self, cloud: Cloud) -> None:
         self.cloud = cloud
         self.home, self.away = cloud.computes
         api = cloud.api
-        self.network = api.create_network("10.0.0.0/22")
+        self.network = api.create_network("10.0.0.0/22", type="vlan")
         self.group = api.create_group("watched")
         api.create_rule(self.group, "udp", ALLOWED_PORT, remote_group_id=self.group["id"])
         idle = cloud.bulk.ports(self.network, [self.group], IDLE_PORTS, self.home.host)
         self.server = self.home.plug(api.create_port(self.network, [self.group]))
         self.client = self.away.plug(api.create_port(self.network, [self.group]))
+        overlay = api.create_network("10.0.4.0/24")
+        near, far = (host.plug(api.create_port(overlay, [self.group])) for host in cloud.computes)
+        self.tunnelled = far.to(near, "udp", ALLOWED_PORT)
         self.idle = self.home.plug_many(idle[:2])
         self.home.plug_hollow(idle[2:])
         self.allowed = self.client.to(self.server, "udp", ALLOWED_PORT)
@@ -94,6 +100,7 @@ class Scene:
         wait_right(cloud)
         self.home.wait_quiet()
         pin_neighbours(self.client, self.server)
+        pin_neighbours(far, near)
 
     def watched(self) -> contextlib.AbstractContextManager[Watch]:
         return watching(self.allowed, self.forbidden)
