@@ -1,5 +1,6 @@
 """The cloud that end-to-end tests share, and its logs in the report of a failure."""
 
+import gc
 from collections.abc import Generator, Iterator
 
 import pytest
@@ -7,6 +8,9 @@ import pytest
 from networking_fastsg.sandbox import Cloud, CloudSpec
 
 _LOG_LINES = 25
+
+# With Neutron loaded, collecting at the default rate takes a sixth of a test's time.
+gc.set_threshold(100_000)
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,6 @@ import pytest
 from tests.behaviour.history import History
 
 
-@pytest.mark.parametrize("seed", os.environ.get("FASTSG_SEEDS", "1 2").split())
+@pytest.mark.parametrize("seed", os.environ.get("FASTSG_SEEDS", "1").split())
 def test_a_random_history_agrees_with_the_reference(lab, seed):
     History(lab, int(seed), ports=6).run(steps=24, probes=600)

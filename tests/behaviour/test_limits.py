@@ -121,6 +121,7 @@ def test_past_its_lookups_a_port_keeps_the_groups_that_fit(lab, host):
     host.expect([host.anyone.to(greedy, TCP, port) for port in left_out], [])
 
 
+@pytest.mark.long
 def test_fifty_thousand_members_and_one_more(lab, host):
     crowd = lab.group()
     members = host.bulk.ports(lab.api.create_network("10.8.0.0/16"), [crowd], 50_001)

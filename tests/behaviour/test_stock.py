@@ -22,6 +22,7 @@ def cloud():
         test_stateful.test_a_stateless_group_is_stateful,
     ],
 )
+@pytest.mark.long
 def test_stock_gives_the_same_verdicts(lab, test):
     test(lab)
 
@@ -40,6 +41,7 @@ def test_stock_opens_every_port_of_dccp_and_udplite(lab):
     lab.expect([outsider.to(guarded, protocol, 91) for protocol in (DCCP, UDPLITE)])
 
 
+@pytest.mark.long
 def test_stock_lets_nothing_out_to_a_zero_length_pair(lab):
     remote = lab.group()
     guarded = test_members.Guarded(lab, remote)

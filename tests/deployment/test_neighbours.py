@@ -11,6 +11,8 @@ from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import PATIENCE, wait_shut
 
+pytestmark = pytest.mark.long
+
 SERVER = {
     "DEFAULT": {"service_plugins": "fastsg,log,qos,router,trunk"},
     "ml2": {"extension_drivers": "port_security,qos"},

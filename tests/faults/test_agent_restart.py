@@ -114,6 +114,7 @@ def test_a_restart_while_rpc_fails_keeps_the_last_rules(cloud, scene, change, re
     assert change.is_in_force()
 
 
+@pytest.mark.long
 def test_a_restart_while_rpc_is_silent_keeps_the_last_rules(cloud, scene, change, recovers):
     """Both agents restart, and find no server at first. Then it takes calls but answers few.
 

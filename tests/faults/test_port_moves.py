@@ -48,7 +48,7 @@ def test_flows_follow_a_new_local_vlan(cloud, scene, recovers):
     remove(scene, server, client)
 
 
-@pytest.mark.parametrize("absence", ["paused", "down"])
+@pytest.mark.parametrize("absence", ["paused", pytest.param("down", marks=pytest.mark.long)])
 def test_the_new_owner_of_an_ofport_inherits_nothing(cloud, scene, recovers, absence):
     """The agent sees one port go and the other come in the same pass, or at its start."""
     home, group = scene.home, cloud.api.create_group()

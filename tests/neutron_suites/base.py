@@ -3,6 +3,7 @@
 import contextlib
 from unittest import mock
 
+import sqlalchemy as sa
 from neutron.conf.plugins.ml2 import config as ml2_config
 from neutron.tests.unit.extensions import test_securitygroup
 from oslo_config import cfg
@@ -38,3 +39,17 @@ def running(**settings):
         yield server
     finally:
         server.doCleanups()
+
+
+@contextlib.contextmanager
+def statements(database):
+    seen = []
+
+    def record(connection, cursor, statement, *rest):
+        seen.append(" ".join(statement.split()))
+
+    sa.event.listen(database, "before_cursor_execute", record)
+    try:
+        yield seen
+    finally:
+        sa.event.remove(database, "before_cursor_execute", record)

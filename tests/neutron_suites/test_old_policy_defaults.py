@@ -6,6 +6,8 @@ from tests.server.test_api_class import *  # noqa: F403
 from tests.server.test_api_guards import *  # noqa: F403
 from tests.server.test_api_scope import *  # noqa: F403
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def new_policy_defaults():

@@ -1,24 +1,7 @@
 """What our part of the API costs in queries."""
 
-import contextlib
-
-import sqlalchemy as sa
-
+from tests.neutron_suites.base import statements
 from tests.server.rest import rule_body
-
-
-@contextlib.contextmanager
-def statements(database):
-    seen = []
-
-    def record(connection, cursor, statement, *rest):
-        seen.append(" ".join(statement.split()))
-
-    sa.event.listen(database, "before_cursor_execute", record)
-    try:
-        yield seen
-    finally:
-        sa.event.remove(database, "before_cursor_execute", record)
 
 
 def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):

@@ -94,6 +94,7 @@ def run_driver(cloud, compute, driver):
     wait_until(reported, "the agent to report its extensions")
 
 
+@pytest.mark.long
 def test_a_stock_host_is_unknown_and_stops_a_scope(cloud, vms, becomes, scoped):
     home, away = cloud.computes
     try:

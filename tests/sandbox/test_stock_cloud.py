@@ -8,6 +8,8 @@ import pytest
 
 from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, Driver, wait_until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(scope="module")
 def stock() -> Iterator[Cloud]:

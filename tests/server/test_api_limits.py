@@ -4,6 +4,8 @@ import ipaddress
 import itertools
 import uuid
 
+import pytest
+
 from networking_fastsg.model import limits
 from tests.server.rest import refusal, rule_body
 
@@ -39,6 +41,7 @@ def load_addresses(cloud, group, addresses):
         )
 
 
+@pytest.mark.long
 def test_rules_of_a_group(api_cloud, admin):
     """As an admin: to check a tenant's policy Neutron loads every rule, for many seconds."""
     group = admin.create_provider_group()
@@ -113,6 +116,7 @@ def test_members_of_a_group(api_cloud, tenant):
     assert len(tenant.set_groups(last, [group, tenant.create_group()])["security_groups"]) == 2
 
 
+@pytest.mark.long
 def test_addresses_of_an_address_group(api_cloud, tenant):
     *fitting, last, extra = addresses(limits.MAX_MEMBERS + 1)
     too_many = "50001 addresses; the limit is 50000"
