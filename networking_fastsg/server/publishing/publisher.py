@@ -18,11 +18,13 @@ LOG = logging.getLogger(__name__)
 
 # Sources refreshed in one pass when a whole set is filled in, so that other changes get a turn.
 _CHUNK = 2_000
+# Seconds. Beside a running request, each query of a pass waits 5 ms for Python's lock.
+_HEAD_START = 0.025
 
 
 def wake() -> None:
     """Publish soon, off the caller's thread. Wake-ups during a pass make one more pass."""
-    _thread_of(os.getpid()).set()
+    _thread_of(os.getpid()).wake()
 
 
 def publish(also: Collection[revisions.Source] = (), ready: Collection[str] = ()) -> None:
@@ -51,18 +53,31 @@ def cast(host: str, method: str, **arguments: Any) -> None:
     oslo_messaging.get_rpc_client(n_rpc.TRANSPORT, target, retry=1).cast({}, method, **arguments)
 
 
+class _Thread:
+    def __init__(self) -> None:
+        self._woken = threading.Event()
+        self._idle = threading.Event()
+        self._idle.set()
+        threading.Thread(target=self._serve, name="fastsg-publisher", daemon=True).start()
+
+    def wake(self) -> None:
+        was_idle = self._idle.is_set()
+        self._idle.clear()
+        self._woken.set()
+        if was_idle:
+            self._idle.wait(_HEAD_START)
+
+    def _serve(self) -> None:
+        while self._woken.wait():
+            self._woken.clear()
+            try:
+                publish()
+            except Exception:
+                LOG.exception("Publishing failed; the periodic worker will take over the markers")
+            self._idle.set()
+
+
 # Keyed by process id, since plugins are loaded before the fork and threads do not survive it.
 @functools.cache
-def _thread_of(_pid: int) -> threading.Event:
-    woken = threading.Event()
-    threading.Thread(target=_serve, args=(woken,), name="fastsg-publisher", daemon=True).start()
-    return woken
-
-
-def _serve(woken: threading.Event) -> None:
-    while woken.wait():
-        woken.clear()
-        try:
-            publish()
-        except Exception:
-            LOG.exception("Publishing failed; the periodic worker will take over the markers")
+def _thread_of(_pid: int) -> _Thread:
+    return _Thread()
