@@ -18,6 +18,8 @@ _TENANT_BUDGET = 1_000
 # Per process. Bulk loads have their own turn, so that they never keep a provider group waiting.
 _ORDINARY_TURNS = threading.BoundedSemaphore(3)
 _BULK_TURNS = threading.BoundedSemaphore(1)
+# Beyond its pool, the database's connections cost many checks each, and a backlog feeds itself.
+_CHECK_TURNS = threading.BoundedSemaphore(2)
 _TURN_WAIT = 4
 
 
@@ -34,10 +36,11 @@ class _Plan:
 
 
 def answer(host: str, request: SyncRequest) -> SyncReply:
-    with store.transaction() as db:
-        view = following.read_view(db, host)
-        stale_ports = _stale_ports(db, request)
-    following.note_report(host, view, request)
+    with _turn(_CHECK_TURNS):
+        with store.transaction() as db:
+            view = following.read_view(db, host)
+            stale_ports = _stale_ports(db, request)
+        following.note_report(host, view, request)
 
     complete = _cannot_wait_for_updates(view, request)
     if _needs_work(view, request, complete):
@@ -80,7 +83,7 @@ def _needs_work(view: HostView, request: SyncRequest, complete: bool) -> bool:
 @contextlib.contextmanager
 def _turn(turns: threading.BoundedSemaphore) -> Iterator[None]:
     if not turns.acquire(timeout=_TURN_WAIT):
-        raise TryLater("too many hosts are loading sets")
+        raise TryLater("too many hosts are syncing")
     try:
         yield
     finally:
