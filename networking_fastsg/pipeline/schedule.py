@@ -9,6 +9,8 @@ from networking_fastsg.model.messages import SyncReply, SyncRequest
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 4.0
 # Seconds before a set that the server could not provide is asked for again.
 _REST = 2.0
+# Seconds before a bulk load, which would slow the server down while it makes a new port ACTIVE.
+BULK_DELAY = 0.3
 _MAX_BULK_SETS = 100
 
 
@@ -69,6 +71,7 @@ class Schedule:
 
     def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
         self.backoff.succeeded()
+        self._resting.update(dict.fromkeys(set(reply.deferred) - self.deferred, now + BULK_DELAY))
         self.deferred.difference_update(request.wanted)
         self.deferred.update(reply.deferred)
         due = set(request.wanted).difference(reply.deferred).union(request.forced)

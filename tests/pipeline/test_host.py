@@ -10,6 +10,7 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.pipeline.ports import HANDOVER
 from networking_fastsg.pipeline.replica import GAP_WAIT, REMOTE_WAIT
+from networking_fastsg.pipeline.schedule import BULK_DELAY
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 WEB, DB, INFRA = map(some_id, ("web", "db", "infra"))
@@ -176,6 +177,9 @@ def test_a_port_with_a_provider_group_goes_up_without_its_tenant_groups(rig):
     rig.wait(0.21)
     assert rig.admitted(port)
     rig.sync()
+    assert rig.count("member") == 0
+    rig.wait(BULK_DELAY)
+    rig.sync()
     assert rig.count("member") == 10
 
 
@@ -223,6 +227,7 @@ def test_projects_take_turns_and_provider_groups_go_before_them(rig):
     rig.wire(make_port("a", 1, many, project="a"), make_port("b", 2, few, project="b"))
     rig.requests.clear()
     rig.sync()
+    rig.wait(BULK_DELAY)
     rig.sync()
     rig.wire(make_port("late", 3, [INFRA]))
     rig.run()
