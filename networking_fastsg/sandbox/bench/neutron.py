@@ -12,7 +12,7 @@ from networking_fastsg.sandbox import processes
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.packets import Knock, Wire, to_monotonic
-from networking_fastsg.sandbox.bench.plan import Plan, System
+from networking_fastsg.sandbox.bench.plan import PATIENCE, Plan, System
 from networking_fastsg.sandbox.bench.stage import (
     LOCAL_CIDR,
     REMOTE_CIDR,
@@ -171,7 +171,7 @@ class NeutronStage(Stage):
             )
             return started & completed - busy
 
-        wait_until(idle, "the agent's loop to have nothing to do", 240)
+        wait_until(idle, "the agent's loop to have nothing to do", PATIENCE)
 
     def recover(self) -> str:
         logs = str(self.cloud.site.keep_logs())

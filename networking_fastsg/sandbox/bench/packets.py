@@ -15,6 +15,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from networking_fastsg.sandbox.bench.plan import PATIENCE
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.fabric import PHYSNET
 from networking_fastsg.sandbox.netns import Namespace
@@ -166,7 +167,7 @@ class Stream:
                 f"{self._knock} {'fails' if passing else 'passes'} before the change"
             )
 
-    def edge(self, opens: bool, timeout: float = 120) -> Edge:
+    def edge(self, opens: bool, timeout: float = PATIENCE) -> Edge:
         if opens:
             wait_until(lambda: self._passed, f"{self._knock} to pass", timeout, 0.02)
             position, when = self._passed[0]

@@ -34,6 +34,9 @@ class Measure(enum.StrEnum):
 FINE_INTERVAL = 0.002
 COARSE_INTERVAL = 0.01
 
+# Seconds for one change. Stock takes minutes with a thousand rules.
+PATIENCE = 900
+
 API_CLIENTS = (1, 4)
 
 

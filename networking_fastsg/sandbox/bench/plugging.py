@@ -6,6 +6,7 @@ from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.packets import Knock
+from networking_fastsg.sandbox.bench.plan import PATIENCE
 from networking_fastsg.sandbox.bench.stage import STRANGER, Record
 from networking_fastsg.sandbox.vm import VM
 
@@ -26,7 +27,7 @@ def _create_and_plug(stage: NeutronStage, groups: Sequence[Resource]) -> VM:
 
 def _seconds_to_active(stage: NeutronStage, vm: VM) -> float:
     stage.compute.active_poll = 0.01
-    return stage.compute.wait_active([vm]) - vm.plugged_at
+    return stage.compute.wait_active([vm], PATIENCE) - vm.plugged_at
 
 
 def plug_in_turn(
