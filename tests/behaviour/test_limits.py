@@ -60,6 +60,7 @@ def test_ten_thousand_rules_and_one_more(lab, host):
     host.expect(passing[1:], passing[:1])
 
 
+@pytest.mark.long
 def test_250_groups_and_one_more(lab, host):
     groups = lab.groups(251)
     for number, group in enumerate(groups, start=1000):
@@ -100,6 +101,7 @@ def test_two_ports_of_one_host_that_each_use_every_lookup(lab, host):
     assert "lookups" not in lab.log(lab.home)
 
 
+@pytest.mark.long
 def test_past_its_lookups_a_port_keeps_the_groups_that_fit(lab, host):
     remotes = host.address_groups([["10.0.0.0/24"]] * 250)
     groups = dict(enumerate(lab.groups(5), start=1000))

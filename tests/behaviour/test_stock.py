@@ -27,6 +27,7 @@ def test_stock_gives_the_same_verdicts(lab, test):
     test(lab)
 
 
+@pytest.mark.long
 def test_stock_has_the_same_plumbing(lab):
     test_plumbing.test_spoofing_dhcp_and_neighbour_discovery(lab, lab.network())
 

@@ -162,6 +162,7 @@ def test_from_openvswitch_and_back(cloud, site):
     a_rule_opens_and_shuts(cloud, site, client, server)
 
 
+@pytest.mark.long
 def test_from_iptables_hybrid_with_its_ports_in_place(cloud, site):
     home, client, server = cloud.computes[1], site.early, site.hybrid
 

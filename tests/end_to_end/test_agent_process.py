@@ -7,6 +7,8 @@ import pytest
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Driver, wait_until
 from tests.end_to_end.observing import PATIENCE, wait_shut
 
+pytestmark = pytest.mark.long
+
 # Longer than any test waits, so whatever happens was not found by polling.
 NEVER = {"agent": {"polling_interval": 3600}}
 

@@ -158,6 +158,7 @@ def with_neighbour(scene, tmp_path):
     agent.settings, agent.env = settings, env
 
 
+@pytest.mark.long
 def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_neighbour, recovers):
     switch = scene.home.switch
     ours = switch.flows(f"cookie={layout.COOKIE:#x}/-1")

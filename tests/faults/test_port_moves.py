@@ -27,6 +27,7 @@ def test_flows_follow_a_new_ofport(scene, recovers):
     remove(scene, vm)
 
 
+@pytest.mark.long
 def test_flows_follow_a_new_local_vlan(cloud, scene, recovers):
     home, network = scene.home, cloud.api.create_network("10.200.0.0/24")
     server, client = (home.plug(cloud.api.create_port(network, [scene.group])) for _ in range(2))

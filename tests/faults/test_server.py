@@ -115,6 +115,7 @@ def deadlocking(database, *tables):
         database.sql(f"DROP SEQUENCE rows_{table}")
 
 
+@pytest.mark.long
 def test_deadlocks_in_our_tables_fail_no_request(cloud, scene, four_workers, recovers):
     with hitless(scene), deadlocking(cloud.database, "fastsg_markers", "fastsg_entries"):
         with changing_at_once(cloud, scene):

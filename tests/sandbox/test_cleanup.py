@@ -18,6 +18,7 @@ def leftovers(site: Site) -> list[object]:
     ]
 
 
+@pytest.mark.long
 def test_a_failed_start_shows_the_log_and_leaves_only_logs():
     spec = CloudSpec(fastsg=False, settings={"DEFAULT": {"core_plugin": "nonesuch"}})
     cloud = Cloud(spec)
