@@ -113,7 +113,7 @@ def _matched_ofport(key: bytes) -> int:
 
 def _target_ofport(instructions: bytes) -> int | None:
     """Flows that match a port's MAC name the port only in their first or last action."""
-    first, last = instructions[8:32], instructions[-16:]
+    first, last = of.actions_of(instructions)[:24], instructions[-16:]
     if first.startswith(_LOAD_PORT_REG):
         return int.from_bytes(first[-8:])
     return int.from_bytes(last[4:8]) if last.startswith(_OUTPUT) else None

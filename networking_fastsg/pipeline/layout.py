@@ -23,6 +23,7 @@ from networking_fastsg.model.addresses import Member, Prefix
 from networking_fastsg.model.rules import Direction, Rule
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline import outcomes
 from networking_fastsg.pipeline.openflow import Flow
 
 COOKIE = 0xFA57_5600_0000_0001
@@ -101,7 +102,6 @@ def static_flows() -> Iterator[Flow]:
         # A group that has no flow here has not arrived yet.
         yield of.flow(tables.group, 0, [], of.apply(of.load(_VERDICT_REG, 1, _PENDING_BIT, 1)))
         yield from _verdict_flows(direction)
-        yield of.flow(tables.verdict, 0, [], dropped)
 
 
 def _verdict_flows(direction: Direction) -> Iterator[Flow]:
@@ -121,13 +121,14 @@ def _verdict_flows(direction: Direction) -> Iterator[Flow]:
         accept_new = (
             of.conntrack(NETWORK_REG, commit=True) + accept + of.resubmit(_ACCEPTED_INGRESS)
         )
+    accepted, dropped = outcomes.ACCEPTED[direction], outcomes.DROPPED[direction]
+    drop = of.resubmit(_DROPPED)
     for ip in _IP_VERSION.values():
-        yield of.flow(table, 40, [ip, _IS_ALLOWED, new], of.apply(accept_new))
-        yield of.flow(table, 30, [ip, _IS_ALLOWED, revoked], of.apply(mark(0), accept))
-        yield of.flow(table, 20, [ip, _IS_ALLOWED], of.apply(accept))
-        yield of.flow(
-            table, 10, [ip, refused, established], of.apply(mark(1), of.resubmit(_DROPPED))
-        )
+        yield of.flow(table, 40, [ip, _IS_ALLOWED, new], of.apply(accepted, accept_new))
+        yield of.flow(table, 30, [ip, _IS_ALLOWED, revoked], of.apply(accepted, mark(0), accept))
+        yield of.flow(table, 20, [ip, _IS_ALLOWED], of.apply(accepted, accept))
+        yield of.flow(table, 10, [ip, refused, established], of.apply(dropped, mark(1), drop))
+    yield of.flow(table, 0, [], of.apply(dropped, drop))
 
 
 def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:

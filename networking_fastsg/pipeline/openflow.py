@@ -140,6 +140,10 @@ def apply(*actions: bytes) -> bytes:
     return struct.pack("!HH4x", _APPLY_ACTIONS, 8 + len(body)) + body if body else b""
 
 
+def actions_of(instructions: bytes) -> bytes:
+    return instructions[8:]
+
+
 def output(port: int) -> bytes:
     return struct.pack("!HHIH6x", 0, 16, port, 0)
 
@@ -158,8 +162,8 @@ def load(register: Field, value: int, offset: int = 0, width: int = 32) -> bytes
     return _nicira(7, _bits(offset, width) + register.header + value.to_bytes(8))
 
 
-def move(source: Field, target: Field) -> bytes:
-    return _nicira(6, struct.pack("!HHH", 32, 0, 0) + source.header + target.header)
+def move(source: Field, target: Field, offset: int = 0, width: int = 32) -> bytes:
+    return _nicira(6, struct.pack("!HHH", width, offset, offset) + source.header + target.header)
 
 
 def resubmit(table: int) -> bytes:

@@ -12,7 +12,7 @@ from neutron.common import utils as neutron_utils
 from neutron_lib import constants
 from oslo_config import cfg
 
-from networking_fastsg.pipeline import layout, ofctl
+from networking_fastsg.pipeline import layout, ofctl, outcomes
 from networking_fastsg.pipeline.openflow import Flow
 
 # A port as Neutron's firewall drivers take it.
@@ -39,7 +39,8 @@ class Plumbing:
     def of_port(self, device: Device, placement: Placement, filtered: bool) -> tuple[Flow, ...]:
         if not filtered:
             return self._record(lambda writer: writer.write_unfiltered(placement))
-        return self._record(lambda writer: writer.write_filtered(device, placement))
+        flows = self._record(lambda writer: writer.write_filtered(device, placement))
+        return tuple(map(outcomes.told_apart, flows))
 
     def direct(self, *arguments: Any) -> tuple[Flow, ...]:
         return self._record(lambda writer: writer.install_accepted_egress_direct_flow(*arguments))

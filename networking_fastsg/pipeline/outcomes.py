@@ -1,0 +1,33 @@
+"""Makes the switch delete a cached flow whose verdict changes.
+
+Open vSwitch rewrites a cached flow in place unless its new outcome depends on a bit that the flow
+does not match. The userspace datapaths before 2.17.8, 3.0.5, 3.1.3 and 3.2.0 then rewrite any flow
+that overlaps it instead, and what was revoked stays open while its packets keep coming. So each
+outcome reads a bit that no other does. These bits are always 0, so the cache gets no larger.
+"""
+
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.openflow import Flow
+
+_ANTI_SPOOFING_TABLE, _DROPPED_TABLE = 71, 93
+_DROP = of.resubmit(_DROPPED_TABLE)
+
+
+def _read(field: of.Field, bit: int) -> bytes:
+    return of.move(field, of.REG[0], bit, 1)
+
+
+# Two ports of a host share one cached flow, so each direction has its own.
+ACCEPTED = {Direction.INGRESS: _read(of.CT_MARK, 2), Direction.EGRESS: _read(of.CT_MARK, 3)}
+DROPPED = {Direction.INGRESS: _read(of.CT_MARK, 4), Direction.EGRESS: _read(of.CT_MARK, 5)}
+# Before conntrack a packet has no mark, and is neither related nor a reply.
+_HONEST, _SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
+
+
+def told_apart(flow: Flow) -> Flow:
+    """For a flow of a port's plumbing."""
+    if of.table_of(flow.key) != _ANTI_SPOOFING_TABLE:
+        return flow
+    read = _SPOOFED if flow.instructions.endswith(_DROP) else _HONEST
+    return Flow(flow.key, of.apply(read, of.actions_of(flow.instructions)))
