@@ -1,6 +1,6 @@
 """The firewall driver. It wires ports; their rules arrive through the agent extension."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from neutron.agent.linux.openvswitch_firewall import firewall as stock
@@ -42,8 +42,17 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
     def wire(self, device: Device, placement: Placement) -> None:
         """Returns once the switch filters the port: closed, except for the groups that are here."""
+        self.wire_all([(device, placement)])
+
+    def wire_all(self, placed: Collection[tuple[Device, Placement]]) -> None:
+        ports = [self._port(device, placement) for device, placement in placed]
+        self._wired.update((device["device"], (device, where)) for device, where in placed)
+        with self.engine.event(must_land=True) as (host, now):
+            host.wire_all(ports, now)
+
+    def _port(self, device: Device, placement: Placement) -> Port:
         filtered = device.get("port_security_enabled", True)
-        port = Port(
+        return Port(
             id=device["device"],
             project_id=device.get("project_id", ""),
             ofport=placement.ofport,
@@ -52,9 +61,6 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             groups=frozenset(device["security_groups"]) if filtered else None,
             migrating_in=device.get("migrating_in", False),
         )
-        self._wired[port.id] = device, placement
-        with self.engine.event(must_land=True) as (host, now):
-            host.wire(port, now)
 
     def rewire(self, device: Device) -> None:
         """Applies a change to a port where it is. The caller holds the engine's lock."""
@@ -105,7 +111,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             host.set_flows((mac, vlan_tag), ())
 
     def filter_defer_apply_on(self) -> None:
-        """Each port is one bundle already, and its plumbing must not wait for another's."""
+        """A port's plumbing must be in the switch before the port is on its network."""
 
     def filter_defer_apply_off(self) -> None:
         """See `filter_defer_apply_on`."""

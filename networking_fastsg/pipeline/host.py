@@ -45,8 +45,12 @@ class Host:
         self.ledger.claim(layout.static_flows())
 
     def wire(self, port: Port, now: float) -> None:
-        self._expected.pop(port.id, None)
-        self.ports.wire(port, now)
+        self.wire_all([port], now)
+
+    def wire_all(self, ports: Iterable[Port], now: float) -> None:
+        for port in ports:
+            self._expected.pop(port.id, None)
+            self.ports.wire(port, now)
         self.settle(now)
 
     def unwire(self, port_id: str, now: float) -> None:

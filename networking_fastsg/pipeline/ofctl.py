@@ -3,6 +3,7 @@
 Whatever is not known here is an error: a field left out would let more through.
 """
 
+import functools
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -40,15 +41,24 @@ def translate(text_flow: Mapping[str, Any], tables: Mapping[int, int]) -> of.Flo
     """`tables` renumbers tables, both where a flow stands and where it leads."""
     match = dict(text_flow)
     table, priority, actions = match.pop("table"), match.pop("priority"), match.pop("actions")
+    protocol = match.get("nw_proto", 0)
     return of.flow(
         tables.get(table, table),
         priority,
-        [_field(name, str(value), match) for name, value in match.items()],
-        of.apply(*(_action(text, tables) for text in re.findall(r"[^,(]+(?:\(.*?\))?", actions))),
+        [_field(name, str(value), protocol) for name, value in match.items()],
+        _instructions(actions, tuple(tables.items())),
     )
 
 
-def _field(name: str, value: str, match: Mapping[str, Any]) -> bytes:
+# Most fields and actions come up many times in each port's flows.
+@functools.lru_cache(maxsize=256)
+def _instructions(actions: str, tables: tuple[tuple[int, int], ...]) -> bytes:
+    texts = re.findall(r"[^,(]+(?:\(.*?\))?", actions)
+    return of.apply(*(_action(text, dict(tables)) for text in texts))
+
+
+@functools.lru_cache(maxsize=256)
+def _field(name: str, value: str, protocol: int) -> bytes:
     if name in _NUMBERS:
         return _NUMBERS[name].equals(int(value, 0))
     if name in _PREFIXES:
@@ -58,9 +68,9 @@ def _field(name: str, value: str, match: Mapping[str, Any]) -> bytes:
         address, _, mask = value.partition("/")
         return _MACS[name].masked(parse_mac(address), parse_mac(mask or "ff:ff:ff:ff:ff:ff"))
     if name in _PORTS:
-        return _PORTS[name][match["nw_proto"]].equals(int(value))
+        return _PORTS[name][protocol].equals(int(value))
     if name == "icmp_type":
-        return of.ICMP_TYPE[4 if match["nw_proto"] == 1 else 6].equals(int(value))
+        return of.ICMP_TYPE[4 if protocol == 1 else 6].equals(int(value))
     if name == "dl_vlan":
         return of.VLAN_VID.equals(of.VLAN_PRESENT | int(value, 0))
     if name == "vlan_tci" and value == _UNTAGGED:

@@ -50,6 +50,10 @@ METHODS = {
     "neutron.agent.rpc:PluginApi": {
         "update_device_list": "context devices_up devices_down agent_id host refresh_tunnels"
     },
+    "neutron.agent.rpc:CacheBackedPluginApi": {
+        "get_devices_details_list_and_failed_devices": "context devices agent_id host "
+        "agent_restarted"
+    },
     _SHIM: {
         "_handle_sg_member_delete": "rtype event trigger payload",
         "_handle_sg_member_update": "rtype event trigger payload",

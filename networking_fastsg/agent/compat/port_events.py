@@ -9,6 +9,7 @@ from neutron_lib.callbacks import events, priority_group, registry
 from oslo_log import log as logging
 
 from networking_fastsg.agent.compat import bridge, wrap
+from networking_fastsg.agent.compat.bursts import Bursts
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device, Placement
 from networking_fastsg.agent.compat.port_cache import PortCache
@@ -31,7 +32,10 @@ class PortEvents:
         self._loop = loop
         self._ports = ports
         self._treated: set[str] = set()
+        # Ports of this iteration that went on their network before their turn.
+        self._connected: set[tuple[str, int, int]] = set()
         self._recovery = Recovery(agent, driver.engine, loop)
+        self._bursts = Bursts(agent)
 
         wrap(agent, "_set_port_vlan", self._wire_then_set_vlan)
         wrap(agent, "port_dead", self._kill_then_unwire)
@@ -47,6 +51,11 @@ class PortEvents:
 
     def _wire_then_set_vlan(self, original: Any, vif: Any, vlan: int) -> None:
         """On its network's VLAN, a port without plumbing would be open."""
+        if vifs := self._bursts.take_new_ports(vif.vif_id):
+            self._connect_together(original, vifs, vlan)
+        if (vif.vif_id, vif.ofport, vlan) in self._connected:
+            self._treated.add(vif.vif_id)
+            return
         try:
             with self._newest(vif.vif_id) as device:
                 if device is None or not bridge.has_ofport(vif):
@@ -62,6 +71,22 @@ class PortEvents:
         else:
             original(vif, vlan)
         self._treated.add(vif.vif_id)
+
+    def _connect_together(self, set_vlan: Any, vifs: list[Any], vlan: int) -> None:
+        """One bundle and one transaction. If either fails, each port still has its own turn."""
+        try:
+            with self._engine.lock:
+                cached = {vif: port for vif in vifs if (port := self._ports.cached(vif.vif_id))}
+                self._driver.wire_all(
+                    [(self._ports.device(p), self._placement(v, vlan)) for v, p in cached.items()]
+                )
+            with self._agent.int_br.ovsdb.transaction(check_error=True):
+                for vif in cached:
+                    set_vlan(vif, vlan)
+        except Exception as error:
+            LOG.warning("Cannot wire %d ports together, and taking turns: %r", len(vifs), error)
+        else:
+            self._connected.update((vif.vif_id, vif.ofport, vlan) for vif in cached)
 
     @contextlib.contextmanager
     def _newest(self, port_id: str) -> Iterator[Device | None]:
@@ -93,6 +118,7 @@ class PortEvents:
 
     def _treat_devices(self, original: Any, port_ids: Collection[str], *args: Any) -> Any:
         self._treated.clear()
+        self._connected.clear()
         result = original(port_ids, *args)
         failed = result[3]
         # The agent passes over a port that is migrating away, but it is live until it has left.
