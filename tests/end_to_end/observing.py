@@ -5,6 +5,8 @@ import re
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox.bench import hosts
+from networking_fastsg.server.publishing import delivery
 
 # Long enough for a loaded machine. A path that works answers at once.
 PATIENCE = 60
@@ -18,6 +20,20 @@ def has_group(compute, group):
 
 def was_reported_up(compute, vm, since=None):
     return bool(re.search(rf"devices up \[[^]]*{vm.id}", compute.agent.log(since)))
+
+
+def assert_joins_many_hosts(cloud, compute, group, join):
+    """`join` adds a member, which the real host must get in the same stream as simulated ones."""
+    count = "SELECT COUNT(*) AS n FROM fastsg_entries WHERE set_name = %s"
+    wait_published(cloud)
+    members = cloud.database.sql(count, f"members:{group['id']}")[0]["n"]
+    with hosts.simulated(cloud.broker, delivery.MANY_HOSTS, group["id"], {}) as fleet:
+        mark = compute.agent.log_mark()
+        join()
+        fleet.wait_members(members + 1)
+        compute.agent.wait_logged(f"members:{group['id']} +1 -0", mark)
+    assert {host.updates for host in fleet.hosts} == {1}
+    assert "Cannot stream" not in cloud.server.api.log() + cloud.server.periodic.log()
 
 
 def wait_shut(path):

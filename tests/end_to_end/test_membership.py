@@ -9,6 +9,7 @@ from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
 from tests.end_to_end.observing import (
     PATIENCE,
+    assert_joins_many_hosts,
     has_group,
     queries_to,
     wait_published,
@@ -94,6 +95,14 @@ def test_a_host_gets_only_what_it_follows(cloud, tenant):
     wait_published(cloud)
     assert sent_revision(cloud, home) > before[0]
     assert sent_revision(cloud, away) == before[1]
+
+
+def test_an_update_for_many_hosts_reaches_each_once(cloud, tenant):
+    home, web = cloud.computes[0], tenant.create_group()
+    network = tenant.create_network("10.0.0.0/24")
+    tenant.create_rule(web, "tcp", 80, remote_group_id=web["id"])
+    home.plug(tenant.create_port(network, [web]))
+    assert_joins_many_hosts(cloud, home, web, lambda: tenant.create_port(network, [web]))
 
 
 def test_no_agent_listens_to_neutrons_own_security_group_pushes(cloud):

@@ -5,6 +5,7 @@ import pytest
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
+from tests.end_to_end.observing import assert_joins_many_hosts
 
 PATIENCE = 60
 
@@ -22,7 +23,7 @@ def test_members_and_a_scope(cloud):
     network = tenant.create_network("10.0.0.0/24")
     app, outside = tenant.create_group(), tenant.create_group()
     tenant.create_rule(app, "tcp", 80, remote_group_id=app["id"])
-    server, client = (home.plug(tenant.create_port(network, [g])) for g in (app, outside))
+    server, client = home.plug_many([tenant.create_port(network, [g]) for g in (app, outside)])
     web = client.to(server, "tcp", 80)
     assert client.to(server, "tcp", 9100).passes(PATIENCE)
     assert not web.passes()
@@ -35,6 +36,8 @@ def test_members_and_a_scope(cloud):
     tenant.set_groups(client.port, [outside])
     wait_until(lambda: not web.passes(), "the member to be shut out")
 
+    assert_joins_many_hosts(cloud, home, app, lambda: tenant.create_port(network, [app]))
+
     status = f"security-groups/{app['id']}/status"
     wait_until(
         lambda: tenant.request("GET", status)["security_group_status"]["status"] == "applied",
@@ -42,3 +45,4 @@ def test_members_and_a_scope(cloud):
     )
     assert fastsg_ctl(home, "verify").returncode == 0
     assert "Unexpected error" not in home.agent.log()
+    assert "Cannot wire" not in home.agent.log()

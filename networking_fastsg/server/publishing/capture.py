@@ -21,6 +21,7 @@ from networking_fastsg.server.publishing import publisher
 
 _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"
+_NEW_PORT = "fastsg_new_port"
 
 # The column that names a row's source, and the kinds of set that the row feeds.
 _ON_ANY_WRITE = {
@@ -46,6 +47,7 @@ def register() -> None:
         (orm.Session, "before_commit", _insert_markers),
         (orm.Session, "after_commit", _wake_publisher),
         (orm.Session, "after_transaction_end", _forget),
+        (models_v2.Port, "after_insert", _note_new_port),
         *((model, "after_delete", _note_row) for model in _SOURCES),
         *((model, "after_insert", _note_row) for model in _ON_ANY_WRITE),
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
@@ -63,6 +65,10 @@ def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> 
     for source in (getattr(row, column), *state.attrs[column].history.deleted):
         if source:
             changed.update((kind, source) for kind in kinds)
+
+
+def _note_new_port(_mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
+    sa.inspect(row).session.info[_NEW_PORT] = True
 
 
 def _insert_markers(session: orm.Session) -> None:
@@ -87,10 +93,11 @@ def _insert_markers(session: orm.Session) -> None:
 
 def _wake_publisher(session: orm.Session) -> None:
     if session.info.pop(_MARKED, False):
-        publisher.wake()
+        # A port that is only being created sends nothing yet.
+        publisher.wake(head_start=_NEW_PORT not in session.info)
 
 
 def _forget(session: orm.Session, transaction: orm.SessionTransaction) -> None:
     if transaction.parent is None:
-        session.info.pop(_CHANGED, None)
-        session.info.pop(_MARKED, None)
+        for note in (_CHANGED, _MARKED, _NEW_PORT):
+            session.info.pop(note, None)

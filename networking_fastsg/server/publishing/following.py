@@ -1,8 +1,10 @@
 """Which host follows which set. A set is published from when it is first followed."""
 
+import collections
 import dataclasses
 import datetime
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 import sqlalchemy as sa
 from oslo_config import cfg
@@ -17,10 +19,11 @@ LOG = logging.getLogger(__name__)
 
 _TEXT_LENGTH = 65_535
 
-_READ_VIEW = (
+_READ_VIEWS = (
     sa.select(
         state.c.epoch,
         state.c.revision,
+        hosts.c.host,
         hosts.c.sent_revision,
         hosts.c.seen_at,
         hosts.c.applied_revision,
@@ -31,10 +34,11 @@ _READ_VIEW = (
         sets.c.revision.label("changed_revision"),
     )
     .select_from(state)
-    .outerjoin(hosts, hosts.c.host == sa.bindparam("host"))
+    .outerjoin(hosts, hosts.c.host.in_(sa.bindparam("hosts", expanding=True)))
     .outerjoin(followers, followers.c.host == hosts.c.host)
     .outerjoin(sets, sets.c.name == followers.c.set_name)
 )
+_WRITE_REPORT = hosts.update().where(hosts.c.host == sa.bindparam("reporter"))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,15 +63,26 @@ class HostView:
 
 
 def read_view(db: sa.Connection, host: str) -> HostView:
-    rows = db.execute(_READ_VIEW, {"host": host}).all()
-    if not rows:
-        return HostView()
+    return read_views(db, [host])[0]
+
+
+def read_views(db: sa.Connection, names: Sequence[str]) -> list[HostView]:
+    rows = db.execute(_READ_VIEWS, {"hosts": names}).all()
+    unknown = HostView(rows[0].epoch, rows[0].revision) if rows else HostView()
+    # The database ignores case.
+    by_host = collections.defaultdict(list)
+    for row in rows:
+        by_host[row.host and row.host.lower()].append(row)
+    return [_view(its) if (its := by_host.get(name.lower())) else unknown for name in names]
+
+
+def _view(rows: Sequence[Any]) -> HostView:
     return HostView(
         rows[0].epoch,
         rows[0].revision,
-        rows[0].sent_revision or 0,
+        rows[0].sent_revision,
         rows[0].seen_at,
-        (rows[0].applied_revision or 0, rows[0].failed_groups or ""),
+        (rows[0].applied_revision, rows[0].failed_groups or ""),
         frozenset(row.name for row in rows if row.name),
         {row.name: int(row.digest, 16) for row in rows if row.ready},
         max(row.changed_revision or 0 for row in rows),
@@ -133,15 +148,19 @@ def differences(db: sa.Connection, names: Collection[str]) -> set[sources.Row]:
     return set(sources.rows_of_sets(db, names)).symmetric_difference(store.rows_of_sets(db, names))
 
 
-def note_report(host: str, view: HostView, request: SyncRequest) -> None:
-    """Records what the host has applied and that it is alive. At rest this seldom writes."""
-    if view.seen_at is None:
-        return
-    failed = " ".join(request.failed_groups)
-    report = (_applied(view, request), failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS)
-    due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
-    if due or report != view.report:
-        _write_report(host, *report)
+def note_reports(syncs: Iterable[tuple[str, HostView, SyncRequest]]) -> None:
+    """Records what hosts have applied and that they are alive. At rest this seldom writes."""
+    news = {}
+    for host, view, request in syncs:
+        if view.seen_at is None:
+            continue
+        failed = " ".join(request.failed_groups)
+        report = (_applied(view, request), failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS)
+        due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
+        if due or report != view.report:
+            news[host] = report
+    if news:
+        _write_reports(news)
 
 
 def _applied(view: HostView, request: SyncRequest) -> int:
@@ -157,7 +176,12 @@ def _applied(view: HostView, request: SyncRequest) -> int:
 
 
 @store.retried
-def _write_report(host: str, revision: int, failed: str) -> None:
-    values = {"seen_at": timeutils.utcnow(), "applied_revision": revision, "failed_groups": failed}
+def _write_reports(reports: dict[str, tuple[int, str]]) -> None:
+    now = timeutils.utcnow()
+    # In the order in which a publisher locks these rows.
+    rows = [
+        {"reporter": host, "seen_at": now, "applied_revision": revision, "failed_groups": failed}
+        for host, (revision, failed) in sorted(reports.items())
+    ]
     with store.transaction() as db:
-        db.execute(hosts.update().where(hosts.c.host == host).values(values))
+        db.execute(_WRITE_REPORT, rows)

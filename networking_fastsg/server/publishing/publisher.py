@@ -1,18 +1,14 @@
-"""Runs publishing passes and casts their updates. Each server process has one thread for it."""
+"""Runs publishing passes and sends their updates. Each server process has one thread for it."""
 
 import functools
 import os
 import threading
 from collections.abc import Collection
-from typing import Any
 
-import oslo_messaging
-from neutron_lib import rpc as n_rpc
 from oslo_log import log as logging
 
-from networking_fastsg.model import messages
 from networking_fastsg.model.sets import kind_of, source_of
-from networking_fastsg.server.publishing import revisions, sources
+from networking_fastsg.server.publishing import delivery, revisions, sources
 
 LOG = logging.getLogger(__name__)
 
@@ -22,18 +18,13 @@ _CHUNK = 2_000
 _HEAD_START = 0.025
 
 
-def wake() -> None:
+def wake(head_start: bool = True) -> None:
     """Publish soon, off the caller's thread. Wake-ups during a pass make one more pass."""
-    _thread_of(os.getpid()).wake()
+    _thread_of(os.getpid()).wake(_HEAD_START if head_start else 0)
 
 
 def publish(also: Collection[revisions.Source] = (), ready: Collection[str] = ()) -> None:
-    updates = revisions.publish(also, ready)
-    try:
-        for host, update in updates.items():
-            cast(host, "update", update=update.to_wire())
-    except oslo_messaging.MessagingException as error:
-        LOG.warning("An update was not sent; hosts will get it when they next sync: %s", error)
+    delivery.send(revisions.publish(also, ready))
 
 
 def publish_rows(rows: Collection[sources.Row], ready: Collection[str] = ()) -> None:
@@ -45,14 +36,6 @@ def publish_rows(rows: Collection[sources.Row], ready: Collection[str] = ()) -> 
     publish(chunks[-1] if chunks else (), ready)
 
 
-def cast(host: str, method: str, **arguments: Any) -> None:
-    target = oslo_messaging.Target(
-        topic=messages.AGENT_TOPIC, server=host, version=messages.RPC_VERSION
-    )
-    # One retry covers a stale connection. To wait for the broker would only hold up the caller.
-    oslo_messaging.get_rpc_client(n_rpc.TRANSPORT, target, retry=1).cast({}, method, **arguments)
-
-
 class _Thread:
     def __init__(self) -> None:
         self._woken = threading.Event()
@@ -60,12 +43,12 @@ class _Thread:
         self._idle.set()
         threading.Thread(target=self._serve, name="fastsg-publisher", daemon=True).start()
 
-    def wake(self) -> None:
+    def wake(self, head_start: float) -> None:
         was_idle = self._idle.is_set()
         self._idle.clear()
         self._woken.set()
         if was_idle:
-            self._idle.wait(_HEAD_START)
+            self._idle.wait(head_start)
 
     def _serve(self) -> None:
         while self._woken.wait():

@@ -29,6 +29,9 @@ _groups = securitygroup.SecurityGroup.__table__
 _ports = models_v2.Port.__table__
 _attributes = standard_attr.StandardAttribute.__table__
 
+# A rule has at most one of the two.
+REMOTE_SET = sa.func.coalesce(_rules.c.remote_group_id, _rules.c.remote_address_group_id)
+
 # Statements are built once: building one costs more than running it.
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 

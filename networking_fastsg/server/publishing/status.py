@@ -20,7 +20,7 @@ from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.db import groups
 from networking_fastsg.server.db.sets import followers, hosts, markers, sets
-from networking_fastsg.server.publishing import publisher, sources, store
+from networking_fastsg.server.publishing import delivery, publisher, sources, store
 
 LOG = logging.getLogger(__name__)
 
@@ -146,6 +146,6 @@ def _current_hosts(db: sa.Connection, group_id: str, among: Collection[str]) -> 
 def _prompt(names: Collection[str]) -> None:
     try:
         for host in names:
-            publisher.cast(host, "report")
+            delivery.cast(host, "report")
     except oslo_messaging.MessagingException as error:
         LOG.warning("Cannot prompt hosts to report: %s", error)

@@ -3,13 +3,14 @@
 import contextlib
 import dataclasses
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
 
 from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION, SyncReply, SyncRequest
 from networking_fastsg.model.sets import SetKind, kind_of
 from networking_fastsg.server.publishing import following, sources, store
+from networking_fastsg.server.publishing.batching import Batcher
 from networking_fastsg.server.publishing.following import HostView
 
 # Entries of tenant groups that may go along in a reply without holding up provider groups.
@@ -19,8 +20,10 @@ _TENANT_BUDGET = 1_000
 _ORDINARY_TURNS = threading.BoundedSemaphore(3)
 _BULK_TURNS = threading.BoundedSemaphore(1)
 # Beyond its pool, the database's connections cost many checks each, and a backlog feeds itself.
-_CHECK_TURNS = threading.BoundedSemaphore(2)
+_LOOK_TURNS = threading.BoundedSemaphore(2)
 _TURN_WAIT = 4
+# Seconds between two reads for periodic checks, which nobody is waiting for.
+_CHECK_SPACING = 0.1
 
 
 class TryLater(Exception):
@@ -36,12 +39,7 @@ class _Plan:
 
 
 def answer(host: str, request: SyncRequest) -> SyncReply:
-    with _turn(_CHECK_TURNS):
-        with store.transaction() as db:
-            view = following.read_view(db, host)
-            stale_ports = _stale_ports(db, request)
-        following.note_report(host, view, request)
-
+    view, stale_ports = _look(host, request)
     complete = _cannot_wait_for_updates(view, request)
     if _needs_work(view, request, complete):
         with _turn(_BULK_TURNS if request.bulk else _ORDINARY_TURNS):
@@ -51,8 +49,31 @@ def answer(host: str, request: SyncRequest) -> SyncReply:
     return dataclasses.replace(reply, stale_ports=stale_ports)
 
 
-def _stale_ports(db: sa.Connection, request: SyncRequest) -> tuple[str, ...]:
-    current = sources.port_revisions(db, request.port_revisions)
+def _look(host: str, request: SyncRequest) -> tuple[HostView, tuple[str, ...]]:
+    if not (request.wanted or request.repair):
+        # If the batch fails, each tries alone: one host's bad request must not fail the others.
+        with contextlib.suppress(Exception):
+            return _CHECKS.ask((host, request))
+    with _turn(_LOOK_TURNS):
+        return _look_at_all([(host, request)])[0]
+
+
+def _look_at_all(
+    syncs: Sequence[tuple[str, SyncRequest]],
+) -> list[tuple[HostView, tuple[str, ...]]]:
+    """For each host, its view and its stale ports."""
+    names, requests = zip(*syncs, strict=True)
+    with store.transaction() as db:
+        views = following.read_views(db, names)
+        current = sources.port_revisions(db, {p for r in requests for p in r.port_revisions})
+    following.note_reports(zip(names, views, requests, strict=True))
+    return [(view, _stale_ports(r, current)) for view, r in zip(views, requests, strict=True)]
+
+
+_CHECKS = Batcher(_look_at_all, _CHECK_SPACING)
+
+
+def _stale_ports(request: SyncRequest, current: dict[str, int]) -> tuple[str, ...]:
     return tuple(
         port_id
         for port_id, revision in request.port_revisions.items()
