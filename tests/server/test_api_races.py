@@ -11,37 +11,38 @@ from tests.server.rest import refusal
 WAITING = "SELECT 1 FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'"
 
 
+def behind(database, statement, group, request):
+    """Makes the request while another transaction holds the row that the statement writes."""
+    with futures.ThreadPoolExecutor() as pool:
+        with database.transaction() as other:
+            other.execute(statement, [group["id"]])
+            held = pool.submit(request)
+            # InnoDB refreshes that table only after 0.1 s without a reader.
+            wait_until(lambda: held.done() or database.sql(WAITING), "the request", interval=0.2)
+        return held.result()
+
+
 def test_rule_in_flight_does_not_land_after_a_promotion(api_cloud, tenant):
     group = tenant.create_group()
-    database = api_cloud.database
-    with futures.ThreadPoolExecutor() as pool:
-        with database.transaction() as promotion:
-            promotion.execute(
-                "INSERT INTO fastsg_security_groups (security_group_id, provider_class)"
-                " VALUES (%s, 'provider')",
-                [group["id"]],
-            )
-            rule = pool.submit(tenant.create_rule, group, "tcp", 22)
-            # InnoDB refreshes that table only after 0.1 s without a reader.
-            wait_until(lambda: rule.done() or database.sql(WAITING), "the rule", interval=0.2)
-        with refusal(403, "is a provider group"):
-            rule.result()
+    promotion = (
+        "INSERT INTO fastsg_security_groups (security_group_id, provider_class)"
+        " VALUES (%s, 'provider')"
+    )
+    with refusal(403, "is a provider group"):
+        behind(api_cloud.database, promotion, group, lambda: tenant.create_rule(group, "tcp", 22))
 
 
 def test_scope_in_flight_does_not_land_after_a_demotion(api_cloud, admin):
     group = admin.create_provider_group()
-    database = api_cloud.database
-    with futures.ThreadPoolExecutor() as pool:
-        with database.transaction() as demotion:
-            demotion.execute(
-                "UPDATE fastsg_security_groups SET provider_class = 'tenant'"
-                " WHERE security_group_id = %s",
-                [group["id"]],
-            )
-            scope = pool.submit(admin.update, "security_group", group["id"], provider_scope="cloud")
-            wait_until(lambda: scope.done() or database.sql(WAITING), "the scope", interval=0.2)
-        with refusal(400, "Only a provider group"):
-            scope.result()
+    demotion = (
+        "UPDATE fastsg_security_groups SET provider_class = 'tenant' WHERE security_group_id = %s"
+    )
+
+    def set_scope():
+        admin.update("security_group", group["id"], provider_scope="cloud")
+
+    with refusal(400, "Only a provider group"):
+        behind(api_cloud.database, demotion, group, set_scope)
 
 
 @pytest.mark.parametrize(

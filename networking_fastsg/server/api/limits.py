@@ -19,11 +19,7 @@ from neutron_lib.db import api as db_api
 from networking_fastsg.model import limits
 from networking_fastsg.server.api import core_plugin, errors, new_ports
 from networking_fastsg.server.api.definition import GROUPS, RULES
-
-# A rule has at most one of the two.
-_REMOTE_SET = sa.func.coalesce(
-    SecurityGroupRule.remote_group_id, SecurityGroupRule.remote_address_group_id
-)
+from networking_fastsg.server.publishing.sources import REMOTE_SET
 
 
 def register() -> None:
@@ -76,7 +72,7 @@ def _check_rule(resource: str, event: str, trigger: object, payload: Any) -> Non
     if not remote:
         return
     with db_api.CONTEXT_READER.using(payload.context) as session:
-        query = sa.select(_REMOTE_SET).where(SecurityGroupRule.security_group_id == group_id)
+        query = sa.select(REMOTE_SET).where(SecurityGroupRule.security_group_id == group_id)
         in_use = set(session.scalars(query.distinct())) - {None}
     if remote not in in_use:
         things = "distinct remote groups and address groups"
@@ -144,7 +140,7 @@ def _require_lookups_fit(session: Any, groups: set[str]) -> None:
     if len(groups) * dearest <= limits.MAX_LOOKUPS_PER_PORT:
         return  # Most ports: too few groups to need a query.
     group, direction = SecurityGroupRule.security_group_id, SecurityGroupRule.direction
-    query = sa.select(group, direction, sa.func.count(_REMOTE_SET.distinct()))
+    query = sa.select(group, direction, sa.func.count(REMOTE_SET.distinct()))
     rows = session.execute(query.where(group.in_(groups)).group_by(group, direction))
     remote_sets = {(group_id, way): count for group_id, way, count in rows}
     for way in ("ingress", "egress"):

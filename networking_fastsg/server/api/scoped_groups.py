@@ -10,35 +10,28 @@ from neutron_lib.db import api as db_api
 from networking_fastsg.server.api.scope_definition import CLOUD, PROJECT
 from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
+_groups, _settings, _exempt = (m.__table__ for m in (SecurityGroup, GroupSettings, ExemptProject))
+_PROJECTS: sa.BindParameter[Any] = sa.bindparam("projects", expanding=True)
+# Built once, and without the ORM: every request about ports runs it.
+_IN_SCOPE = (
+    sa.select(_groups.c.id, _groups.c.project_id, _settings.c.provider_scope, _exempt.c.project_id)
+    .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
+    .outerjoin(
+        _exempt, (_exempt.c.security_group_id == _groups.c.id) & _exempt.c.project_id.in_(_PROJECTS)
+    )
+    .where(
+        (_settings.c.provider_scope == CLOUD)
+        | ((_settings.c.provider_scope == PROJECT) & _groups.c.project_id.in_(_PROJECTS))
+    )
+)
+
 
 def by_project(context: Any, projects: Collection[str]) -> dict[str, list[str]]:
     """The sorted ids of the groups for each project, in one query."""
     if not projects:
         return {}
-    exempt_here = sa.and_(
-        ExemptProject.security_group_id == SecurityGroup.id, ExemptProject.project_id.in_(projects)
-    )
-    query = (
-        sa.select(
-            SecurityGroup.id,
-            SecurityGroup.project_id,
-            GroupSettings.provider_scope,
-            ExemptProject.project_id,
-        )
-        .select_from(GroupSettings)
-        .join(SecurityGroup, SecurityGroup.id == GroupSettings.security_group_id)
-        .outerjoin(ExemptProject, exempt_here)
-        .where(
-            sa.or_(
-                GroupSettings.provider_scope == CLOUD,
-                sa.and_(
-                    GroupSettings.provider_scope == PROJECT, SecurityGroup.project_id.in_(projects)
-                ),
-            )
-        )
-    )
     with db_api.CONTEXT_READER.using(context) as session:
-        rows = session.execute(query).all()
+        rows = session.execute(_IN_SCOPE, {"projects": list(projects)}).all()
     exemptions = {(group_id, project) for group_id, _, _, project in rows}
     groups = sorted({(group_id, owner, scope) for group_id, owner, scope, _ in rows})
     return {

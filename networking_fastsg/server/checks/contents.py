@@ -25,10 +25,15 @@ _ports = models_v2.Port.__table__
 _port_hosts = ml2_models.PortBinding.__table__
 _agents = agent.Agent.__table__
 
-_REMOTE_SET = sa.func.coalesce(_rules.c.remote_group_id, _rules.c.remote_address_group_id)
 _COUNTED = (
     ("group", _rules.c.security_group_id, _rules.c.id, "rules", limits.MAX_RULES_PER_GROUP),
-    ("group", _rules.c.security_group_id, _REMOTE_SET, "remotes", limits.MAX_REMOTE_SETS_PER_GROUP),
+    (
+        "group",
+        _rules.c.security_group_id,
+        sources.REMOTE_SET,
+        "remotes",
+        limits.MAX_REMOTE_SETS_PER_GROUP,
+    ),
     ("group", _bindings.c.security_group_id, _bindings.c.port_id, "members", limits.MAX_MEMBERS),
     (
         "address group",
@@ -70,7 +75,7 @@ def past_limits() -> Iterator[str]:
 def _past_lookups(db: sa.Connection) -> Iterator[str]:
     """With scoped groups, and rules added later: the API's own check sees neither."""
     by = (_rules.c.security_group_id, _rules.c.direction)
-    counts = sa.select(*by, sa.func.count(_REMOTE_SET.distinct())).group_by(*by)
+    counts = sa.select(*by, sa.func.count(sources.REMOTE_SET.distinct())).group_by(*by)
     remotes = {(group_id, direction): count for group_id, direction, count in db.execute(counts)}
     scoped = [] if startup.missing_schema() else sources.rows_of_sets(db, [SCOPES])
     scopes = Scopes(entry for _, entry in scoped)
