@@ -46,7 +46,10 @@ class Database(Service):
         super().__init__(site, namespace, "database")
         self._data = site.folder / "database"
         self.socket = site.folder / "database.sock"
-        self.url = f"mysql+pymysql://root@localhost/neutron?unix_socket={self.socket}&charset=utf8"
+        # There is no TLS on the socket, but PyMySQL would load the CA certificates for each new
+        # connection. The heap keeps that memory, which would hide a leak of ours from the soak.
+        options = f"unix_socket={self.socket}&charset=utf8&ssl_disabled=true"
+        self.url = f"mysql+pymysql://root@localhost/neutron?{options}"
 
     def _command(self) -> Sequence[object]:
         return [
@@ -104,7 +107,6 @@ class Database(Service):
                 database="neutron",
                 cursorclass=pymysql.cursors.DictCursor,
                 read_timeout=300,
-                # Loading the CA certificates would cost more than any query.
                 ssl_disabled=True,
             ) as connection,
             connection.cursor() as cursor,
