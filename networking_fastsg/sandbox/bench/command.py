@@ -87,8 +87,7 @@ def _measure(arguments: argparse.Namespace, progress: Progress) -> Results:
     # By default another thread could keep the probes' thread waiting for 5 ms.
     sys.setswitchinterval(0.0005)
     runner = Runner(results, arguments.output, progress)
-    for system in dict.fromkeys(arguments.systems):
-        runner.run(System(system), arguments.measures)
+    runner.run([System(name) for name in dict.fromkeys(arguments.systems)], arguments.measures)
     if not results.durations:
         raise SandboxError("none of these measures is taken on these systems")
     progress(f"Every sample is in {arguments.output}")

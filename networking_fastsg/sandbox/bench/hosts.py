@@ -80,6 +80,8 @@ class Fleet:
         self.hosts = [SimulatedHost(f"simulated-{prefix}-{index}") for index in range(count)]
         self.answers = 0
         self.cpu_seconds = 0.0
+        # Sends its checks to oslo.messaging's own ping, which does nothing with them.
+        self.pinging = False
         self._channel = channel
         self._group_id = group_id
         self._ports = ports
@@ -160,7 +162,7 @@ class Fleet:
         call_id = uuid.uuid4().hex
         self._calls[call_id] = index, request
         call = {
-            "method": "sync",
+            "method": "oslo_rpc_server_ping" if self.pinging else "sync",
             "args": {"host": host.name, "request": request.to_wire()},
             "version": messages.RPC_VERSION,
             "_msg_id": call_id,
@@ -181,7 +183,8 @@ class Fleet:
         host = self.hosts[index]
         if not reply["failure"]:
             self.answers += 1
-            host.answered(request, SyncReply.from_wire(reply["result"]))
+            if reply["result"] != "pong":
+                host.answered(request, SyncReply.from_wire(reply["result"]))
         elif "TryLater" not in reply["failure"]:
             raise SandboxError(f"a sync failed: {reply['failure'][:500]}")
         if self._checking:

@@ -149,6 +149,11 @@ class NeutronStage(Stage):
                 return at
         raise SandboxError("the database's general log does not show the change's commit")
 
+    def wait_ports_down(self) -> None:
+        """The agent reports unplugged ports one by one, and takes no new one meanwhile."""
+        active = "SELECT 1 FROM ports WHERE status = 'ACTIVE'"
+        wait_until(lambda: not self.cloud.database.sql(active), "ports to go down", PATIENCE, 0.5)
+
     def settle(self) -> None:
         pids = processes.labelled(f"{self.cloud.site.name}/")
         if self.system.polls:
@@ -187,5 +192,6 @@ def neutron_stage(system: System, plan: Plan) -> Iterator[NeutronStage]:
     # It concerns only ports that have a provider group, and only one measure has those.
     settings = {"fastsg": {"tenant_wait": 0}} if ours else {}
     compute = ComputeSpec(Driver(system.value), settings)
-    with Cloud(CloudSpec([compute], fastsg=ours, api_workers=2)) as cloud:
+    server = {"DEFAULT": {"rpc_ping_enabled": True}}
+    with Cloud(CloudSpec([compute], fastsg=ours, api_workers=2, settings=server)) as cloud:
         yield NeutronStage(system, plan, cloud)

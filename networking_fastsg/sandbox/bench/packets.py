@@ -88,19 +88,43 @@ class Line:
 
     def wait_filtering(self, allowed: Knock, forbidden: Knock, timeout: float = 120) -> float:
         """When a probe first came although the forbidden one just ahead of it did not."""
-        pairs: list[tuple[int, int]] = []
-        arrived: dict[int, float] = {}
+        return wait_all_filtering([self], allowed, forbidden, timeout)
 
-        def filtering() -> float | None:
-            pairs.append((self.send(forbidden), self.send(allowed)))
-            if select.select([self._receiver], [], [], 0.02)[0]:
-                arrived.update(self.arrivals())
-            times = (arrived[good] for bad, good in pairs if good in arrived and bad not in arrived)
-            if not (when := next(times, None)) and arrived:
-                time.sleep(0.02)  # An open port answers at once.
-            return when
+    def fileno(self) -> int:
+        return self._receiver.fileno()
 
-        return wait_until(filtering, f"{allowed} to pass and {forbidden} not to", timeout, 0)
+
+def wait_all_filtering(
+    lines: Sequence[Line], allowed: Knock, forbidden: Knock, timeout: float
+) -> float:
+    """When the last line did so. Probes for a port that is not wired are flooded to all others,
+    so it probes one line at first, and twice as many after each round that brought news.
+    """
+    pairs: dict[Line, list[tuple[int, int]]] = {line: [] for line in lines}
+    arrived: dict[int, float] = {}
+    width, last = 1, 0.0
+
+    def all_filter() -> bool:
+        nonlocal width, last
+        probed, waiting = list(pairs)[:width], len(pairs)
+        for line in probed:
+            pairs[line].append((line.send(forbidden), line.send(allowed)))
+        answered = select.select(probed, [], [], 0.02)[0]
+        for line in answered:
+            arrived.update(line.arrivals())
+            times = [arrived[a] for f, a in pairs[line] if a in arrived and f not in arrived]
+            if times:
+                last = max(last, times[0])
+                del pairs[line]
+        if len(pairs) < waiting:
+            width = min(2 * width, len(lines))
+        else:
+            width = max(1, width // 2)
+            time.sleep(0.02 if answered else 0)  # An open port answers at once.
+        return not pairs
+
+    wait_until(all_filter, f"{allowed} to pass and {forbidden} not to", timeout, 0)
+    return last
 
 
 @dataclass(frozen=True)

@@ -61,11 +61,14 @@ class Plan:
     slow_seconds: float = 55
     # For what takes seconds even on fastsg.
     restarts: int = 2
+    bursts: int = 3
     cold_trials: int = 3
     fleet_trials: int = 6
-    api_ports: int = 30
+    api_rounds: int = 8
+    # In each round, for one client.
+    api_ports: int = 10
     datapath_seconds: float = 0.5
-    rest_seconds: float = 5
+    rest_seconds: float = 10
 
     def trials_of(self, system: System) -> int:
         return self.slow_trials if system.polls else self.trials
@@ -87,8 +90,10 @@ QUICK = Plan(
     trials=4,
     slow_trials=2,
     restarts=1,
+    bursts=2,
     cold_trials=2,
     fleet_trials=2,
+    api_rounds=1,
     api_ports=4,
     datapath_seconds=0.1,
     rest_seconds=2,

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
-from networking_fastsg.sandbox.bench.packets import Knock
+from networking_fastsg.sandbox.bench.packets import Knock, wait_all_filtering
 from networking_fastsg.sandbox.bench.plan import PATIENCE
 from networking_fastsg.sandbox.bench.stage import STRANGER, Record
 from networking_fastsg.sandbox.vm import VM
@@ -30,14 +30,20 @@ def _seconds_to_active(stage: NeutronStage, vm: VM) -> float:
     return stage.compute.wait_active([vm], PATIENCE) - vm.plugged_at
 
 
+def _server_pids(stage: NeutronStage) -> list[int]:
+    return stage.cloud.server.rpc.pids() + stage.cloud.database.pids()
+
+
 def plug_in_turn(
-    stage: NeutronStage, groups: Sequence[Resource], record: Callable[[float], None]
+    stage: NeutronStage, groups: Sequence[Resource], record: Callable[[float, float], None]
 ) -> None:
-    vms = []
+    """Records the seconds to ACTIVE, and the server's CPU in them."""
+    vms, server = [], _server_pids(stage)
     try:
         for _ in stage.phases(stage.plan.trials_of(stage.system)):
             vms.append(_create_and_plug(stage, groups))
-            record(_seconds_to_active(stage, vms[-1]))
+            server_cpu = usage.cpu_seconds(server)
+            record(_seconds_to_active(stage, vms[-1]), usage.cpu_seconds(server) - server_cpu)
             stage.settle()
     finally:
         stage.compute.unplug(*vms)
@@ -45,7 +51,7 @@ def plug_in_turn(
 
 def plug(stage: NeutronStage, record: Record, members: int) -> None:
     stage.grow(members)
-    plug_in_turn(stage, [stage.group], lambda active: record(active=active))
+    plug_in_turn(stage, [stage.group], lambda active, cpu: record(active=active, server_cpu=cpu))
 
 
 def provider(stage: NeutronStage, record: Record) -> None:
@@ -72,23 +78,33 @@ def provider(stage: NeutronStage, record: Record) -> None:
 
 
 def burst(stage: NeutronStage, record: Record) -> None:
-    """The scenario's local ports, all at once. They stay for the measures that follow."""
-    stage.load(stage.plan.small)
+    """The last trial plugs the scenario's local ports, which stay for the measures that follow."""
+    plan = stage.plan
+    for _ in range(plan.bursts - 1):
+        group = stage.create_closed_circle()
+        member = stage.load_members(group, plan.small - plan.local_ports)
+        stage.compute.unplug(*_plug_at_once(stage, record, group, member))
+    stage.load(plan.small)
+    stage.local_vms = _plug_at_once(stage, record, stage.group, stage.resident)
+
+
+def _plug_at_once(stage: NeutronStage, record: Record, group: Resource, member: Knock) -> list[VM]:
+    stage.wait_ports_down()
     stage.settle()
     port = {
         "network_id": stage.network["id"],
         "device_owner": "compute:nova",
-        "security_groups": [stage.group["id"]],
+        "security_groups": [group["id"]],
         "binding:host_id": stage.compute.host,
     }
     ports = stage.api.create_many("port", [port] * stage.plan.local_ports)
-    server = stage.cloud.server.rpc.pids() + stage.cloud.database.pids()
+    server = _server_pids(stage)
     server_cpu = usage.cpu_seconds(server)
-    stage.local_vms = vms = stage.compute.plug_many(ports, wait=False)
+    vms = stage.compute.plug_many(ports, wait=False)
     with stage.wire.lines(vms) as lines:
-        # One port at a time: probes for ports that are not wired yet are flooded to all others.
-        enforced = max(line.wait_filtering(stage.resident, STRANGER, 240) for line in lines)
+        enforced = wait_all_filtering(lines, member, STRANGER, 240)
         active = stage.compute.wait_active(vms, 240)
         server_cpu = usage.cpu_seconds(server) - server_cpu
     plugged = vms[0].plugged_at
     record(enforced=enforced - plugged, active=active - plugged, server_cpu=server_cpu)
+    return vms

@@ -5,7 +5,7 @@ import functools
 import statistics
 import time
 import traceback
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -36,7 +36,6 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
     ours = system is System.FASTSG
     compared = ours or system is System.OPENVSWITCH
     if compared:
-        yield Step(Measure.API, throughput.api)
         yield Step(Measure.DATAPATH, throughput.datapath, (1,))
         yield Step(Measure.DATAPATH, throughput.datapath, (plan.many_groups,))
         yield Step(Measure.BURST, plugging.burst)
@@ -68,29 +67,46 @@ class Runner:
         self._output = output
         self._progress = progress
 
-    def run(self, system: System, measures: Collection[Measure]) -> None:
+    def run(self, systems: Sequence[System], measures: Collection[Measure]) -> None:
+        if Measure.API in measures:
+            self._compare_api([s for s in systems if s in (System.FASTSG, System.OPENVSWITCH)])
+        for system in systems:
+            self._run_steps(system, measures)
+
+    def _compare_api(self, systems: Sequence[System]) -> None:
+        """The one measure for which two clouds run at once."""
+        if not systems:
+            return
+        with self._attempt(systems, Measure.API), contextlib.ExitStack() as stack:
+            stages = [stack.enter_context(neutron_stage(s, self._results.plan)) for s in systems]
+            add = self._results.add
+            throughput.api({s: functools.partial(add, s.system, Measure.API) for s in stages})
+
+    def _run_steps(self, system: System, measures: Collection[Measure]) -> None:
         plan = self._results.plan
         chosen = [step for step in steps(system, plan) if step.measure in measures]
         if not chosen:
             return
         stage: Stage | None = None
         with contextlib.ExitStack() as stack:
-            with self._attempt(system, "start"):
+            with self._attempt([system], "start"):
                 start = ovn_stage(plan) if system is System.OVN else neutron_stage(system, plan)
                 stage = stack.enter_context(start)
             if stage is None:
                 return
             for step in chosen:
-                with self._attempt(system, step.name, stage):
+                with self._attempt([system], step.name, stage):
                     record = functools.partial(self._results.add, system, step.name)
                     step.take(stage, record, *step.arguments)
-            with self._attempt(system, "stop"):
+            with self._attempt([system], "stop"):
                 stack.close()
 
     @contextlib.contextmanager
-    def _attempt(self, system: System, name: str, stage: Stage | None = None) -> Iterator[None]:
-        key = f"{system} {name}"
-        self._progress(key)
+    def _attempt(
+        self, systems: Sequence[System], name: str, stage: Stage | None = None
+    ) -> Iterator[None]:
+        keys = [f"{system} {name}" for system in systems]
+        self._progress(", ".join(keys))
         started = time.monotonic()
         try:
             yield
@@ -102,15 +118,17 @@ class Runner:
                     lines.append(f"The logs are in {stage.recover()}")
                 except (SandboxError, OSError) as further:
                     lines.append(f"Could not recover: {further}")
-            self._results.failures[key] = "".join(lines).strip()
-            self._progress(f"{key} FAILED: {self._results.failures[key]}")
+            reason = "".join(lines).strip()
+            self._results.failures |= dict.fromkeys(keys, reason)
+            self._progress(f"{', '.join(keys)} FAILED: {reason}")
         except KeyboardInterrupt:
-            self._results.failures[key] = "interrupted"
+            self._results.failures |= dict.fromkeys(keys, "interrupted")
             raise
         else:
-            self._show_medians(system, name)
+            for system in systems:
+                self._show_medians(system, name)
         finally:
-            self._results.durations[key] = round(time.monotonic() - started, 1)
+            self._results.durations |= dict.fromkeys(keys, round(time.monotonic() - started, 1))
             self._results.save(self._output)
 
     def _show_medians(self, system: System, step: str) -> None:

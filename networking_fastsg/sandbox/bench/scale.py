@@ -49,7 +49,11 @@ def fleet(stage: NeutronStage, record: Record) -> None:
     with circle.followed_by(stage.plan.hosts) as followers:
         followers.wait_members(circle.members)
         followers.wait_reported()
-        _at_rest(stage, record, followers)
+        cores = _cores_at_rest(stage, followers)
+        record(rest_cores=sum(cores.values()), **{f"rest_{n}": used for n, used in cores.items()})
+        followers.pinging = True
+        record(rest_floor=sum(_cores_at_rest(stage, followers).values()))
+        followers.pinging = False
         with stage.watching_commits():
             for _ in stage.phases(stage.plan.fleet_trials):
                 own_cpu = followers.cpu_seconds
@@ -68,7 +72,7 @@ def fleet(stage: NeutronStage, record: Record) -> None:
         record(burst_messages=max(counts), burst_last=last - ended)
 
 
-def _at_rest(stage: NeutronStage, record: Record, followers: hosts.Fleet) -> None:
+def _cores_at_rest(stage: NeutronStage, followers: hosts.Fleet) -> dict[str, float]:
     """A server that falls behind is charged for the checks that it did not get to, too."""
     cloud = stage.cloud
     services = {"rpc": cloud.server.rpc, "database": cloud.database, "broker": cloud.broker}
@@ -78,10 +82,7 @@ def _at_rest(stage: NeutronStage, record: Record, followers: hosts.Fleet) -> Non
     time.sleep(stage.plan.rest_seconds)
     due = len(followers.hosts) * stage.plan.rest_seconds / (sum(hosts.CHECK_INTERVAL) / 2)
     scale = max(1, due / max(1, followers.answers - answers)) / stage.plan.rest_seconds
-    cores = {
-        f"rest_{name}": (usage.cpu_seconds(pids[name]) - before[name]) * scale for name in pids
-    }
-    record(rest_cores=sum(cores.values()), **cores)
+    return {name: (usage.cpu_seconds(pids[name]) - before[name]) * scale for name in pids}
 
 
 def _join_one_by_one(stage: NeutronStage, group: Resource, ports: Sequence[Resource]) -> float:

@@ -120,9 +120,10 @@ class _Table:
             f"{self._plan.rules:,} rules": "rule/plug_to_active",
         }
         pairs = {group: self._pair(name, group) for group, name in groups.items()}
+        server = self._get(OURS, "rule/plug_server_cpu", "CPU of RPC server and database meanwhile")
         return Row(
             "Port created and plugged into either group: plug to ACTIVE",
-            [figure for pair in pairs.values() for figure in pair],
+            [*(figure for pair in pairs.values() for figure in pair), server],
             [
                 at_least(f"20x faster than openvswitch, {group}", stock, ours, 20)
                 for group, (ours, stock) in pairs.items()
@@ -198,6 +199,7 @@ class _Table:
                 self._get(OURS, "fleet/burst_last", "end of the burst to the last host"),
                 rest,
                 self._get(OURS, "fleet/rest_rpc", "of which the RPC server", number),
+                self._get(OURS, "fleet/rest_floor", "cores if the calls do nothing", number),
             ],
             [
                 bounded("the last has a change within 1 s", last, lambda time: time <= 1),

@@ -4,9 +4,10 @@ import contextlib
 import socket
 import struct
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
+from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.plan import API_CLIENTS
 from networking_fastsg.sandbox.bench.stage import Record, timed
@@ -18,32 +19,39 @@ _FIRST_PORT = 7_000
 _WINDOW = 32
 
 
-def api(stage: NeutronStage, record: Record) -> None:
+def api(records: Mapping[NeutronStage, Record]) -> None:
+    """The systems take turns, since the machine drifts by more than they may differ."""
+    creators = {stage: _port_creator(stage) for stage in records}
+    turns = list(records)
+    for clients in API_CLIENTS:
+        for _ in range(turns[0].plan.api_rounds):
+            for stage in turns:
+                count = stage.plan.api_ports * min(clients, 2)
+                with ThreadPoolExecutor(clients) as pool:
+                    started = time.monotonic()
+                    latencies = list(pool.map(creators[stage], range(count)))
+                    records[stage](**{f"rate_{clients}": count / (time.monotonic() - started)})
+                for latency in latencies:
+                    records[stage](**{f"latency_{clients}": latency})
+                usage.wait_calm(stage.cloud.server.api.pids())
+            turns.reverse()
+
+
+def _port_creator(stage: NeutronStage) -> Callable[[int], float]:
     """Ports join a group that the host follows. Its agent is paused, to leave only the server."""
     network = stage.api.create_network("10.3.0.0/22")
     group = stage.create_closed_circle()
-    vms = stage.compute.plug_many([stage.api.create_port(network, [group], stage.compute.host)])
+    stage.compute.plug_many([stage.api.create_port(network, [group], stage.compute.host)])
     stage.settle()
+    stage.agent.pause()
 
     def create(_: int) -> float:
         requested, replied = timed(lambda: stage.api.create_port(network, [group]))
         return replied - requested
 
-    stage.agent.pause()
-    try:
-        with ThreadPoolExecutor(max(API_CLIENTS)) as pool:
-            list(pool.map(create, range(stage.plan.api_ports // 4)))  # Warms both workers up.
-        for clients in API_CLIENTS:
-            count = stage.plan.api_ports * min(clients, 2)
-            with ThreadPoolExecutor(clients) as pool:
-                started = time.monotonic()
-                latencies = list(pool.map(create, range(count)))
-                record(**{f"rate_{clients}": count / (time.monotonic() - started)})
-            for latency in latencies:
-                record(**{f"latency_{clients}": latency})
-    finally:
-        stage.compute.unplug(*vms)
-        stage.agent.resume()
+    with ThreadPoolExecutor(max(API_CLIENTS)) as pool:
+        list(pool.map(create, range(stage.plan.api_ports)))  # Warms both workers up.
+    return create
 
 
 def datapath(stage: NeutronStage, record: Record, group_count: int) -> None:
