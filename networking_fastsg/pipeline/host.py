@@ -47,11 +47,13 @@ class Host:
     def wire(self, port: Port, now: float) -> None:
         self.wire_all([port], now)
 
-    def wire_all(self, ports: Iterable[Port], now: float) -> None:
+    def wire_all(self, ports: Collection[Port], now: float) -> None:
         for port in ports:
             self._expected.pop(port.id, None)
             self.ports.wire(port, now)
         self.settle(now)
+        if any((w := self.ports.waiting.get(port.id)) and w.admitted for port in ports):
+            self._schedule.port_went_early(now)
 
     def unwire(self, port_id: str, now: float) -> None:
         self._expected.pop(port_id, None)

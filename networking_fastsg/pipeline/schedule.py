@@ -43,6 +43,8 @@ class Schedule:
         # Sets of tenant groups that the server has put off.
         self.deferred: set[str] = set()
         self._resting: dict[str, float] = {}
+        # Deferred sets whose first rest has not been started again.
+        self._may_rest_again: set[str] = set()
         self._last_turn: dict[str, int] = {}
         self._turns = itertools.count(1)
 
@@ -50,6 +52,7 @@ class Schedule:
         """What to ask for and whether as a bulk load, from the missing sets and their projects."""
         self.deferred.intersection_update(missing)
         self._resting = {n: t for n, t in self._resting.items() if t > now and n in missing}
+        self._may_rest_again.intersection_update(self._resting)
         projects = set(missing.values())
         self._last_turn = {p: turn for p, turn in self._last_turn.items() if p in projects}
 
@@ -71,11 +74,18 @@ class Schedule:
 
     def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
         self.backoff.succeeded()
-        self._resting.update(dict.fromkeys(set(reply.deferred) - self.deferred, now + BULK_DELAY))
+        newly_deferred = set(reply.deferred) - self.deferred
+        self._resting.update(dict.fromkeys(newly_deferred, now + BULK_DELAY))
+        self._may_rest_again |= newly_deferred
         self.deferred.difference_update(request.wanted)
         self.deferred.update(reply.deferred)
         due = set(request.wanted).difference(reply.deferred).union(request.forced)
         self._rest(due.difference(reply.snapshots), now)
+
+    def port_went_early(self, now: float) -> None:
+        """Its groups may have been deferred when it was bound. Once only, so that none starves."""
+        self._resting.update(dict.fromkeys(self._may_rest_again, now + BULK_DELAY))
+        self._may_rest_again.clear()
 
     def deadlines(self) -> Iterable[float]:
         return (self.next_check, self.backoff.until, *self._resting.values())

@@ -236,6 +236,20 @@ def test_projects_take_turns_and_provider_groups_go_before_them(rig):
     assert order == ["a", "provider", "b", "a", "b", "a", "a"]
 
 
+def test_a_bulk_load_makes_way_once_for_a_port_that_goes_early(rig):
+    rig = Rig(rig.server, tenant_wait=0)
+    rig.server.large = {rules_of(WEB)}
+    first, second = (make_port(f"vm{n}", n, [WEB, INFRA]) for n in (1, 2))
+    rig.host.expect(first.id, "a", first.groups, rig.now)
+    for port in (first, second):
+        rig.run(0.7 * BULK_DELAY)
+        rig.wire(port)
+        assert rig.admitted(port)
+        assert WEB not in rig.host.groups.installed
+    rig.run(0.4 * BULK_DELAY)
+    assert WEB in rig.host.groups.installed
+
+
 def test_prefetched_groups_admit_a_port_at_once_and_expire_unused(rig):
     port = make_port("vm", 1, [WEB])
     rig.host.expect(port.id, "a", [WEB], rig.now)

@@ -62,7 +62,7 @@ class Plan:
     # For what takes seconds even on fastsg.
     restarts: int = 2
     bursts: int = 3
-    cold_trials: int = 3
+    cold_trials: int = 7
     fleet_trials: int = 6
     api_rounds: int = 8
     # In each round, for one client.
