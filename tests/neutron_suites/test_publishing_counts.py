@@ -2,9 +2,9 @@
 
 import pytest
 
-from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.messages import SyncRequest, Update
 from networking_fastsg.model.sets import SetKind, digest
-from networking_fastsg.server.publishing import publisher, revisions, sync
+from networking_fastsg.server.publishing import delivery, publisher, revisions, sync
 from networking_fastsg.server.publishing.batching import Batcher
 from tests.neutron_suites.base import statements
 
@@ -51,6 +51,15 @@ def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join
     follow("bystander", tenant.create_group())
     join(group)
     assert revisions.publish().keys() == {"concerned"}
+
+
+def test_updates_that_cannot_be_streamed_are_cast(monkeypatch, server):
+    """The tests' transport is not RabbitMQ's, so it has no connection to copy."""
+    sent = []
+    monkeypatch.setattr(delivery, "cast", lambda host, method, update: sent.append(host))
+    updates = {f"host{n}": Update("epoch", 2, 1, {}) for n in range(delivery.MANY_HOSTS)}
+    delivery.send(updates)
+    assert sent == list(updates)
 
 
 def check_after(reply, **fields):
