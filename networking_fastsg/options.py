@@ -29,6 +29,13 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         min=1,
         help="Seconds between two comparisons of the switch's flows with the desired ones.",
     ),
+    cfg.IntOpt(
+        "project_flow_budget",
+        default=250000,
+        help="The most rule and member flows that one project's ports may cause on one host. "
+        "Provider groups are exempt. What does not fit allows nothing, and is reported. "
+        "Flows that are already in the switch are never taken away.",
+    ),
     cfg.StrOpt(
         "control_socket",
         default="$state_path/fastsg.sock",

@@ -1,0 +1,29 @@
+"""Neutron's ORM classes, under their own names."""
+
+from neutron.db.models.address_group import AddressAssociation, AddressGroup
+from neutron.db.models.agent import Agent
+from neutron.db.models.allowed_address_pair import AllowedAddressPair
+from neutron.db.models.securitygroup import (
+    SecurityGroup,
+    SecurityGroupPortBinding,
+    SecurityGroupRule,
+)
+from neutron.db.models_v2 import IPAllocation, Port
+from neutron.db.port_security.models import PortSecurityBinding
+from neutron.db.rbac_db_models import SecurityGroupRBAC
+from neutron.plugins.ml2.models import PortBinding
+
+__all__ = [
+    "AddressAssociation",
+    "AddressGroup",
+    "Agent",
+    "AllowedAddressPair",
+    "IPAllocation",
+    "Port",
+    "PortBinding",
+    "PortSecurityBinding",
+    "SecurityGroup",
+    "SecurityGroupPortBinding",
+    "SecurityGroupRBAC",
+    "SecurityGroupRule",
+]
