@@ -12,7 +12,7 @@ from networking_fastsg.sandbox.spec import ComputeSpec, Driver, Settings
 from networking_fastsg.sandbox.switch import Switch
 
 
-class _Agent(Service):
+class Agent(Service):
     """`settings` may be changed; the agent reads them when it next starts."""
 
     def __init__(self, switch: Switch, database: Database, kind: str) -> None:
@@ -42,18 +42,13 @@ class _Agent(Service):
         return bool(self._database.sql(query, self._switch.host, program))
 
 
-class OvsAgent(_Agent):
+class OvsAgent(Agent):
     """Ready once its loop has made one pass."""
 
     def __init__(self, switch: Switch, database: Database, spec: ComputeSpec) -> None:
         super().__init__(switch, database, "agent")
         self.driver = spec.driver
         self.settings = spec.settings
-
-    def change_driver(self, driver: Driver) -> None:
-        self.kill()
-        self.driver = driver
-        self.start()
 
     def _command(self) -> Sequence[object]:
         own = settings.ovs_agent(self.driver, fabric.tunnel_address(self._switch.number))
@@ -64,7 +59,7 @@ class OvsAgent(_Agent):
         return bool(looped) and self._registered("neutron-openvswitch-agent")
 
 
-class DhcpAgent(_Agent):
+class DhcpAgent(Agent):
     """Stopping it also ends its dnsmasq processes and their namespaces."""
 
     def __init__(self, switch: Switch, database: Database) -> None:
@@ -79,16 +74,3 @@ class DhcpAgent(_Agent):
     def _ready(self) -> bool:
         synced = "Synchronizing state complete" in self.log()
         return synced and self._registered("neutron-dhcp-agent")
-
-
-class L3Agent(_Agent):
-    """Not started with the cloud. The server needs the router plugin."""
-
-    def __init__(self, switch: Switch, database: Database) -> None:
-        super().__init__(switch, database, "l3")
-
-    def _command(self) -> Sequence[object]:
-        return self._with_private_namespaces("neutron-l3-agent", settings.L3_AGENT)
-
-    def _ready(self) -> bool:
-        return "L3 agent started" in self.log() and self._registered("neutron-l3-agent")

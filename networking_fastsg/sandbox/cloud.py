@@ -66,6 +66,8 @@ class Cloud:
         ]
         self.dhcp = DhcpAgent(self.computes[0].switch, self.database)
         self.bulk = BulkLoader(self.database)
+        # The caller's own services, which then end with the cloud.
+        self.added_services: list[Service] = []
         self._progress = progress
         self._stack = contextlib.ExitStack()
         self._detached = False
@@ -79,9 +81,8 @@ class Cloud:
     def services(self) -> list[Service]:
         services: list[Service] = [self.database, self.broker, *self.server.services, self.dhcp]
         for compute in self.computes:
-            services += [compute.switch.ovsdb, compute.switch.vswitchd]
-            services += [compute.agent, compute.l3_agent]
-        return services
+            services += [compute.switch.ovsdb, compute.switch.vswitchd, compute.agent]
+        return services + self.added_services
 
     def __enter__(self) -> Self:
         requirements.check(self.spec)

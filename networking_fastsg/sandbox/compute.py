@@ -4,7 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
-from networking_fastsg.sandbox.agents import L3Agent, OvsAgent
+from networking_fastsg.sandbox.agents import OvsAgent
 from networking_fastsg.sandbox.api import Api, Resource
 from networking_fastsg.sandbox.fabric import Fabric
 from networking_fastsg.sandbox.server import Server
@@ -36,7 +36,6 @@ class Compute:
         self.namespace = self._site.namespace(self.host)
         self.switch = Switch(self._site, self.namespace, self.host, number)
         self.agent = OvsAgent(self.switch, self._database, spec)
-        self.l3_agent = L3Agent(self.switch, self._database)
         self.vms: list[VM] = []
         # Seconds between two looks at a booting port's status.
         self.active_poll = 0.1

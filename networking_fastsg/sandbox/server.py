@@ -100,15 +100,6 @@ class ApiServer(_ServerProcess):
     def _ready(self) -> bool:
         return self.log().count("API worker loaded") >= self._server.api_workers
 
-    def add_workers(self, count: int) -> None:
-        """Until the next start."""
-        mark = self.log_mark()
-        for booted in range(count):
-            processes.send([self.pid], signal.SIGTTIN)
-            # Signals that are pending together count as one.
-            self.wait_logged("Booting worker", mark, times=booted + 1)
-        self.wait_logged("API worker loaded", mark, times=count)
-
     def kill_workers(self, pids: Sequence[int]) -> None:
         """Returns once gunicorn has replaced them."""
         mark = self.log_mark()

@@ -35,8 +35,6 @@ paste.app_factory = neutron.pecan_wsgi.app:versions_factory
 paste.app_factory = neutron.api.v2.router:APIRouter.factory
 """
 
-L3_AGENT = {"DEFAULT": {"interface_driver": "openvswitch", "enable_metadata_proxy": False}}
-
 
 def write(path: Path, *layers: Settings) -> Path:
     """Write one file in which later layers override earlier ones."""

@@ -29,7 +29,7 @@ class CloudSpec:
     fastsg: bool = True
     api_workers: int = 1
     rpc_workers: int = 1
-    # Whether the API runs under uWSGI, as in deployments. Only gunicorn can add workers.
+    # Whether the API runs under uWSGI, as in deployments.
     uwsgi: bool = False
     # Whether to start the DHCP agent, on the first compute. It can also be started later.
     dhcp: bool = False

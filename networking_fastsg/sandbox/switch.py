@@ -84,18 +84,6 @@ class Switch:
                 self.appctl("vlog/set", "vconn:console:info")
             recording.close()
 
-    @contextlib.contextmanager
-    def throttled(self) -> Iterator[None]:
-        """Slow the agent's OpenFlow connection, so that a large bundle takes seconds to arrive."""
-        self.namespace.ip("link set lo mtu 1500")
-        shaping = ("tbf", "rate", "1mbit", "burst", "64k", "limit", "8m")
-        self.run("tc", "qdisc", "add", "dev", "lo", "root", *shaping)
-        try:
-            yield
-        finally:
-            self.run("tc", "qdisc", "delete", "dev", "lo", "root")
-            self.namespace.ip("link set lo mtu 65536")
-
     def wait_quiet(self, quiet: float, timeout: float = 120) -> None:
         """Return once br-int has been sent no flow mod for `quiet` seconds."""
         with self.flow_mods() as mods:

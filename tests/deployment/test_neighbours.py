@@ -10,6 +10,7 @@ import pytest
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import PATIENCE, wait_shut
+from tests.support.l3_agent import L3Agent
 
 pytestmark = pytest.mark.long
 
@@ -180,11 +181,12 @@ def test_a_live_migration_never_opens_the_port(cloud, network, group, pair):
 
 @pytest.fixture(scope="module")
 def l3_agents(cloud):
-    for compute, mode in zip(cloud.computes, ("dvr_snat", "dvr"), strict=True):
-        compute.l3_agent.settings = {"DEFAULT": {"agent_mode": mode}}
-        compute.l3_agent.launch()
-    for compute in cloud.computes:
-        compute.l3_agent.wait_ready()
+    central, other = cloud.computes
+    agents = [L3Agent(cloud, central, "dvr_snat"), L3Agent(cloud, other, "dvr")]
+    for l3_agent in agents:
+        l3_agent.launch()
+    for l3_agent in agents:
+        l3_agent.wait_ready()
 
 
 @pytest.mark.parametrize("distributed", [False, True], ids=["central", "DVR"])

@@ -14,6 +14,7 @@ from networking_fastsg.sandbox.ctl import fastsg_ctl
 from networking_fastsg.sandbox.server import neutron_command
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.end_to_end.observing import PATIENCE, wait_shut
+from tests.support.controls import change_driver
 
 ALLOWED, FORBIDDEN = 7000, 7001
 OURS = f"cookie={layout.COOKIE:#x}/-1"
@@ -133,12 +134,12 @@ def a_rule_opens_and_shuts(cloud, site, client, server):
 def test_from_openvswitch_and_back(cloud, site):
     home, client, server = cloud.computes[0], site.early, site.native
     with guarded(client, server) as restart:
-        home.agent.change_driver(Driver.OPENVSWITCH)
+        change_driver(home, Driver.OPENVSWITCH)
         home.wait_quiet()
     assert stock_rule_flows(home)
 
     with guarded(client, server) as rolling_out:
-        home.agent.change_driver(Driver.FASTSG)
+        change_driver(home, Driver.FASTSG)
         wait_until(lambda: not stock_rule_flows(home), "stock's flows to go", 120, interval=0.5)
         a_rule_opens_and_shuts(cloud, site, client, server)
     assert rolling_out.lost == 0, rolling_out.describe_loss()
@@ -148,7 +149,7 @@ def test_from_openvswitch_and_back(cloud, site):
     with guarded(client, server) as rolling_back:
         home.agent.kill()
         assert f"1 port(s), such as {server.interface}" in fastsg_ctl(home, "cleanup").stderr
-        home.agent.change_driver(Driver.OPENVSWITCH)
+        change_driver(home, Driver.OPENVSWITCH)
         home.wait_quiet()
     assert rolling_back.lost <= restart.lost, rolling_back.describe_loss()
 
@@ -171,7 +172,7 @@ def test_from_iptables_hybrid_with_its_ports_in_place(cloud, site):
 
     assert has_iptables_rules()
     with guarded(client, server):
-        home.agent.change_driver(Driver.FASTSG)
+        change_driver(home, Driver.FASTSG)
         wait_until(lambda: not has_iptables_rules(), "the port's chains to go", interval=0.5)
     with guarded(client, server) as watch:
         a_rule_opens_and_shuts(cloud, site, client, server)

@@ -8,6 +8,7 @@ import time
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import wait_right
+from tests.support.controls import throttled
 
 LONG = os.environ.get("FASTSG_FAULTS") == "long"
 
@@ -135,7 +136,7 @@ def in_mid_bundle(scene):
             [(f"172.16.{n // 256}.{n % 256}/32", addresses) for n in range(size)],
         )
     door = Door(scene)
-    with switch.flow_mods() as mods, switch.throttled():
+    with switch.flow_mods() as mods, throttled(switch):
         door.grant(remote_address_group_id=addresses)
 
         def members():

@@ -11,6 +11,7 @@ from networking_fastsg.sandbox import processes, wait_until
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
 from networking_fastsg.sandbox.soak.interception import Updates
 from tests.faults.checks import Door, hitless, plug, remove, waiting
+from tests.support.controls import add_workers
 
 
 def markers(cloud):
@@ -63,7 +64,7 @@ def test_a_worker_dies_between_publish_and_cast(cloud, scene, recovers):
 @pytest.fixture(scope="module")
 def four_workers(cloud):
     wait_until(lambda: cloud.api.find("network") is not None, "the API")
-    cloud.server.api.add_workers(3)
+    add_workers(cloud.server.api, 3)
 
 
 @contextlib.contextmanager

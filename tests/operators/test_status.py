@@ -7,6 +7,7 @@ import pytest
 from networking_fastsg.sandbox import Driver, wait_until
 from tests.end_to_end.observing import PATIENCE
 from tests.server.rest import refusal
+from tests.support.controls import change_driver
 
 
 @pytest.fixture
@@ -85,7 +86,7 @@ def test_a_rule_that_cannot_be_enforced_fails_its_group_only(cloud, admin, proje
 
 
 def run_driver(cloud, compute, driver):
-    compute.agent.change_driver(driver)
+    change_driver(compute, driver)
 
     def reported():
         (agent,) = cloud.api.find("agent", host=compute.host, binary="neutron-openvswitch-agent")

@@ -1,0 +1,1 @@
+"""What the tests need of a cloud beyond the sandbox's own classes."""
