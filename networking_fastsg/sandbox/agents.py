@@ -8,7 +8,7 @@ from networking_fastsg.sandbox import fabric, settings
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.server import neutron_command
 from networking_fastsg.sandbox.service import Service
-from networking_fastsg.sandbox.spec import ComputeSpec, Driver, Settings
+from networking_fastsg.sandbox.spec import ComputeSpec, Settings
 from networking_fastsg.sandbox.switch import Switch
 
 
