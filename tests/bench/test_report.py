@@ -1,5 +1,7 @@
 """The benchmark's arithmetic and verdicts, on made-up samples."""
 
+import json
+
 import pytest
 
 from networking_fastsg.sandbox import SandboxError
@@ -43,6 +45,12 @@ PASSING = {
         "datapath/50/rate": 455,
         "datapath/1/megaflows": 10,
         "datapath/50/megaflows": 109,
+        "neighbour/quiet/revoked": 0.5,
+        "neighbour/load/revoked": 0.5,
+        "neighbour/churn/revoked": 0.5,
+        "neighbour/quiet/active": 0.25,
+        "neighbour/load/active": 0.5,
+        "neighbour/churn/active": 0.5,
     },
     "openvswitch": {
         "member/1000/from_reply": 4,
@@ -98,7 +106,7 @@ def test_a_count_of_zero_gives_no_ratio():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 13
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 14
 
 
 @pytest.mark.parametrize(
@@ -131,6 +139,10 @@ def test_every_row_can_be_met():
         ("fastsg", "memory/25000", 110e6, "Agent memory"),
         ("fastsg", "datapath/50/rate", 445, "Data path"),
         ("fastsg", "datapath/50/megaflows", 111, "Data path"),
+        ("fastsg", "neighbour/load/revoked", 0.51, "Another project"),
+        ("fastsg", "neighbour/churn/revoked", 0.51, "Another project"),
+        ("fastsg", "neighbour/load/active", 0.51, "Another project"),
+        ("fastsg", "neighbour/churn/active", 0.51, "Another project"),
     ],
 )
 def test_a_figure_just_past_its_target_misses_that_row_only(system, name, value, row):
@@ -146,8 +158,36 @@ def test_one_trial_with_more_flow_mods_is_a_miss():
     assert "1 flow mod: 1 or 3, missed" in report.text(results)
 
 
+def test_one_slow_revocation_beside_a_neighbour_is_a_miss():
+    results = passing()
+    results.samples["fastsg"]["neighbour/load/revoked"] = [0.01, 0.02, 0.6]
+    assert "within 0.5 s, during the load: 600 ms, missed" in report.text(results)
+
+
+@pytest.mark.parametrize(
+    ("values", "shown"),
+    [
+        ([30], "over 30 s (n=1)"),
+        ([2, 30], "over 16 s (2 s to over 30 s, n=2)"),
+        ([2, 3, 30], "3 s (2 s to over 30 s, n=3)"),
+    ],
+)
+def test_a_trial_that_was_given_up_is_shown_as_a_lower_bound(values, shown):
+    results = passing()
+    results.samples["openvswitch"]["neighbour/load/active"] = values
+    assert f"openvswitch, new port, during the load: {shown}" in report.text(results)
+    assert not titles(results, Verdict.MISSED)
+
+
+def test_two_timeouts_do_not_make_a_ratio_that_is_met():
+    results = passing()
+    for condition in ("quiet", "load", "churn"):
+        results.samples["fastsg"][f"neighbour/{condition}/active"] = [30]
+    assert "within 2x of quiet, during the load: timed out, missed" in report.text(results)
+
+
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 13
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 14
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
@@ -161,12 +201,21 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (12, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (13, 1)
 
 
 def test_results_survive_their_file(tmp_path):
     passing().save(tmp_path / "results.json")
     assert Results.load(tmp_path / "results.json") == passing()
+
+
+def test_a_file_from_before_the_neighbour_measure_loads(tmp_path):
+    passing().save(path := tmp_path / "results.json")
+    fields = json.loads(path.read_text())
+    for name in ("set_addresses", "most_loads", "neighbour_seconds", "load_seconds"):
+        del fields["plan"][name]
+    path.write_text(json.dumps(fields))
+    assert Results.load(path) == passing()
 
 
 @pytest.mark.parametrize("content", ["", "[]", "{}", '{"plan": {"memory_sizes": [], "x": 1}}'])

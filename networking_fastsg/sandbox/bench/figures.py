@@ -1,6 +1,7 @@
 """The arithmetic of the report: medians, spreads, ratios and verdicts."""
 
 import enum
+import math
 import statistics
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -45,6 +46,8 @@ class Figure:
     label: str
     values: Sequence[float]
     unit: Unit = seconds
+    # A trial that was given up has this value, and took longer than that.
+    limit: float = math.inf
 
     @property
     def median(self) -> float:
@@ -54,14 +57,22 @@ class Figure:
     def spread(self) -> tuple[float, float]:
         return min(self.values), max(self.values)
 
+    @property
+    def timed_out(self) -> bool:
+        """Whether the median rests on a trial that was given up, and so is a lower bound."""
+        return bool(self.values) and statistics.median_high(self.values) >= self.limit
+
+    def show(self, value: float) -> str:
+        return f"{'over ' if value >= self.limit else ''}{self.unit(value)}"
+
     def __str__(self) -> str:
         if not self.values:
             return f"{self.label}: not measured"
-        text = f"{self.label}: {self.unit(self.median)}"
+        text = f"{self.label}: {'over ' if self.timed_out else ''}{self.unit(self.median)}"
         if len(self.values) == 1:
             return f"{text} (n=1)"
         low, high = self.spread
-        return f"{text} ({self.unit(low)} to {self.unit(high)}, n={len(self.values)})"
+        return f"{text} ({self.show(low)} to {self.show(high)}, n={len(self.values)})"
 
 
 @dataclass(frozen=True)
@@ -95,6 +106,8 @@ def ratio(top: Figure, bottom: Figure) -> tuple[float, str] | None:
 def compare(target: str, top: Figure, bottom: Figure, holds: Callable[[float], bool]) -> Check:
     if (found := ratio(top, bottom)) is None:
         return Check(target, "", Verdict.NOT_MEASURED)
+    if top.timed_out or bottom.timed_out:
+        return Check(target, "timed out", Verdict.MISSED)
     return Check(target, found[1], Verdict.of(holds(found[0])))
 
 
@@ -110,6 +123,13 @@ def bounded(target: str, figure: Figure, holds: Callable[[float], bool]) -> Chec
     if not figure.values:
         return Check(target, "", Verdict.NOT_MEASURED)
     return Check(target, figure.unit(figure.median), Verdict.of(holds(figure.median)))
+
+
+def never_over(target: str, figure: Figure, most: float) -> Check:
+    if not figure.values:
+        return Check(target, "", Verdict.NOT_MEASURED)
+    worst = max(figure.values)
+    return Check(target, figure.show(worst), Verdict.of(worst <= most))
 
 
 def always(target: str, figure: Figure, expected: float) -> Check:

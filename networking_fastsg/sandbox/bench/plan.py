@@ -28,6 +28,7 @@ class Measure(enum.StrEnum):
     BYSTANDER = "bystander"
     FLEET = "fleet"
     MEMORY = "memory"
+    NEIGHBOUR = "neighbour"
 
 
 # Seconds between probes. More would take CPU from a peer that needs seconds anyway.
@@ -38,6 +39,9 @@ COARSE_INTERVAL = 0.01
 PATIENCE = 900
 
 API_CLIENTS = (1, 4)
+
+# The address groups of a noisy neighbour's load.
+LOADED_SETS = 4
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,12 @@ class Plan:
     api_ports: int = 10
     datapath_seconds: float = 0.5
     rest_seconds: float = 10
+    # In each of a noisy neighbour's address groups.
+    set_addresses: int = 45_000
+    most_loads: int = 4
+    # The longest waits for a trial beside it, and for its load.
+    neighbour_seconds: float = 30
+    load_seconds: float = 90
 
     def trials_of(self, system: System) -> int:
         return self.slow_trials if system.polls else self.trials
@@ -97,4 +107,8 @@ QUICK = Plan(
     api_ports=4,
     datapath_seconds=0.1,
     rest_seconds=2,
+    set_addresses=2_000,
+    most_loads=2,
+    neighbour_seconds=10,
+    load_seconds=20,
 )

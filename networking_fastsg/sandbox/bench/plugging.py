@@ -20,14 +20,15 @@ def port_rules(count: int) -> list[Mapping[str, object]]:
     return [{"protocol": "udp", "port_range_min": port, "port_range_max": port} for port in ports]
 
 
-def _create_and_plug(stage: NeutronStage, groups: Sequence[Resource]) -> VM:
-    port = stage.api.create_port(stage.network, groups, stage.compute.host)
+def create_and_plug(stage: NeutronStage, groups: Sequence[Resource]) -> VM:
+    project = groups[0]["project_id"]
+    port = stage.api.create_port(stage.network, groups, stage.compute.host, project_id=project)
     return stage.compute.plug_many([port], wait=False)[0]
 
 
-def _seconds_to_active(stage: NeutronStage, vm: VM) -> float:
+def seconds_to_active(stage: NeutronStage, vm: VM, timeout: float = PATIENCE) -> float:
     stage.compute.active_poll = 0.01
-    return stage.compute.wait_active([vm], PATIENCE) - vm.plugged_at
+    return stage.compute.wait_active([vm], timeout) - vm.plugged_at
 
 
 def _server_pids(stage: NeutronStage) -> list[int]:
@@ -41,9 +42,9 @@ def plug_in_turn(
     vms, server = [], _server_pids(stage)
     try:
         for _ in stage.phases(stage.plan.trials_of(stage.system)):
-            vms.append(_create_and_plug(stage, groups))
+            vms.append(create_and_plug(stage, groups))
             server_cpu = usage.cpu_seconds(server)
-            record(_seconds_to_active(stage, vms[-1]), usage.cpu_seconds(server) - server_cpu)
+            record(seconds_to_active(stage, vms[-1]), usage.cpu_seconds(server) - server_cpu)
             stage.settle()
     finally:
         stage.compute.unplug(*vms)
@@ -67,8 +68,8 @@ def provider(stage: NeutronStage, record: Record) -> None:
                 tenant = stage.api.create_group()
                 stage.cloud.bulk.rules(tenant, port_rules(count - 2))  # It has two for egress.
                 stage.settle()
-                vms.append(vm := _create_and_plug(stage, [monitoring, tenant]))
-                active = _seconds_to_active(stage, vm)
+                vms.append(vm := create_and_plug(stage, [monitoring, tenant]))
+                active = seconds_to_active(stage, vm)
                 with stage.wire.lines([vm]) as [line]:
                     last_rule = Knock(STRANGER.source, FIRST_RULE_PORT + count - 3)
                     landed = line.wait_filtering(last_rule, STRANGER) - vm.plugged_at

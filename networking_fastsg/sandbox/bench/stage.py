@@ -45,6 +45,7 @@ class Stage(abc.ABC):
         self.agent = agent
         self.local_vms: list[VM] = []
         self.visiting = False
+        self.probe_interval = COARSE_INTERVAL if system.polls else FINE_INTERVAL
 
     @abc.abstractmethod
     def grow(self, members: int) -> None:
@@ -96,10 +97,9 @@ class Stage(abc.ABC):
         count_flow_mods: bool,
     ) -> dict[str, float]:
         """One trial. `knocks` are the probe that the change affects and one that always passes."""
-        interval = COARSE_INTERVAL if self.system.polls else FINE_INTERVAL
         with self.switch.flow_mods() if count_flow_mods else contextlib.nullcontext() as mods:
             pids = self.agent.pids()
-            with Stream(line, *knocks, interval) as stream:
+            with Stream(line, *knocks, self.probe_interval) as stream:
                 stream.confirm(passing=not opens)
                 cpu = usage.cpu_seconds(pids)
                 moments = change()

@@ -1,7 +1,7 @@
 """The rows of the report: each measure's figures, and the targets that they are held to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from networking_fastsg.sandbox.bench.figures import (
     Check,
@@ -12,12 +12,13 @@ from networking_fastsg.sandbox.bench.figures import (
     at_least,
     at_most,
     bounded,
+    never_over,
     number,
     ratio,
     seconds,
     size,
 )
-from networking_fastsg.sandbox.bench.plan import API_CLIENTS, System
+from networking_fastsg.sandbox.bench.plan import API_CLIENTS, LOADED_SETS, System
 from networking_fastsg.sandbox.bench.results import Results
 
 OURS, STOCK, HYBRID, OVN = System
@@ -257,6 +258,33 @@ class _Table:
             ]
         return Row("Data path", figures, checks)
 
+    def neighbour(self) -> Row:
+        plan = self._plan
+
+        def pair(name: str, detail: str, limit: float = plan.neighbour_seconds) -> list[Figure]:
+            return [replace(f, limit=limit) for f in self._pair(f"neighbour/{name}", detail)]
+
+        conditions = {"quiet": "quiet", "load": "during the load", "churn": "during the churn"}
+        figures: list[Figure] = []
+        checks = []
+        quiet = pair("quiet/active", "")[0]
+        for name, when in conditions.items():
+            revoked = pair(f"{name}/revoked", f"revocation, {when}")
+            requested = pair(f"{name}/revoked_from_request", "the same from the request")
+            active = pair(f"{name}/active", f"new port, {when}")
+            figures += [*revoked, requested[0], *active]
+            checks.append(never_over(f"worst revocation within 0.5 s, {when}", revoked[0], 0.5))
+            if name != "quiet":
+                checks.append(at_most(f"new port within 2x of quiet, {when}", active[0], quiet, 2))
+        figures += pair("load/enforced", "until the load is enforced", plan.load_seconds)
+        figures += self._pair("neighbour/churn/requests", "the churn's requests a second", number)
+        return Row(
+            f"Another project loads {LOADED_SETS * plan.set_addresses:,} addresses, or churns: "
+            "API reply to last packet, and plug to ACTIVE",
+            figures,
+            checks,
+        )
+
 
 def rows(results: Results) -> list[Row]:
     table = _Table(results)
@@ -274,4 +302,5 @@ def rows(results: Results) -> list[Row]:
         table.bystander(),
         table.memory(),
         table.datapath(),
+        table.neighbour(),
     ]
