@@ -1,13 +1,24 @@
-"""The cloud that end-to-end tests share, and its logs in the report of a failure."""
+"""The cloud that end-to-end tests share, its logs in a failure's report, and what is `long`."""
 
 import gc
 from collections.abc import Generator, Iterator
+from pathlib import Path
 
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec
 
 _LOG_LINES = 25
+_TESTS = Path(__file__).parent
+# Left out of the quick set whole, as are the faults. Elsewhere a slow test has its own mark.
+_LONG = (
+    "behaviour/test_limits.py",
+    "behaviour/test_stock.py",
+    "deployment",
+    "neutron_firewall",
+    "neutron_suites/test_neutron_security_groups.py",
+    "upgrade",
+)
 
 # With Neutron loaded, collecting at the default rate takes a sixth of a test's time.
 gc.set_threshold(100_000)
@@ -18,6 +29,15 @@ def cloud() -> Iterator[Cloud]:
     """Two fastsg computes. A test makes its own networks and groups, and restarts what it stops."""
     with Cloud(CloudSpec(api_workers=2, rpc_workers=2, dhcp=True)) as running:
         yield running
+
+
+def pytest_itemcollected(item: pytest.Item) -> None:
+    def is_in(part: str) -> bool:
+        return item.path.is_relative_to(_TESTS / part)
+
+    is_fault = is_in("faults") and "cloud" in getattr(item, "fixturenames", ())
+    if is_fault or any(map(is_in, _LONG)):
+        item.add_marker(pytest.mark.long)
 
 
 @pytest.hookimpl(wrapper=True)

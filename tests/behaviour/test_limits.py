@@ -60,7 +60,6 @@ def test_ten_thousand_rules_and_one_more(lab, host):
     host.expect(passing[1:], passing[:1])
 
 
-@pytest.mark.long
 def test_250_groups_and_one_more(lab, host):
     groups = lab.groups(251)
     for number, group in enumerate(groups, start=1000):
@@ -101,7 +100,6 @@ def test_two_ports_of_one_host_that_each_use_every_lookup(lab, host):
     assert "lookups" not in lab.log(lab.home)
 
 
-@pytest.mark.long
 def test_past_its_lookups_a_port_keeps_the_groups_that_fit(lab, host):
     remotes = host.address_groups([["10.0.0.0/24"]] * 250)
     groups = dict(enumerate(lab.groups(5), start=1000))
@@ -123,7 +121,6 @@ def test_past_its_lookups_a_port_keeps_the_groups_that_fit(lab, host):
     host.expect([host.anyone.to(greedy, TCP, port) for port in left_out], [])
 
 
-@pytest.mark.long
 def test_fifty_thousand_members_and_one_more(lab, host):
     crowd = lab.group()
     members = host.bulk.ports(lab.api.create_network("10.8.0.0/16"), [crowd], 50_001)

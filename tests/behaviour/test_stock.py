@@ -22,12 +22,10 @@ def cloud():
         test_stateful.test_a_stateless_group_is_stateful,
     ],
 )
-@pytest.mark.long
 def test_stock_gives_the_same_verdicts(lab, test):
     test(lab)
 
 
-@pytest.mark.long
 def test_stock_has_the_same_plumbing(lab):
     test_plumbing.test_spoofing_dhcp_and_neighbour_discovery(lab, lab.network())
 
@@ -42,7 +40,6 @@ def test_stock_opens_every_port_of_dccp_and_udplite(lab):
     lab.expect([outsider.to(guarded, protocol, 91) for protocol in (DCCP, UDPLITE)])
 
 
-@pytest.mark.long
 def test_stock_lets_nothing_out_to_a_zero_length_pair(lab):
     remote = lab.group()
     guarded = test_members.Guarded(lab, remote)

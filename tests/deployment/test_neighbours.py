@@ -12,8 +12,6 @@ from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.l3_agent import L3Agent
 
-pytestmark = pytest.mark.long
-
 SERVER = {
     "DEFAULT": {"service_plugins": "fastsg,log,qos,router,trunk"},
     "ml2": {"extension_drivers": "port_security,qos"},

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import subprocess
 import time
 import types
 
@@ -11,10 +10,10 @@ import pytest
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Driver, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
-from networking_fastsg.sandbox.server import neutron_command
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.controls import change_driver
+from tests.support.upgrade_check import upgrade_check
 
 ALLOWED, FORBIDDEN = 7000, 7001
 OURS = f"cookie={layout.COOKIE:#x}/-1"
@@ -40,22 +39,6 @@ def guarded(client, server):
             traffic.first_passed(after=time.monotonic())
     assert watch.forbidden.probes
     assert watch.leaked == 0
-
-
-def upgrade_check(cloud, **settings):
-    """The result (0 for success, 1 for a warning, 2 for a failure) and text of each of ours."""
-    usual, cloud.server.settings = cloud.server.settings, settings
-    command = neutron_command("neutron-status", cloud.server.write_config("status"))
-    cloud.server.settings = usual
-    done = subprocess.run(
-        [*command, "upgrade", "check", "--json"], capture_output=True, text=True, timeout=300
-    )
-    assert done.stdout.startswith("{"), done.stdout + done.stderr
-    return {
-        check["check"].removeprefix("fastsg: "): (check["result"], check["details"])
-        for check in json.loads(done.stdout)["checks"]
-        if check["check"].startswith("fastsg: ")
-    }
 
 
 @pytest.fixture(scope="module")
@@ -163,7 +146,6 @@ def test_from_openvswitch_and_back(cloud, site):
     a_rule_opens_and_shuts(cloud, site, client, server)
 
 
-@pytest.mark.long
 def test_from_iptables_hybrid_with_its_ports_in_place(cloud, site):
     home, client, server = cloud.computes[1], site.early, site.hybrid
 
@@ -195,7 +177,7 @@ def test_the_upgrade_check_names_what_is_half_enabled(site):
     )
     assert site.half_checked["agents on a stock driver"] == (1, "compute1; compute2")
     assert site.half_checked["rules that cannot be enforced"] == (0, None)
-    assert site.half_checked["limits"] == (0, None)
+    assert site.half_checked["limits"] == site.half_checked["flow budget"] == (0, None)
 
 
 def test_the_upgrade_check_names_what_would_not_be_enforced(cloud, site):

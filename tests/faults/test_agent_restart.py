@@ -114,7 +114,6 @@ def test_a_restart_while_rpc_fails_keeps_the_last_rules(cloud, scene, change, re
     assert change.is_in_force()
 
 
-@pytest.mark.long
 def test_a_restart_while_rpc_is_silent_keeps_the_last_rules(cloud, scene, change, recovers):
     """Both agents restart, and find no server at first. Then it takes calls but answers few.
 
@@ -158,7 +157,6 @@ def with_neighbour(scene, tmp_path):
     agent.settings, agent.env = settings, env
 
 
-@pytest.mark.long
 def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_neighbour, recovers):
     switch = scene.home.switch
     ours = switch.flows(f"cookie={layout.COOKIE:#x}/-1")

@@ -1,7 +1,5 @@
 """What nobody needs is collected. The tests age the rows instead of waiting for `retention`."""
 
-import pytest
-
 from networking_fastsg.model import messages
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
@@ -66,7 +64,6 @@ def test_a_host_that_was_forgotten_finds_out(cloud, scene, change, recovers):
     assert change.is_in_force()
 
 
-@pytest.mark.long
 def test_changes_arrive_while_a_crowd_of_hosts_syncs_and_the_crowd_is_forgotten(
     cloud, scene, change, recovers
 ):

@@ -56,7 +56,6 @@ def test_a_lost_port_update_is_noticed(cloud, scene, recovers):
 
 
 @pytest.mark.parametrize("lost", [False, True], ids=["update arrives", "update lost"])
-@pytest.mark.long
 def test_a_port_changes_groups_while_the_agents_loop_is_stuck(cloud, scene, recovers, lost):
     """As it is for a minute when the broker dies during one of the loop's own calls."""
     home, old, new = scene.home, cloud.api.create_group(), cloud.api.create_group()

@@ -27,7 +27,6 @@ def test_flows_follow_a_new_ofport(scene, recovers):
     remove(scene, vm)
 
 
-@pytest.mark.long
 def test_flows_follow_a_new_local_vlan(cloud, scene, recovers):
     home, network = scene.home, cloud.api.create_network("10.200.0.0/24")
     server, client = (home.plug(cloud.api.create_port(network, [scene.group])) for _ in range(2))
@@ -49,7 +48,7 @@ def test_flows_follow_a_new_local_vlan(cloud, scene, recovers):
     remove(scene, server, client)
 
 
-@pytest.mark.parametrize("absence", ["paused", pytest.param("down", marks=pytest.mark.long)])
+@pytest.mark.parametrize("absence", ["paused", "down"])
 def test_the_new_owner_of_an_ofport_inherits_nothing(cloud, scene, recovers, absence):
     """The agent sees one port go and the other come in the same pass, or at its start."""
     home, group = scene.home, cloud.api.create_group()

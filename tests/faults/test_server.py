@@ -116,7 +116,6 @@ def deadlocking(database, *tables):
         database.sql(f"DROP SEQUENCE rows_{table}")
 
 
-@pytest.mark.long
 def test_deadlocks_in_our_tables_fail_no_request(cloud, scene, four_workers, recovers):
     with hitless(scene), deadlocking(cloud.database, "fastsg_markers", "fastsg_entries"):
         with changing_at_once(cloud, scene):
@@ -141,9 +140,7 @@ def revision(cloud):
     return cloud.database.sql("SELECT revision FROM fastsg_state")[0]["revision"]
 
 
-@pytest.mark.parametrize(
-    "revisions", [pytest.param("behind the hosts", marks=pytest.mark.long), "caught up"]
-)
+@pytest.mark.parametrize("revisions", ["behind the hosts", "caught up"])
 def test_hosts_follow_a_restored_database(cloud, scene, change, recovers, revisions):
     """If the server counts up to the hosts' revision again, the number alone looks right."""
     server, group = cloud.server, cloud.api.create_group()
@@ -173,7 +170,6 @@ def test_hosts_follow_a_restored_database(cloud, scene, change, recovers, revisi
     remove(scene, vm)
 
 
-@pytest.mark.long
 def test_changes_made_while_the_plugin_was_off_arrive_when_it_is_on(cloud, scene, change, recovers):
     server = cloud.server
     with hitless(scene):

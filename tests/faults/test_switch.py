@@ -16,8 +16,8 @@ OURS = f"cookie={layout.COOKIE:#x}"
 WRITE_FAILED = "Cannot write to the switch"
 
 
-@pytest.mark.parametrize("broker", [pytest.param("present", marks=pytest.mark.long), "away"])
-@pytest.mark.parametrize("flows", ["lost", pytest.param("saved", marks=pytest.mark.long)])
+@pytest.mark.parametrize("broker", ["present", "away"])
+@pytest.mark.parametrize("flows", ["lost", "saved"])
 def test_a_restarted_switch_gets_all_back_and_is_never_open(cloud, scene, recovers, flows, broker):
     vswitchd, neighbour = scene.home.switch.vswitchd, scene.idle[0]
     # A tunnel also needs l2population's flows, which only the server has.
