@@ -1,13 +1,18 @@
 """A short soak, and that its judgement can fail."""
 
 import argparse
+import os
+import pathlib
 
 import pytest
 
 from networking_fastsg.sandbox import soak
-from networking_fastsg.sandbox.soak import report, sizes
+from networking_fastsg.sandbox.soak import load, report, sizes
 from networking_fastsg.sandbox.soak.comparison import differences
+from networking_fastsg.sandbox.soak.expected import NeutronTables
 from networking_fastsg.sandbox.soak.rounds import Round, Soak
+from networking_fastsg.sandbox.soak.spelling import SPELLINGS
+from networking_fastsg.sandbox.waiting import wait_until
 from tests.faults.checks import Door
 
 
@@ -27,12 +32,29 @@ def test_the_comparison_sees_a_change_that_was_never_published(cloud, scene, rec
     }
 
 
+def test_what_is_expected_does_not_depend_on_how_an_id_is_spelled(cloud, scene):
+    with cloud.database.transaction() as cursor:
+        plain = NeutronTables(cursor)
+        for table, column, spelling in (
+            ("securitygrouprules", "security_group_id", "upper case"),
+            ("securitygrouprules", "remote_group_id", "accents"),
+            ("securitygroupportbindings", "security_group_id", "accents"),
+        ):
+            odd = SPELLINGS[spelling](scene.group["id"])
+            respell = f"UPDATE {table} SET {column} = %s WHERE {column} = %s"
+            cursor.execute(respell, (odd, scene.group["id"]))
+        respelled = NeutronTables(cursor)
+        cursor.connection.rollback()
+    assert respelled.sets == plain.sets
+
+
 def test_a_short_soak(cloud, scene):
-    short = Soak(scene, seed=1)
+    short = Soak(scene, seed=1, huge_size=500)
     for _ in range(3):
         print(report.of_round(short.play_round()))
     assert report.failures(short.rounds, differences(cloud)) == []
-    assert short.churn.changes
+    assert all(actor.changes for actor in short.actors.values())
+    assert short.hostile_api.accepted
 
 
 def rounds_with(name, values):
@@ -64,3 +86,25 @@ def test_a_bad_length_is_refused(minutes, capsys):
     with pytest.raises(SystemExit):
         parser.parse_args(["--minutes", minutes])
     assert "not a positive number of minutes" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("tasks", ["-1", "1.5", "many"])
+def test_a_bad_load_is_refused(tasks, capsys):
+    parser = argparse.ArgumentParser()
+    soak.add_arguments(parser)
+    with pytest.raises(SystemExit):
+        parser.parse_args(["--load", tasks])
+    assert "not a whole number of tasks" in capsys.readouterr().err
+
+
+def test_busy_processes_make_up_the_load_and_end_with_it(monkeypatch):
+    def children():
+        threads = pathlib.Path(f"/proc/{os.getpid()}/task").iterdir()
+        return {pid for thread in threads for pid in (thread / "children").read_text().split()}
+
+    monkeypatch.setattr(load, "_runnable", lambda: 1)
+    before = children()
+    with load.held_at(2) as measured:
+        wait_until(lambda: len(children() - before) == 2, "two busy processes")
+    assert measured
+    assert children() <= before

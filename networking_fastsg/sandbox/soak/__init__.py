@@ -6,15 +6,23 @@ from collections.abc import Callable
 
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.spec import CloudSpec
+from networking_fastsg.sandbox.soak import load
+from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec
 
 # Short, so that unused sets are collected many times within a run.
-_SPEC = CloudSpec(api_workers=2, settings={"fastsg": {"retention": 60}})
+_RETENTION = 60
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--minutes", type=_minutes, default=30, help="how long (default: 30)")
     parser.add_argument("--seed", type=int, default=1, help="of changes and faults (default: 1)")
+    parser.add_argument(
+        "--load",
+        type=_load,
+        default=0,
+        metavar="N",
+        help="keep the machine's load average near N with busy processes, and wait longer",
+    )
 
 
 def run(arguments: argparse.Namespace, progress: Callable[[str], None]) -> None:
@@ -23,17 +31,29 @@ def run(arguments: argparse.Namespace, progress: Callable[[str], None]) -> None:
     from networking_fastsg.sandbox.soak.rounds import Soak
     from networking_fastsg.sandbox.soak.scene import Scene
 
-    with Cloud(_SPEC, progress=progress) as cloud:
+    slowdown = load.slowdown(arguments.load)
+    with Cloud(_spec(slowdown), progress=progress) as cloud:
         progress("Plugging ports and creating groups")
-        soak = Soak(Scene(cloud), arguments.seed)
+        soak = Soak(Scene(cloud, slowdown), arguments.seed)
         progress(f"Soaking for {arguments.minutes:g} minutes with seed {arguments.seed}")
-        soak.run(60 * arguments.minutes, lambda played: progress(report.of_round(played)))
-        differences = comparison.differences(cloud)
-        print(*report.summary(soak.rounds), sep="\n")
-        print(f"Changes: {soak.churn.changes.total()}, and {soak.churn.failures} cut short")
+        with load.held_at(arguments.load) as loads:
+            soak.run(60 * arguments.minutes, lambda played: progress(report.of_round(played)))
+            differences = comparison.differences(cloud)
+        print(*report.summary(soak.rounds), *report.of_changes(soak), sep="\n")
+        print(*report.of_load(loads, slowdown), sep="\n")
         print(f"Differences from Neutron's tables: {differences.total()}", flush=True)
         if failures := report.failures(soak.rounds, differences):
             raise SandboxError("\n  ".join(["the soak failed:", *failures]))
+
+
+def _spec(slowdown: float) -> CloudSpec:
+    """Two of Neutron's own waits are stretched too: past them, it fails a port's binding or
+    gives up on the switch. All of fastsg's stay as they are.
+    """
+    server = {"agent_down_time": round(75 * slowdown)}
+    compute = ComputeSpec(settings={"ovs": {"ovsdb_timeout": round(10 * slowdown)}})
+    settings = {"DEFAULT": server, "fastsg": {"retention": _RETENTION}}
+    return CloudSpec([compute] * 2, api_workers=2, settings=settings)
 
 
 def _minutes(text: str) -> float:
@@ -43,3 +63,9 @@ def _minutes(text: str) -> float:
     except ValueError:
         pass
     raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of minutes")
+
+
+def _load(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of tasks")
+    return int(text)

@@ -1,34 +1,31 @@
 """Random changes through the API. Each replaces something, so the cloud keeps its size."""
 
-import collections
-import contextlib
-import http.client
+import dataclasses
 import random
-import threading
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 
-from networking_fastsg.sandbox.api import Resource
-from networking_fastsg.sandbox.errors import ApiError
-from networking_fastsg.sandbox.soak.scene import Scene
+from networking_fastsg.sandbox.api import Api, Resource
+from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.soak.actor import Actor
 
 _GROUPS, _RULES_PER_GROUP, _PORTS, _ADDRESSES = 6, 5, 12, 10
-_NAME = "churn"
-_PAUSE = 0.25
 
 
-class Churn:
-    """A change starts from what Neutron has, since a fault may have cut the last one short."""
+@dataclasses.dataclass(frozen=True)
+class Project:
+    api: Api
+    network: Resource
+    # The name of all that the churn makes, by which it finds them again.
+    label: str
+    # Groups that stay, but whose members change too.
+    lasting_groups: Sequence[Resource] = ()
+    # Empty by default, since Neutron 29 does not let a member delete a port that Nova owns.
+    device_owner: str = ""
 
-    def __init__(self, scene: Scene, rng: random.Random) -> None:
-        self.changes: collections.Counter[str] = collections.Counter()
-        self.failures = 0
-        self._scene = scene
-        self._api = scene.cloud.api
-        self._sql = scene.cloud.database.sql
-        self._rng = rng
-        self._address_group = self._api.create("address_group", name=_NAME)["id"]
-        self._weights: dict[Callable[[], None], int] = {
+
+class Churn(Actor):
+    def __init__(self, cloud: Cloud, project: Project, pause: float, rng: random.Random) -> None:
+        weights = {
             self._replace_rule: 8,
             self._replace_address: 3,
             self._regroup_port: 4,
@@ -36,44 +33,28 @@ class Churn:
             self._replace_port: 3,
             self._replace_group: 1,
         }
+        super().__init__(rng, pause, weights)
+        self._computes = cloud.computes
+        self._sql = cloud.database.sql
+        self._project = project
+        self._api = project.api
+        self._label = project.label
+        self._address_group = self._api.create("address_group", name=self._label)["id"]
         for _ in range(_GROUPS):
-            self._api.create_group(_NAME)
+            self._api.create_group(self._label)
         for _ in range(_PORTS):
             self._replace_port()
         for _ in range(_GROUPS * _RULES_PER_GROUP):
             self._replace_rule()
 
-    @contextlib.contextmanager
-    def running(self) -> Iterator[None]:
-        stopping = threading.Event()
-        with ThreadPoolExecutor(1) as thread:
-            done = thread.submit(self._run, stopping)
-            try:
-                yield
-            finally:
-                stopping.set()
-            done.result()
-
-    def _run(self, stopping: threading.Event) -> None:
-        import pymysql  # Late, so that a missing extra is named by the requirements check.
-
-        while not stopping.wait(self._rng.uniform(0, 2 * _PAUSE)):
-            [change] = self._rng.choices(list(self._weights), list(self._weights.values()))
-            try:
-                change()
-            except (ApiError, OSError, http.client.HTTPException, pymysql.OperationalError):
-                self.failures += 1
-            else:
-                self.changes[change.__name__] += 1
-
     def _named(self, table: str) -> list[Resource]:
         """Oldest first, so that a seed makes the same choices whatever the ids are."""
-        return self._sql(f"SELECT id FROM {table} WHERE name = %s ORDER BY standard_attr_id", _NAME)
+        query = f"SELECT id FROM {table} WHERE name = %s ORDER BY standard_attr_id"
+        return self._sql(query, self._label)
 
     def _some_groups(self) -> list[Resource]:
         groups = self._rng.sample(self._named("securitygroups"), self._rng.randint(1, 2))
-        # The watched group's members change too.
-        return [*groups, self._scene.group] if self._rng.random() < 0.3 else groups
+        return [*groups, *self._project.lasting_groups] if self._rng.random() < 0.3 else groups
 
     def _some_prefix(self) -> str:
         return f"10.{self._rng.randint(1, 255)}.{self._rng.randrange(256)}.0/24"
@@ -84,13 +65,13 @@ class Churn:
         remotes: list[Resource] = [
             {},
             {"remote_ip_prefix": self._some_prefix()},
-            {"remote_group_id": rng.choice([*groups, self._scene.group])["id"]},
+            {"remote_group_id": rng.choice([*groups, *self._project.lasting_groups])["id"]},
             {"remote_address_group_id": self._address_group},
         ]
         self._api.create_rule(
             rng.choice(groups),
             rng.choice(["tcp", "udp"]),
-            description=_NAME,
+            description=self._label,
             direction=rng.choice(["ingress", "egress"]),
             port_range_min=low,
             port_range_max=low + rng.choice([0, 0, 9, 100]),
@@ -99,7 +80,7 @@ class Churn:
         rules = self._sql(
             "SELECT r.id FROM securitygrouprules r JOIN standardattributes a"
             " ON a.id = r.standard_attr_id WHERE a.description = %s ORDER BY a.id",
-            _NAME,
+            self._label,
         )
         for rule in self._surplus(rules, _GROUPS * _RULES_PER_GROUP):
             self._api.delete("security_group_rule", rule["id"])
@@ -121,18 +102,20 @@ class Churn:
         self._api.update("port", port["id"], allowed_address_pairs=pairs)
 
     def _replace_port(self) -> None:
-        computes = self._scene.cloud.computes
-        compute = self._rng.choice(computes)
-        port = self._api.create_port(self._scene.network, self._some_groups(), name=_NAME)
+        compute = self._rng.choice(self._computes)
+        fields = {"name": self._label, "device_owner": self._project.device_owner}
+        port = self._api.create_port(self._project.network, self._some_groups(), **fields)
         compute.plug_many([port], wait=False)
         for surplus in self._surplus(self._named("ports"), _PORTS):
             self._api.delete("port", surplus["id"])
-        existing = {row["id"] for row in self._sql("SELECT id FROM ports")}
-        for compute in computes:
-            compute.unplug(*(vm for vm in compute.vms if vm.id not in existing))
+        existing = {row["id"] for row in self._named("ports")}
+        for compute in self._computes:
+            # Only its own, from a copy of the list: another project's churn runs beside it.
+            own = [vm for vm in list(compute.vms) if vm.port["name"] == self._label]
+            compute.unplug(*(vm for vm in own if vm.id not in existing))
 
     def _replace_group(self) -> None:
-        new = self._api.create_group(_NAME)
+        new = self._api.create_group(self._label)
         for old in self._named("securitygroups")[:-_GROUPS]:
             for port in self._api.find("port", security_groups=old["id"]):
                 kept = set(port["security_groups"]) - {old["id"]} | {new["id"]}

@@ -14,7 +14,7 @@ from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.compute import Compute
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import observed
-from networking_fastsg.sandbox.soak.expected import NeutronTables, stock_plumbing
+from networking_fastsg.sandbox.soak.expected import NeutronTables, lines_by, stock_plumbing
 from networking_fastsg.sandbox.waiting import wait_until
 
 _DEAD_VLAN = 4095
@@ -22,31 +22,38 @@ _DEAD_VLAN = 4095
 
 def differences(cloud: Cloud) -> collections.Counter[str]:
     """How many flows, entries or ports are wrong, by kind."""
-    with cloud.database.transaction() as cursor:
-        tables = NeutronTables(cursor)
-        found = collections.Counter(_in_published_sets(cursor, tables))
-    for compute in cloud.computes:
-        found.update(f"{compute.host}: {kind}" for kind in _in_switch(compute, tables))
-    return found
+    return collections.Counter(_differences(cloud))
 
 
 def wait_right(cloud: Cloud, timeout: float = 120) -> float:
     """Wait until nothing differs, and return how many seconds that took."""
     start = time.monotonic()
     try:
-        wait_until(lambda: not differences(cloud), "all to be right", timeout, interval=0.3)
+        # A look ends at its first difference, to leave the CPU to those that it waits for.
+        wait_until(lambda: not any(_differences(cloud)), "all to be right", timeout, interval=0.3)
     except WaitTimeout as error:
         raise WaitTimeout(f"{error}: {dict(differences(cloud))}") from None
     return time.monotonic() - start
 
 
+def _differences(cloud: Cloud) -> Iterator[str]:
+    with cloud.database.transaction() as cursor:
+        tables = NeutronTables(cursor)
+        published = list(_in_published_sets(cursor, tables))
+    yield from published
+    for compute in cloud.computes:
+        yield from (f"{compute.host}: {kind}" for kind in _in_switch(compute, tables))
+
+
 def _in_published_sets(cursor: Any, tables: NeutronTables) -> Iterator[str]:
     cursor.execute("SELECT name FROM fastsg_sets")
-    wanted = {(row["name"], e) for row in cursor.fetchall() for e in tables.sets[row["name"]]}
-    cursor.execute("SELECT * FROM fastsg_entries")
-    found = {(row["set_name"], f"{row['source']} {row['value']}") for row in cursor.fetchall()}
-    yield from (f"{name}: entry not published" for name, _ in wanted - found)
-    yield from (f"{name}: surplus entry published" for name, _ in found - wanted)
+    names = {row["name"] for row in cursor.fetchall()}
+    entries = lines_by(cursor, "set_name", "source, ' ', value", "fastsg_entries")
+    for name in names | entries.keys():
+        wanted = tables.sets[name] if name in names else set()
+        found = set(entries.get(name, ()))
+        yield from [f"{name}: entry not published"] * len(wanted - found)
+        yield from [f"{name}: surplus entry published"] * len(found - wanted)
 
 
 def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:

@@ -6,6 +6,7 @@ a host needs, are its own, and it reads nothing that the publisher or an agent k
 
 import collections
 import contextlib
+import functools
 import types
 from collections.abc import Collection, Iterator
 from typing import Any
@@ -26,32 +27,57 @@ from networking_fastsg.sandbox.database import Row
 from networking_fastsg.sandbox.soak.observed import Attachment
 
 
+def _rows(cursor: Any, table: str, **owners: str) -> list[Row]:
+    """`owners` has the table that a column refers to. The column may hold any spelling that the
+    database takes as equal, so it is read as the id that the owner's own row has.
+    """
+    ids = "".join(
+        f", (SELECT id FROM {owner} WHERE id = t.{column}) AS own_{column}"
+        for column, owner in owners.items()
+    )
+    cursor.execute(f"SELECT t.*{ids} FROM {table} t")
+    return [row | {column: row[f"own_{column}"] for column in owners} for row in cursor.fetchall()]
+
+
+def lines_by(cursor: Any, key: str, line: str, source: str) -> dict[str, list[str]]:
+    """Fetched as one row for each key, exactly as it is spelled: PyMySQL is slow at many rows."""
+    cursor.execute("SET SESSION group_concat_max_len = 1 << 30")
+    cursor.execute(
+        f"SELECT MIN({key}) AS name, GROUP_CONCAT({line} SEPARATOR '\n') AS text"
+        f" FROM {source} GROUP BY BINARY {key}"
+    )
+    return {row["name"]: row["text"].split("\n") for row in cursor.fetchall()}
+
+
 class NeutronTables:
     """One snapshot of a cloud with VXLAN networks, filtered ports and only tenant groups."""
 
     def __init__(self, cursor: Any) -> None:
-        def rows(table: str) -> list[Row]:
-            cursor.execute(f"SELECT * FROM {table}")
-            return list(cursor.fetchall())
-
-        def by_port(table: str) -> dict[str, list[Row]]:
+        def by_port(table: str, **owners: str) -> dict[str, list[Row]]:
             grouped = collections.defaultdict(list)
-            for row in rows(table):
+            for row in _rows(cursor, table, port_id="ports", **owners):
                 grouped[row["port_id"]].append(row)
             return grouped
 
-        self.ports = {port["id"]: port for port in rows("ports")}
-        self._segments = {segment["network_id"]: segment for segment in rows("networksegments")}
+        self.ports = {port["id"]: port for port in _rows(cursor, "ports", network_id="networks")}
+        segments = _rows(cursor, "networksegments", network_id="networks")
+        self._segments = {segment["network_id"]: segment for segment in segments}
         self._fixed_ips = by_port("ipallocations")
         self._pairs = by_port("allowedaddresspairs")
         self._hosts = by_port("ml2_port_bindings")
-        self._groups = by_port("securitygroupportbindings")
+        self._groups = by_port("securitygroupportbindings", security_group_id="securitygroups")
         self.sets: dict[str, set[str]] = collections.defaultdict(set)
-        for rule in rows("securitygrouprules"):
+        for rule in _rows(
+            cursor,
+            "securitygrouprules",
+            security_group_id="securitygroups",
+            remote_group_id="securitygroups",
+            remote_address_group_id="address_groups",
+        ):
             self.sets[SetKind.RULES.of(rule["security_group_id"])].add(_rule_entry(rule))
-        for row in rows("address_associations"):
-            owner = row["address_group_id"]
-            self.sets[SetKind.ADDRESSES.of(owner)].add(member_entry(owner, row["address"]))
+        addresses = "address_groups g JOIN address_associations a ON a.address_group_id = g.id"
+        for owner, cidrs in lines_by(cursor, "g.id", "a.address", addresses).items():
+            self.sets[SetKind.ADDRESSES.of(owner)] = {member_entry(owner, cidr) for cidr in cidrs}
         for port_id in self.ports:
             for group_id in self.groups_of(port_id):
                 self.sets[SetKind.MEMBERS.of(group_id)].update(
@@ -99,13 +125,18 @@ class NeutronTables:
                 remotes = {r.remote for r in rules if r.remote and r.direction is direction}
                 yield layout.group_flow(direction, group_id, sorted(remotes))
                 for name in remotes:
-                    for entry in self.sets[name]:
-                        yield layout.member_flow(direction, name, Member.parse(entry))
+                    yield from _member_flows(direction, name, frozenset(self.sets[name]))
 
     def _enforceable_rules(self, group_id: str) -> Iterator[Rule]:
         for entry in self.sets[SetKind.RULES.of(group_id)]:
             with contextlib.suppress(ValueError):
                 yield Rule.parse(entry)
+
+
+@functools.lru_cache(maxsize=64)
+def _member_flows(direction: Direction, name: str, entries: frozenset[str]) -> list[Flow]:
+    """Remembered for the sake of huge sets, which every comparison of every host needs."""
+    return [layout.member_flow(direction, name, Member.parse(entry)) for entry in entries]
 
 
 class _RememberedPlumbing(Plumbing):

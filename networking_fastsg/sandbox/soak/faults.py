@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox.errors import WaitTimeout
+from networking_fastsg.sandbox.service import START_TIMEOUT, Service
 from networking_fastsg.sandbox.soak.interception import Updates, port_updates_lost
 from networking_fastsg.sandbox.soak.scene import Scene
 
@@ -19,6 +21,18 @@ class Fault(NamedTuple):
     inject: Callable[[Scene, random.Random], contextlib.AbstractContextManager[object]]
     # Whether allowed traffic must lose nothing.
     hitless: bool = True
+
+
+@contextlib.contextmanager
+def _down(scene: Scene, service: Service, gracefully: bool = False) -> Iterator[None]:
+    """As `Service.down`, but an overloaded machine gets longer to start it again."""
+    if gracefully:
+        with contextlib.suppress(WaitTimeout):  # An init system also ends with SIGKILL.
+            service.stop(timeout=30 * scene.pace)
+    service.kill()
+    yield
+    service.launch()
+    service.wait_ready(START_TIMEOUT * scene.slowdown)
 
 
 @contextlib.contextmanager
@@ -57,12 +71,12 @@ def _switch_restarted(scene: Scene, rng: random.Random, keeping_flows: bool) -> 
 
 
 FAULTS = {
-    "agent stopped": Fault(lambda scene, _: scene.away.agent.down(gracefully=True)),
-    "agent killed": Fault(lambda scene, _: scene.away.agent.down()),
+    "agent stopped": Fault(lambda scene, _: _down(scene, scene.away.agent, gracefully=True)),
+    "agent killed": Fault(lambda scene, _: _down(scene, scene.away.agent)),
     "RPC server silent": Fault(lambda scene, _: scene.cloud.server.rpc.paused()),
     "host partitioned": Fault(lambda scene, rng: rng.choice(scene.cloud.computes).partitioned()),
-    "broker killed": Fault(lambda scene, _: scene.cloud.broker.down()),
-    "database killed": Fault(lambda scene, _: scene.cloud.database.down()),
+    "broker killed": Fault(lambda scene, _: _down(scene, scene.cloud.broker)),
+    "database killed": Fault(lambda scene, _: _down(scene, scene.cloud.database)),
     "API worker killed": Fault(_api_worker_killed),
     "updates lost": Fault(
         lambda scene, rng: Updates(

@@ -40,7 +40,7 @@ def dump(switch: Switch) -> list[tuple[int, bytes, bytes]]:
     """The cookie, key and instructions of every flow on br-int."""
     flows: list[tuple[int, bytes, bytes]] = []
     with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as stream:
-        sock.settimeout(60)
+        sock.settimeout(600)  # An overloaded switch finishes its bundle first.
         sock.connect(str(switch.folder / "br-int.mgmt"))
         hello = _HEADER.pack(ofp.OFP_VERSION, ofp.OFPT_HELLO, _HEADER.size, 0)
         sock.sendall(hello + wire.dump_request(1, ofp.OFPTT_ALL) + wire.barrier(2))

@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
 from networking_fastsg.sandbox.soak import sizes
-from networking_fastsg.sandbox.soak.rounds import Round
+from networking_fastsg.sandbox.soak.rounds import Round, Soak
 
 
 def of_round(played: Round) -> str:
@@ -30,6 +30,26 @@ def summary(rounds: Sequence[Round]) -> Iterator[str]:
     yield f"{'median by third of the run':32}    first   middle     last"
     for name, medians in sizes.thirds([played.sizes for played in rounds]).items():
         yield f"{name:32}" + "".join(f"{median:9.0f}" for median in medians)
+
+
+def of_changes(soak: Soak) -> Iterator[str]:
+    for name, actor in soak.actors.items():
+        yield f"Changes, {name}: {actor.changes.total()}, and {actor.failures} cut short"
+    api = soak.hostile_api
+    yield f"Odd spellings that Neutron accepted: {api.accepted.total()} of {api.tried.total()}"
+    for place, count in sorted(api.accepted.items()):
+        yield f"  {place}: {count} of {api.tried[place]}"
+
+
+def of_load(loads: Sequence[float], slowdown: float) -> Iterator[str]:
+    median = statistics.median(loads)
+    yield f"Load average: median {median:.1f}, from {min(loads):.1f} to {max(loads):.1f}"
+    if slowdown > 1:
+        yield (
+            "Overloaded, so lost packets are counted but not judged: a starved userspace switch "
+            "drops them. It still fails on a difference, a forbidden packet, growth, or a cloud "
+            "that does not recover, since slowness excuses none of those."
+        )
 
 
 def failures(rounds: Sequence[Round], differences: Mapping[str, int]) -> list[str]:

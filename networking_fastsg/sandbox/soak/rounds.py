@@ -1,5 +1,6 @@
 """The soak itself: rounds of churn, each with one fault and then a comparison."""
 
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -9,12 +10,15 @@ from collections.abc import Callable, Iterator, Sequence
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import comparison, sizes
-from networking_fastsg.sandbox.soak.churn import Churn
+from networking_fastsg.sandbox.soak.churn import Churn, Project
 from networking_fastsg.sandbox.soak.faults import FAULTS
+from networking_fastsg.sandbox.soak.huge import HugeSets
 from networking_fastsg.sandbox.soak.scene import Scene
+from networking_fastsg.sandbox.soak.spelling import MisspellingApi
 
-# A host that never hears of a deleted port keeps its groups for that long, used by no port.
-_RECOVERY_TIMEOUT = PREFETCH_LIFETIME + 30
+_RECOVERY_SECONDS = 30
+# Between two changes of the watched project, on average.
+_PAUSE = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,46 +34,68 @@ class Round:
 
 
 class Soak:
-    def __init__(self, scene: Scene, seed: int, faults: Sequence[str] = tuple(FAULTS)) -> None:
+    """Beside the watched project's churn, a hostile one misspells ids, churns without a pause, and
+    loads huge sets.
+    """
+
+    def __init__(self, scene: Scene, seed: int, huge_size: int = 20_000) -> None:
+        def rng(purpose: str) -> random.Random:
+            return random.Random(f"{purpose} {seed}")
+
+        cloud, member = scene.cloud, scene.cloud.api.as_project("hostile")
         self.rounds: list[Round] = []
-        self.churn = Churn(scene, random.Random(f"churn {seed}"))
+        self.hostile_api = MisspellingApi(**vars(member), rng=rng("spelling"))
+        watched = Project(cloud.api, scene.network, "churn", [scene.group], "compute:nova")
+        hostile = Project(self.hostile_api, member.create_network("10.0.8.0/22"), "hostile")
+        self._huge = HugeSets(cloud, hostile.api, hostile.network, huge_size, rng("huge"))
+        self.actors = {
+            "watched project": Churn(cloud, watched, _PAUSE, rng("churn")),
+            "hostile project": Churn(cloud, hostile, 0, rng("hostile")),
+            "huge sets": self._huge,
+        }
         self._scene = scene
-        self._faults = self._each_in_turn(faults, random.Random(f"order {seed}"))
+        self._faults = self._each_in_turn(list(FAULTS), rng("order"))
         self._seed = seed
+        # A host that never hears of a deleted port keeps its groups for a while, used by no port.
+        self._timeout = PREFETCH_LIFETIME + _RECOVERY_SECONDS * scene.slowdown
 
     def run(self, seconds: float, report: Callable[[Round], None]) -> None:
         """Ends early if the cloud does not recover."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
             report(self.play_round())
-            if self.rounds[-1].recovery >= _RECOVERY_TIMEOUT:
+            if self.rounds[-1].recovery >= self._timeout:
                 return
 
     def play_round(self) -> Round:
         name, scene, problems = next(self._faults), self._scene, []
         fault, rng = FAULTS[name], random.Random(f"{self._seed} {len(self.rounds)}")
-        before, during = rng.uniform(1, 3), rng.uniform(2, 10)
+        before, during = scene.pace * rng.uniform(1, 3), scene.pace * rng.uniform(2, 10)
+        self._huge.begin_round()
         with scene.watched() as watch:
-            with self.churn.running():
+            with contextlib.ExitStack() as acting:
+                for actor in self.actors.values():
+                    acting.enter_context(actor.running())
                 time.sleep(before)
                 with fault.inject(scene, rng):
                     time.sleep(during)
             healed = time.monotonic()
             try:
-                comparison.wait_right(scene.cloud, _RECOVERY_TIMEOUT)
+                self._huge.end_round(self._timeout)
+                comparison.wait_right(scene.cloud, self._timeout)
                 for traffic in (watch.established, watch.new):
-                    traffic.first_passed(after=time.monotonic(), timeout=_RECOVERY_TIMEOUT)
+                    traffic.first_passed(after=time.monotonic(), timeout=self._timeout)
             except WaitTimeout as error:
                 problems.append(str(error))
             recovery = time.monotonic() - healed
         if watch.leaked:
             problems.append(f"{watch.leaked} forbidden packets passed")
-        if watch.lost and fault.hitless:
+        # A userspace switch that is starved of CPU drops packets, whatever its flows say.
+        if watch.lost and fault.hitless and scene.slowdown == 1:
             problems.append(watch.describe_loss())
+        measured = sizes.sample(scene, self._huge)
         self.rounds.append(
-            Round(
-                name, recovery, watch.sent, watch.lost, watch.leaked, problems, sizes.sample(scene)
-            )
+            Round(name, recovery, watch.sent, watch.lost, watch.leaked, problems, measured)
         )
         return self.rounds[-1]
 

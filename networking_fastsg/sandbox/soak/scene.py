@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import math
 import time
 from collections.abc import Iterator
 from datetime import datetime
@@ -16,6 +17,8 @@ IDLE_PORTS = 40
 ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001
 # Seconds. A busy machine answers late, which is not loss.
 _PATIENCE = 10
+# On an overloaded one, so may the answer that shows a leak. `Traffic` ends within 30 s.
+_OVERLOADED_PATIENCE = 20
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,14 +52,17 @@ class Watch:
 
 
 @contextlib.contextmanager
-def watching(allowed: Path, forbidden: Path) -> Iterator[Watch]:
+def watching(allowed: Path, forbidden: Path, pace: float = 1) -> Iterator[Watch]:
     """A packet on an established connection and a new connection every 10 ms, and a forbidden
-    one every 20 ms.
+    one every 20 ms; on an overloaded machine, `pace` times further apart.
     """
+    patience = _OVERLOADED_PATIENCE if pace > 1 else None
     with (
-        allowed.traffic(established=True, patience=_PATIENCE) as established,
-        allowed.traffic(patience=_PATIENCE) as new,
-        forbidden.traffic(interval=0.02) as intruding,
+        allowed.traffic(
+            0.01 * pace, established=True, patience=patience or _PATIENCE
+        ) as established,
+        allowed.traffic(0.01 * pace, patience=patience or _PATIENCE) as new,
+        forbidden.traffic(0.02 * pace, patience=patience) as intruding,
     ):
         yield Watch(established, new, intruding)
 
@@ -75,8 +81,12 @@ class Scene:
     comes or goes. One more pair is on VXLAN.
     """
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: Cloud, slowdown: float = 1) -> None:
         self.cloud = cloud
+        # Waits are `slowdown` times longer. Rounds are `pace` times longer, with as many probes:
+        # the whole factor would leave a run only a few rounds.
+        self.slowdown = slowdown
+        self.pace = math.sqrt(slowdown)
         self.home, self.away = cloud.computes
         api = cloud.api
         self.network = api.create_network("10.0.0.0/22", type="vlan")
@@ -103,4 +113,4 @@ class Scene:
         pin_neighbours(far, near)
 
     def watched(self) -> contextlib.AbstractContextManager[Watch]:
-        return watching(self.allowed, self.forbidden)
+        return watching(self.allowed, self.forbidden, self.pace)

@@ -5,21 +5,31 @@ from collections.abc import Sequence
 
 from networking_fastsg.sandbox import processes
 from networking_fastsg.sandbox.soak import observed
+from networking_fastsg.sandbox.soak.huge import HugeSets
 from networking_fastsg.sandbox.soak.scene import Scene
 
 Sample = dict[str, float]
 
 FEWEST_SAMPLES = 12
-_TABLES = ("markers", "sets", "entries", "hosts", "followers")
+# Seconds after which a set that nobody follows must be gone: twice the soak's `retention`.
+_COLLECTED_WITHIN = 120
 
 
-def sample(scene: Scene) -> Sample:
+def sample(scene: Scene, huge: HugeSets) -> Sample:
+    """Without what the huge sets take by right, beside which a leak would look small. One that
+    stays too long counts in full.
+    """
     server, sql = scene.cloud.server, scene.cloud.database.sql
     lasting = {"agent": scene.home.agent, "RPC": server.rpc, "periodic": server.periodic}
     sizes = {f"{name} MB": processes.resident_megabytes(s.pids()) for name, s in lasting.items()}
-    for table in _TABLES:
+    for table in ("markers", "hosts", "followers"):
         sizes[table] = sql(f"SELECT COUNT(*) AS n FROM fastsg_{table}")[0]["n"]
-    sizes["flows"] = sum(len(observed.dump(compute.switch)) for compute in scene.cloud.computes)
+    by_right = huge.published_by_right(_COLLECTED_WITHIN * scene.pace)
+    for table, column in (("sets", "name"), ("entries", "set_name")):
+        query = f"SELECT COUNT(*) AS n FROM fastsg_{table} WHERE {column} NOT IN %s"
+        sizes[table] = sql(query, by_right)[0]["n"]
+    # Each host has one huge set at the end of a round, with a flow for each address.
+    sizes["flows"] = sum(len(observed.dump(c.switch)) - huge.size for c in scene.cloud.computes)
     return sizes
 
 

@@ -1,0 +1,51 @@
+"""Something that changes the cloud at random while a round lasts."""
+
+import collections
+import contextlib
+import http.client
+import random
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from networking_fastsg.sandbox.errors import SandboxError
+
+
+class Actor:
+    """A change starts from what Neutron has, since a fault may have cut the last one short."""
+
+    def __init__(
+        self, rng: random.Random, pause: float, weights: dict[Callable[[], None], int]
+    ) -> None:
+        self.changes: collections.Counter[str] = collections.Counter()
+        self.failures = 0
+        self._rng = rng
+        self._pause = pause
+        self._weights = weights
+
+    @contextlib.contextmanager
+    def running(self) -> Iterator[None]:
+        stopping = threading.Event()
+        with ThreadPoolExecutor(1) as thread:
+            done = thread.submit(self._run, stopping)
+            try:
+                yield
+            finally:
+                stopping.set()
+            done.result()
+
+    def _run(self, stopping: threading.Event) -> None:
+        while not stopping.wait(self._rng.uniform(0, 2 * self._pause)):
+            [change] = self._rng.choices(list(self._weights), list(self._weights.values()))
+            self._attempt(change)
+
+    def _attempt(self, change: Callable[[], None]) -> bool:
+        import pymysql  # Late, so that a missing extra is named by the requirements check.
+
+        try:
+            change()  # Besides the API and the database, a starved switch may not answer in time.
+        except (SandboxError, OSError, http.client.HTTPException, pymysql.OperationalError):
+            self.failures += 1
+            return False
+        self.changes[change.__name__] += 1
+        return True
