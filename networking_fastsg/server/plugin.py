@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from neutron.api import extensions as neutron_extensions
 from neutron_lib.services import base
 
 from networking_fastsg import options
@@ -12,12 +11,14 @@ from networking_fastsg.server.api import (
     extensions,
     group_settings,
     guards,
+    hidden_addresses,
     limits,
     port_groups,
     scope_definition,
     status,
     tenant_reading,
 )
+from networking_fastsg.server.compat import rest
 from networking_fastsg.server.publishing import service, upkeep
 
 
@@ -31,14 +32,17 @@ class FastsgPlugin(base.ServicePluginBase):
     def __init__(self) -> None:
         super().__init__()
         startup.require_mechanism_driver()
+        startup.require_contract()
         startup.require_security_groups()
         startup.require_schema()
-        neutron_extensions.append_api_extensions_path(list(extensions.__path__))
+        rest.append_api_extensions_path(list(extensions.__path__))
         group_settings.register()
         port_groups.register()
         tenant_reading.register()
         guards.register()
         limits.register()
+        hidden_addresses.register()
+        hidden_addresses.reveal()
         self.add_workers(service.workers())
         # Changes made while the plugin was off left no markers.
         upkeep.request_audit()

@@ -1,4 +1,4 @@
-"""Refuses to start a server that is only half enabled.
+"""Refuses to start a server that is only half enabled, or whose Neutron we do not fit.
 
 Either half alone would accept changes that never reach a host.
 """
@@ -9,7 +9,9 @@ from neutron_lib.db import model_base
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
+from networking_fastsg.contract import complaint
 from networking_fastsg.options import NAME, PLUGIN_NAMES
+from networking_fastsg.server.compat import contract, core_plugin
 
 
 class StartupRefused(RuntimeError):
@@ -25,13 +27,19 @@ def require_service_plugin() -> None:
         )
 
 
+def require_contract() -> None:
+    if missing := contract.missing():
+        raise StartupRefused(complaint(missing))
+
+
 def require_mechanism_driver() -> None:
-    manager = getattr(directory.get_plugin(), "mechanism_manager", None)
-    if manager is None:
+    drivers = core_plugin.mechanism_drivers()
+    if drivers is None:
         raise StartupRefused(
-            "The fastsg service plugin needs ML2: set [DEFAULT] core_plugin = ml2."
+            "The fastsg service plugin needs ML2, and the core plugin lacks its "
+            "mechanism_manager.mech_drivers: set [DEFAULT] core_plugin = ml2."
         )
-    if NAME not in manager.mech_drivers:
+    if NAME not in drivers:
         raise StartupRefused(
             "The fastsg service plugin needs the fastsg mechanism driver: "
             "add fastsg to [ml2] mechanism_drivers."

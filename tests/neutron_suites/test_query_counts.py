@@ -1,7 +1,11 @@
 """What our part of the API costs in queries."""
 
+from oslo_config import cfg
+
+from networking_fastsg.server.checks import budget
+from networking_fastsg.server.compat.models import PortBinding
 from tests.neutron_suites.base import statements
-from tests.server.rest import rule_body
+from tests.server.rest import new_project, rule_body
 
 
 def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):
@@ -77,3 +81,25 @@ def test_setting_a_scope_costs_nothing_per_port(admin, tenant, database):
     without_ports = cost()
     tenant.create_many("port", [{"network_id": network["id"]}] * 10)
     assert cost() == without_ports > 0
+
+
+def test_the_flow_budgets_check_costs_the_same_for_any_cloud(admin, database):
+    cfg.CONF.set_override("project_flow_budget", 0, group="fastsg")
+
+    def add_project_on_its_own_host():
+        tenant = admin.as_project(new_project())
+        group = tenant.create_group()
+        tenant.create_rule(group, remote_group_id=group["id"])
+        binding = PortBinding.__table__.update().filter_by(
+            port_id=tenant.create_member(group)["id"]
+        )
+        with database.begin() as db:
+            db.execute(binding.values(host=tenant.project, vif_type="ovs"))
+
+    costs = set()
+    for projects in (1, 2, 3):
+        add_project_on_its_own_host()
+        with statements(database) as seen:
+            assert len(list(budget.past_budget())) == projects
+        costs.add(len(seen))
+    assert len(costs) == 1

@@ -1,6 +1,7 @@
 """A half-enabled server refuses to start. The missing migration is tested on the real one."""
 
 import pytest
+from neutron.plugins.ml2.plugin import Ml2Plugin
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
@@ -27,6 +28,12 @@ def test_mechanism_driver_without_the_plugin():
 def test_security_groups_turned_off():
     cfg.CONF.set_override("enable_security_group", False, group="SECURITYGROUP")
     with pytest.raises(startup.StartupRefused, match="enable_security_group"), base.running():
+        pass
+
+
+def test_a_neutron_that_breaks_the_contract(monkeypatch):
+    monkeypatch.setattr(Ml2Plugin, "add_addresses", lambda self, context, id, addresses: None)
+    with pytest.raises(startup.StartupRefused, match=r"lacks .*\.add_addresses\("), base.running():
         pass
 
 

@@ -9,6 +9,7 @@ import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec
 from tests.server import rest
+from tests.support.upgrade_check import upgrade_check
 
 
 @dataclass
@@ -16,6 +17,8 @@ class Upgrade:
     cloud: Cloud
     group: dict
     port: dict
+    address_group: dict
+    checked_before: dict
     refusal: str
     schema_before: dict
     schema_after: dict
@@ -33,12 +36,18 @@ def upgrade():
         cloud.api.create_rule(group, remote_group_id=group["id"])
         group = cloud.api.show("security_group", group["id"])
         port = cloud.api.create_port(cloud.api.create_network("192.0.2.0/24"), [group])
+        cloud.api.update("port", port["id"], **{"binding:host_id": cloud.computes[0].host})
+        address_group = cloud.api.create("address_group", addresses=["192.0.2.1/32"])
+        misspelled = f"address-groups/{address_group['id'].upper()}/add_addresses"
+        cloud.api.request("PUT", misspelled, {"addresses": ["0.0.0.0/0"]})
+        address_group = cloud.api.show("address_group", address_group["id"])
 
         # Only the API is needed from here on.
         cloud.computes[0].agent.kill()
         cloud.server.kill()
         # Or the stock agent would count as alive for a while, and scopes would be refused.
         cloud.database.sql("UPDATE agents SET heartbeat_timestamp = '2000-01-01'")
+        checked = upgrade_check(cloud, fastsg={"project_flow_budget": 1})
         cloud.server.fastsg = True
         # Not the API: gunicorn would respawn its refusing worker for ever.
         refusal = cloud.server.rpc.start_refused(timeout=60)
@@ -46,7 +55,7 @@ def upgrade():
         cloud.database.manage("upgrade", "heads")
         after = _schema(cloud.database)
         cloud.server.api.start()
-        yield Upgrade(cloud, group, port, refusal, before, after)
+        yield Upgrade(cloud, group, port, address_group, checked, refusal, before, after)
 
 
 @pytest.fixture

@@ -6,17 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db.models import securitygroup as sg_models
-from neutron.extensions import securitygroup
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.callbacks import exceptions as callback_errors
 from neutron_lib.db import model_query, resource_extend
 from oslo_utils import uuidutils
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import core_plugin, errors, stock_agents
+from networking_fastsg.server.api import errors, stock_agents
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER, PROVIDER_CLASS, RULES, TENANT
 from networking_fastsg.server.api.scope_definition import EXEMPT_PROJECTS, NONE, PROVIDER_SCOPE
+from networking_fastsg.server.compat import core_plugin, rest
+from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
 from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
 
@@ -59,8 +59,8 @@ def register() -> None:
     for method in ("create_security_group", "update_security_group"):
         core_plugin.wrap(method, _with_plain_errors)
     for collection, model, show, result_filter in (
-        (GROUPS, sg_models.SecurityGroup, _show_group, _filter_groups),
-        (RULES, sg_models.SecurityGroupRule, _show_rule, _filter_rules),
+        (GROUPS, SecurityGroup, _show_group, _filter_groups),
+        (RULES, SecurityGroupRule, _show_rule, _filter_rules),
     ):
         resource_extend.register_funcs(collection, [show])
         model_query.register_hook(
@@ -72,7 +72,7 @@ def _with_plain_errors(original: core_plugin.Method, *args: Any, **kwargs: Any) 
     """Neutron makes a 409 of whatever a callback raises: a 400, a 412, or a deadlock to retry."""
     try:
         return original(*args, **kwargs)
-    except securitygroup.SecurityGroupConflict as conflict:
+    except rest.SecurityGroupConflict as conflict:
         if isinstance(conflict.__context__, callback_errors.CallbackFailure):
             first = conflict.__context__.errors[0]
             if first.callback_id.startswith(f"{__name__}."):
@@ -105,7 +105,7 @@ def _create(resource: str, event: str, trigger: object, payload: Any) -> None:
     if wanted is None:
         return
     session = payload.context.session
-    group = session.get(sg_models.SecurityGroup, payload.resource_id)
+    group = session.get(SecurityGroup, payload.resource_id)
     # The templates normally allow all egress, which would void every tenant's egress rules.
     for rule in group.rules:
         session.delete(rule)
@@ -119,7 +119,7 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
     if {PROVIDER_CLASS, PROVIDER_SCOPE, EXEMPT_PROJECTS}.isdisjoint(payload.request_body):
         return
     session = payload.context.session
-    group = session.get(sg_models.SecurityGroup, payload.resource_id)
+    group = session.get(SecurityGroup, payload.resource_id)
     if group.fastsg_settings is not None:
         _lock(session, group.fastsg_settings)
     stored = _Settings.of(group.fastsg_settings)
@@ -168,13 +168,13 @@ def _store_exemptions(session: orm.Session, row: GroupSettings, projects: tuple[
 
 
 def _filter_groups(query: Any, filters: Mapping[str, Any]) -> Any:
-    group_id = sg_models.SecurityGroup.id
+    group_id = SecurityGroup.id
     query = _filter(query, filters, group_id, PROVIDER_CLASS, TENANT)
     return _filter(query, filters, group_id, PROVIDER_SCOPE, NONE)
 
 
 def _filter_rules(query: Any, filters: Mapping[str, Any]) -> Any:
-    group_id = sg_models.SecurityGroupRule.security_group_id
+    group_id = SecurityGroupRule.security_group_id
     return _filter(query, filters, group_id, PROVIDER_CLASS, TENANT)
 
 

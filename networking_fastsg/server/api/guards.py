@@ -3,6 +3,8 @@
 Neutron's events cannot do this alone: address groups and cascaded rules have none, and it turns
 a callback's refusal for a group into a 409. So we look at what a session is about to write,
 which covers every route, single or bulk, whatever the policy of the request itself says.
+
+Those rows hold ids as the request spelled them, so only the database compares them here.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,10 +12,6 @@ from typing import Any
 
 import netaddr
 import sqlalchemy as sa
-from neutron import policy
-from neutron.db.models.address_group import AddressAssociation, AddressGroup
-from neutron.db.models.securitygroup import SecurityGroup, SecurityGroupRule
-from neutron.db.rbac_db_models import SecurityGroupRBAC
 from neutron_lib.api import validators
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
@@ -23,6 +21,14 @@ from sqlalchemy import orm
 from networking_fastsg.server.api import errors, new_ports, policies
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
 from networking_fastsg.server.api.scope_definition import NONE
+from networking_fastsg.server.compat import rest, sessions
+from networking_fastsg.server.compat.models import (
+    AddressAssociation,
+    AddressGroup,
+    SecurityGroup,
+    SecurityGroupRBAC,
+    SecurityGroupRule,
+)
 from networking_fastsg.server.db.groups import GroupSettings
 
 _CALLERS = "fastsg_callers"
@@ -42,7 +48,7 @@ def _note_caller(session: orm.Session, *event_arguments: object) -> None:
     At a flush oslo.db may no longer say whose session it is (on commit), or may name a nested,
     elevated context while the tenant's changes go out with it.
     """
-    if context := session.info.get("using_context"):
+    if context := sessions.context_of(session):
         session.info.setdefault(_CALLERS, set()).add(context)
 
 
@@ -174,5 +180,5 @@ class _Guard:
         for project_id in list(owners):
             target = {"project_id": project_id, "tenant_id": project_id}
             for context in self._callers:
-                if not policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
+                if not rest.policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
                     raise errors.ProviderGroupProtected(action=action, reason=reason)

@@ -9,17 +9,25 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db.models.address_group import AddressAssociation
-from neutron.db.models.securitygroup import SecurityGroupPortBinding, SecurityGroupRule
-from neutron.objects import address_group as address_group_objects
-from neutron.objects import securitygroup as group_objects
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
 
 from networking_fastsg.model import limits
-from networking_fastsg.server.api import core_plugin, errors, new_ports
+from networking_fastsg.server.api import errors, new_ports, spelling
 from networking_fastsg.server.api.definition import GROUPS, RULES
-from networking_fastsg.server.publishing.sources import REMOTE_SET
+from networking_fastsg.server.compat import core_plugin
+from networking_fastsg.server.compat.models import (
+    AddressAssociation,
+    AddressGroup,
+    SecurityGroup,
+    SecurityGroupPortBinding,
+    SecurityGroupRule,
+)
+
+# A rule has at most one of the two.
+REMOTE_SET = sa.func.coalesce(
+    SecurityGroupRule.remote_group_id, SecurityGroupRule.remote_address_group_id
+)
 
 
 def register() -> None:
@@ -71,13 +79,16 @@ def _check_rule(resource: str, event: str, trigger: object, payload: Any) -> Non
     remote = rule["remote_group_id"] or rule["remote_address_group_id"]
     if not remote:
         return
+    named = sa.func.count(sa.case((REMOTE_SET.in_([str(remote)]), 1)))
+    query = sa.select(sa.func.count(REMOTE_SET.distinct()), named)
     with db_api.CONTEXT_READER.using(payload.context) as session:
-        query = sa.select(REMOTE_SET).where(SecurityGroupRule.security_group_id == group_id)
-        in_use = set(session.scalars(query.distinct())) - {None}
-    if remote not in in_use:
+        in_use, already_named = session.execute(
+            query.where(SecurityGroupRule.security_group_id == group_id)
+        ).one()
+    if not already_named:
         things = "distinct remote groups and address groups"
         limit = limits.MAX_REMOTE_SETS_PER_GROUP
-        _require(f"Security group {group_id}", len(in_use) + 1, things, limit)
+        _require(f"Security group {group_id}", in_use + 1, things, limit)
 
 
 def _check_rule_bulk(context: Any, security_group_rules: Mapping[str, Any]) -> None:
@@ -86,7 +97,7 @@ def _check_rule_bulk(context: Any, security_group_rules: Mapping[str, Any]) -> N
     )
     for group_id, count in added.items():
         # The size of a group that the caller cannot see is not theirs to learn.
-        if group_objects.SecurityGroup.objects_exist(context, id=group_id):
+        if spelling.visible_id(context, SecurityGroup, group_id):
             _require_room_for_rules(context, group_id, count)
 
 
@@ -103,7 +114,7 @@ def _check_new_address_group(context: Any, address_group: Mapping[str, Any]) -> 
 
 def _check_added_addresses(context: Any, address_group_id: str, addresses: object) -> None:
     added = len(_distinct(addresses, "addresses"))
-    if added and address_group_objects.AddressGroup.objects_exist(context, id=address_group_id):
+    if added and spelling.visible_id(context, AddressGroup, address_group_id):
         count = added + _count(context, AddressAssociation.address_group_id == address_group_id)
         _require(f"Address group {address_group_id}", count, "addresses", limits.MAX_MEMBERS)
 
@@ -139,8 +150,11 @@ def _require_lookups_fit(session: Any, groups: set[str]) -> None:
     dearest = limits.group_lookups(limits.MAX_REMOTE_SETS_PER_GROUP)
     if len(groups) * dearest <= limits.MAX_LOOKUPS_PER_PORT:
         return  # Most ports: too few groups to need a query.
-    group, direction = SecurityGroupRule.security_group_id, SecurityGroupRule.direction
-    query = sa.select(group, direction, sa.func.count(REMOTE_SET.distinct()))
+    # By the group's own id: its rules may spell it otherwise.
+    group, direction = SecurityGroup.id, SecurityGroupRule.direction
+    query = sa.select(group, direction, sa.func.count(REMOTE_SET.distinct())).join_from(
+        SecurityGroup, SecurityGroupRule, SecurityGroupRule.security_group_id == group
+    )
     rows = session.execute(query.where(group.in_(groups)).group_by(group, direction))
     remote_sets = {(group_id, way): count for group_id, way, count in rows}
     for way in ("ingress", "egress"):

@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db.models.allowed_address_pair import AllowedAddressPair
-from neutron.db.models.securitygroup import SecurityGroupPortBinding
 
 from networking_fastsg.server.api.definition import GROUPS
+from networking_fastsg.server.compat.models import AllowedAddressPair, SecurityGroupPortBinding
 
 PAIRS = "allowed_address_pairs"
 

@@ -9,8 +9,9 @@ from typing import Any
 from neutron_lib.api.definitions.port_security import PORTSECURITY
 from neutron_lib.utils import net
 
-from networking_fastsg.server.api import core_plugin, scoped_groups
+from networking_fastsg.server.api import scoped_groups
 from networking_fastsg.server.api.scope_definition import PROVIDER_GROUPS
+from networking_fastsg.server.compat import core_plugin
 
 _NEEDED_FIELDS = ("project_id", "device_owner", PORTSECURITY)
 

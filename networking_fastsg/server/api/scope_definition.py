@@ -5,6 +5,7 @@ from typing import Any
 
 from neutron_lib import exceptions
 
+from networking_fastsg.model.ids import folded
 from networking_fastsg.server.api import definition
 
 PROVIDER_SCOPE = "provider_scope"
@@ -48,7 +49,7 @@ def _project_ids(value: object) -> list[str]:
             raise _invalid(f"{item!r} in {EXEMPT_PROJECTS} is not a project id")
     projects = sorted(set(value))
     # The database would take them for one.
-    if len({project.lower() for project in projects}) < len(projects):
+    if len({folded(project) for project in projects}) < len(projects):
         raise _invalid(f"{EXEMPT_PROJECTS} has ids that differ only in case")
     if len(projects) > MAX_EXEMPT_PROJECTS:
         raise _invalid(

@@ -4,10 +4,12 @@ from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db.models.securitygroup import SecurityGroup
 from neutron_lib.db import api as db_api
+from sqlalchemy import orm
 
+from networking_fastsg.model.ids import folded
 from networking_fastsg.server.api.scope_definition import CLOUD, PROJECT
+from networking_fastsg.server.compat.models import SecurityGroup
 from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
 _groups, _settings, _exempt = (m.__table__ for m in (SecurityGroup, GroupSettings, ExemptProject))
@@ -31,14 +33,20 @@ def by_project(context: Any, projects: Collection[str]) -> dict[str, list[str]]:
     if not projects:
         return {}
     with db_api.CONTEXT_READER.using(context) as session:
-        rows = session.execute(_IN_SCOPE, {"projects": list(projects)}).all()
-    exemptions = {(group_id, project) for group_id, _, _, project in rows}
-    groups = sorted({(group_id, owner, scope) for group_id, owner, scope, _ in rows})
-    return {
-        project: [
+        return read(session, projects)
+
+
+def read(db: orm.Session | sa.Connection, projects: Collection[str]) -> dict[str, list[str]]:
+    """As ``by_project``, for a caller that has a transaction and no request."""
+    rows = db.execute(_IN_SCOPE, {"projects": list(projects)}).all()
+    exemptions = {(group_id, folded(exempt)) for group_id, _, _, exempt in rows if exempt}
+    groups = sorted({(group_id, folded(owner or ""), scope) for group_id, owner, scope, _ in rows})
+
+    def applying_to(project: str) -> list[str]:
+        return [
             group_id
             for group_id, owner, scope in groups
             if (scope == CLOUD or owner == project) and (group_id, project) not in exemptions
         ]
-        for project in projects
-    }
+
+    return {project: applying_to(folded(project or "")) for project in projects}

@@ -9,14 +9,15 @@ from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db.models.securitygroup import SecurityGroup
-from neutron.extensions import securitygroup
 from neutron_lib.db import api as db_api
 from neutron_lib.db import model_query
 
-from networking_fastsg.server.api import core_plugin, scoped_groups
+from networking_fastsg.model.ids import folded
+from networking_fastsg.server.api import scoped_groups, spelling
 from networking_fastsg.server.api.definition import PROVIDER_CLASS
 from networking_fastsg.server.api.scope_definition import PROVIDER_SCOPE
+from networking_fastsg.server.compat import core_plugin, rest
+from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
 
 _ASKING_FILTERS = frozenset({"id", PROVIDER_CLASS, PROVIDER_SCOPE})
 
@@ -48,12 +49,30 @@ def _let_policy_show(group: dict[str, Any], context: Any) -> dict[str, Any]:
 def _show_group(
     original: core_plugin.Method, context: Any, id: str, *args: Any, **kwargs: Any
 ) -> Any:
-    try:
+    if not core_plugin.is_api_read(kwargs):
         return original(context, id, *args, **kwargs)
-    except securitygroup.SecurityGroupNotFound:
-        if not (core_plugin.is_api_read(kwargs) and id in _applying_to(context)):
+    try:
+        group = original(context, id, *args, **kwargs)
+    except rest.SecurityGroupNotFound:
+        if not _applies(context, id):
             raise
-    return _let_policy_show(original(context.elevated(), id, *args, **kwargs), context)
+        return _let_policy_show(original(context.elevated(), id, *args, **kwargs), context)
+    if _is_own_but_for_spelling(group, context) and _applies(context, id):
+        return _let_policy_show(group, context)
+    return group
+
+
+def _applies(context: Any, typed_id: str) -> bool:
+    applying = _applying_to(context)
+    if not applying:
+        return False
+    return spelling.visible_id(context.elevated(), SecurityGroup, typed_id) in applying
+
+
+def _is_own_but_for_spelling(group: dict[str, Any], context: Any) -> bool:
+    """The database then finds the group for the caller, and the policy takes it for another's."""
+    owner, caller = group.get("project_id") or "", context.project_id or ""
+    return owner != caller and folded(owner) == folded(caller)
 
 
 def _list_groups(original: core_plugin.Method, context: Any, *args: Any, **kwargs: Any) -> Any:
@@ -91,13 +110,21 @@ def _list_rules(original: core_plugin.Method, context: Any, *args: Any, **kwargs
     group_ids = (kwargs.get("filters") or {}).get("security_group_id")
     if not (rules and group_ids and core_plugin.is_api_read(kwargs)):
         return rules
-    readable = set(group_ids).intersection(_applying_to(context))
-    if not readable:
+    applying = _applying_to(context)
+    if not applying:
         return rules
+    spelled = SecurityGroupRule.security_group_id
+    query = (
+        # Not DISTINCT, which would keep only one of the ways in which the rules spell a group.
+        sa.select(spelled, SecurityGroup.id, SecurityGroup.project_id)
+        .join_from(SecurityGroupRule, SecurityGroup, SecurityGroup.id == spelled)
+        .where(SecurityGroup.id.in_(group_ids))
+    )
     with db_api.CONTEXT_READER.using(context) as session:
-        query = sa.select(SecurityGroup.id, SecurityGroup.project_id)
-        owners = dict(session.execute(query.where(SecurityGroup.id.in_(group_ids))).all())
-    owners |= dict.fromkeys(readable, context.project_id)
+        owners = {
+            as_spelled: context.project_id if group_id in applying else project_id
+            for as_spelled, group_id, project_id in session.execute(query)
+        }
     # Every rule gets the keys, because the API drops only those that the first one has.
     for rule in rules:
         owner = owners.get(rule.get("security_group_id"))

@@ -9,7 +9,7 @@ from typing import Any
 
 from oslo_upgradecheck.upgradecheck import Code, Result
 
-from networking_fastsg.server.checks import configuration, contents
+from networking_fastsg.server.checks import budget, configuration, contents
 
 _MOST_NAMED = 20
 
@@ -22,6 +22,7 @@ class Checks:
             ("agent configuration", configuration.of_agent, Code.WARNING),
             ("rules that cannot be enforced", contents.unenforceable_rules, Code.WARNING),
             ("limits", contents.past_limits, Code.WARNING),
+            ("flow budget", budget.past_budget, Code.WARNING),
             ("agents on a stock driver", contents.stock_agents, Code.WARNING),
         )
         return [

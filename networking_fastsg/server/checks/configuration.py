@@ -2,18 +2,16 @@
 
 from collections.abc import Iterator
 
-from neutron.conf.agent import agent_extensions_manager, securitygroups_rpc
-from neutron.conf.plugins.ml2 import config as ml2_config
 from oslo_config import cfg
 
 from networking_fastsg import options
 from networking_fastsg.options import NAME
 from networking_fastsg.server import startup
+from networking_fastsg.server.compat import config
 
 
 def of_server() -> Iterator[str]:
-    ml2_config.register_ml2_plugin_opts()
-    securitygroups_rpc.register_securitygroups_opts()
+    config.register_server_options()
     has_plugin = not options.PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins)
     has_driver = NAME in cfg.CONF.ml2.mechanism_drivers
     if not has_plugin and not has_driver:
@@ -29,8 +27,7 @@ def of_server() -> Iterator[str]:
 
 
 def of_agent() -> Iterator[str]:
-    agent_extensions_manager.register_agent_ext_manager_opts()
-    securitygroups_rpc.register_securitygroups_opts()
+    config.register_agent_options()
     has_extension = NAME in cfg.CONF.agent.extensions
     has_driver = cfg.CONF.SECURITYGROUP.firewall_driver in options.DRIVER_NAMES
     if has_driver and not has_extension:

@@ -5,32 +5,31 @@ import json
 from collections.abc import Iterator
 
 import sqlalchemy as sa
-from neutron.db import models_v2
-from neutron.db.models import address_group, agent, securitygroup
-from neutron.plugins.ml2 import models as ml2_models
 from neutron_lib import constants
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction, Rule
-from networking_fastsg.model.scopes import SCOPES, Scopes
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.options import NAME
-from networking_fastsg.server import startup
+from networking_fastsg.server.api.limits import REMOTE_SET
+from networking_fastsg.server.checks import providers
+from networking_fastsg.server.compat import models
 from networking_fastsg.server.publishing import sources, store
 
-_rules = securitygroup.SecurityGroupRule.__table__
-_bindings = securitygroup.SecurityGroupPortBinding.__table__
-_addresses = address_group.AddressAssociation.__table__
-_ports = models_v2.Port.__table__
-_port_hosts = ml2_models.PortBinding.__table__
-_agents = agent.Agent.__table__
+_groups = models.SecurityGroup.__table__
+_rules = models.SecurityGroupRule.__table__
+_bindings = models.SecurityGroupPortBinding.__table__
+_addresses = models.AddressAssociation.__table__
+_ports = models.Port.__table__
+_port_hosts = models.PortBinding.__table__
+_agents = models.Agent.__table__
 
 _COUNTED = (
     ("group", _rules.c.security_group_id, _rules.c.id, "rules", limits.MAX_RULES_PER_GROUP),
     (
         "group",
         _rules.c.security_group_id,
-        sources.REMOTE_SET,
+        REMOTE_SET,
         "remotes",
         limits.MAX_REMOTE_SETS_PER_GROUP,
     ),
@@ -74,19 +73,22 @@ def past_limits() -> Iterator[str]:
 
 def _past_lookups(db: sa.Connection) -> Iterator[str]:
     """With scoped groups, and rules added later: the API's own check sees neither."""
-    by = (_rules.c.security_group_id, _rules.c.direction)
-    counts = sa.select(*by, sa.func.count(sources.REMOTE_SET.distinct())).group_by(*by)
+    by = (_groups.c.id, _rules.c.direction)
+    counts = (
+        sa.select(*by, sa.func.count(REMOTE_SET.distinct()))
+        .join_from(_rules, _groups, _groups.c.id == _rules.c.security_group_id)
+        .group_by(*by)
+    )
     remotes = {(group_id, direction): count for group_id, direction, count in db.execute(counts)}
-    scoped = [] if startup.missing_schema() else sources.rows_of_sets(db, [SCOPES])
-    scopes = Scopes(entry for _, entry in scoped)
 
     groups_by_port = collections.defaultdict(set)
     attached = sa.select(_ports.c.id, _ports.c.project_id, _bindings.c.security_group_id)
     for port_id, project_id, group_id in db.execute(attached.join_from(_bindings, _ports)):
         groups_by_port[port_id, project_id or ""].add(group_id)
+    scoped = providers.by_scope(db, {project_id for _, project_id in groups_by_port})
     limit = limits.MAX_LOOKUPS_PER_PORT
     for (port_id, project_id), own in groups_by_port.items():
-        groups = own | scopes.groups_for(project_id)
+        groups = own.union(scoped[project_id])
         for direction in Direction:
             lookups = sum(limits.group_lookups(remotes.get((g, direction), 0)) for g in groups)
             if lookups > limit:

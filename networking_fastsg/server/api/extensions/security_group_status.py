@@ -2,11 +2,10 @@
 
 from typing import Any
 
-from neutron.api import extensions as neutron_extensions
-from neutron.api.v2 import resource
 from neutron_lib.api import extensions, faults
 
 from networking_fastsg.server.api import definition, status
+from networking_fastsg.server.compat import rest
 
 
 class Security_group_status(extensions.ExtensionDescriptor):
@@ -34,9 +33,9 @@ class Security_group_status(extensions.ExtensionDescriptor):
     def get_resources(cls) -> list[Any]:
         group = {"member_name": "security_group", "collection_name": "security-groups"}
         return [
-            neutron_extensions.ResourceExtension(
+            rest.ResourceExtension(
                 path,
-                resource.Resource(controller, faults.FAULT_MAP),
+                rest.Resource(controller, faults.FAULT_MAP),
                 parent,
                 collection_methods={"update": "PUT", "delete": "DELETE"},
             )

@@ -1,0 +1,64 @@
+"""The private Neutron names that the server side relies on, checked before the plugin starts.
+
+A class or a module that is gone needs no entry: importing this package fails, and names it.
+"""
+
+from neutron_lib import context
+from neutron_lib.db import api as db_api
+from sqlalchemy import orm
+
+from networking_fastsg import contract
+from networking_fastsg.server.compat import core_plugin, models, sessions
+
+# By module or class: what we call or wrap, and its parameters.
+METHODS = {
+    "neutron.api.extensions": {
+        "ResourceExtension": "collection controller parent path_prefix collection_actions "
+        "member_actions attr_map collection_methods",
+        "append_api_extensions_path": "paths",
+    },
+    "neutron.api.v2.resource": {"Resource": "controller faults ..."},
+    "neutron.plugins.ml2.plugin:Ml2Plugin": {
+        **core_plugin.WRAPPED,
+        "get_agents": "context filters ...",
+    },
+    "neutron.policy": {
+        "check": "context action target ...",
+        "enforce": "context action target ...",
+    },
+    "neutron.worker": {"PeriodicWorker": "check_func interval initial_delay ..."},
+}
+
+# By class in ``models``: the columns and relationships that we read.
+COLUMNS = {
+    "AddressAssociation": "address address_group_id",
+    "AddressGroup": "id project_id",
+    "Agent": "agent_type configurations host",
+    "AllowedAddressPair": "ip_address mac_address port_id",
+    "IPAllocation": "ip_address port_id",
+    "Port": "device_owner id project_id standard_attr_id status",
+    "PortBinding": "host port_id vif_type",
+    "PortSecurityBinding": "port_id port_security_enabled",
+    "SecurityGroup": "default_security_group id name project_id rules standard_attr_id stateful",
+    "SecurityGroupPortBinding": "port_id security_group_id",
+    "SecurityGroupRBAC": "object_id",
+    "SecurityGroupRule": "direction ethertype id port_range_max port_range_min protocol "
+    "remote_address_group_id remote_group_id remote_ip_prefix security_group_id",
+}
+
+
+def missing() -> list[str]:
+    orm.configure_mappers()  # Until then a class lacks the relationships that others give it.
+    lacking = contract.missing_methods(METHODS)
+    for name, columns in COLUMNS.items():
+        lacking += contract.missing_attributes(getattr(models, name), name, columns.split())
+    if not _sessions_name_their_context():
+        lacking.append(f"session.info[{sessions.CONTEXT_KEY!r}]")
+    return lacking
+
+
+def _sessions_name_their_context() -> bool:
+    """If they did not, the guards would see no caller, and refuse nobody."""
+    caller = context.get_admin_context()
+    with db_api.CONTEXT_READER.using(caller) as session:
+        return sessions.context_of(session) is caller

@@ -1,0 +1,51 @@
+"""Steps in around public methods of the core plugin, where Neutron has no event that would do."""
+
+import functools
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from neutron_lib.plugins import directory
+
+Method = Callable[..., Any]
+
+# What may be wrapped, with the parameters that a wrapper may rely on. The contract checks them.
+WRAPPED = {
+    "add_addresses": "context address_group_id addresses",
+    "create_address_group": "context address_group",
+    "create_port": "context ...",
+    "create_port_bulk": "context ...",
+    "create_security_group": "...",
+    "create_security_group_rule_bulk": "context security_group_rules",
+    "get_port": "context id fields ...",
+    "get_ports": "context filters fields ...",
+    "get_security_group": "context id fields ...",
+    "get_security_group_rules": "context filters fields ...",
+    "get_security_groups": "context filters fields ...",
+    "update_port": "context ...",
+    "update_security_group": "...",
+}
+
+
+def wrap(method: str, wrapper: Method) -> None:
+    """From now on ``wrapper`` is called instead, with the original before its arguments."""
+    if method not in WRAPPED:
+        raise ValueError(f"{method} is not in the contract: add it to {__name__}.WRAPPED")
+    plugin = directory.get_plugin()
+    original = getattr(plugin, method)
+
+    @functools.wraps(original)
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, *args, **kwargs)
+
+    setattr(plugin, method, wrapped)
+
+
+def is_api_read(keywords: Mapping[str, Any]) -> bool:
+    """The REST controllers always name ``fields``. Neutron's own callers seldom do."""
+    return "fields" in keywords
+
+
+def mechanism_drivers() -> Collection[str] | None:
+    """The names of those that are loaded, or None if the core plugin has none: it is not ML2."""
+    manager = getattr(directory.get_plugin(), "mechanism_manager", None)
+    return getattr(manager, "mech_drivers", None)
