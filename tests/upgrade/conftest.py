@@ -1,0 +1,13 @@
+import pytest
+
+from tests.upgrade.versions import CHECKOUT, Version
+
+
+@pytest.fixture(scope="package")
+def released(tmp_path_factory):
+    return Version.released(tmp_path_factory.mktemp("released"))
+
+
+@pytest.fixture(scope="package")
+def current(tmp_path_factory):
+    return Version(CHECKOUT, tmp_path_factory.mktemp("current"))
