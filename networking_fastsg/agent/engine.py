@@ -1,129 +1,257 @@
-"""The shell around the pure core: one lock, the clock and the switch."""
+"""The one loop that owns the core and the switch. Other threads hand it jobs.
+
+Each turn runs the jobs that have come, which is quick, and writes the outcome with all small
+changes in one bundle. Only a turn that found nothing of that kind takes a step of slow work:
+restoring the switch, a slice of a large set, or verifying.
+"""
 
 import collections
 import contextlib
+import dataclasses
+import itertools
+import queue
 import random
 import threading
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from concurrent.futures import Future
+from typing import Any, NamedTuple, TypeVar
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from networking_fastsg.agent.mirror import Difference, Mirror
-from networking_fastsg.agent.switch import Connection, Dump, SwitchError
+from networking_fastsg.agent.mirror import Mirror
+from networking_fastsg.agent.survey import Difference
+from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchError
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.states import State
 
 LOG = logging.getLogger(__name__)
 
+_T = TypeVar("_T")
+
 # Seconds between looks at the connection, which is how a restarted switch is noticed.
 _CONNECTION_CHECK = 0.25
+_JOBS_PER_TURN = 50
+# Turns in a row that less urgent work may be passed over.
+_PATIENCE = 10
 # Of the flows that the stock driver, and nothing else, ends each port's rule tables with.
 _STOCK_PORT_PRIORITY = 40
 
 
-class Engine:
-    """Whoever brings an event writes its flows at once, on their own thread."""
+@dataclasses.dataclass
+class _Job:
+    run: Callable[[Host, float], Any]
+    changes: bool = True
+    # Unless None, it fails if the switch cannot be reached or rejects one of these flows.
+    must_land: Collection[bytes] | None = None
+    done: Future[Any] = dataclasses.field(default_factory=Future)
 
+
+class Takeover(NamedTuple):
+    """How far the flows of an earlier run, or of the stock driver, have been replaced."""
+
+    has_inherited_ports: bool = False
+    has_stock_flows: bool = False
+    needs_old_flows: bool = True
+
+
+class Engine:
     def __init__(self, connect: Callable[[], Connection]) -> None:
         conf = cfg.CONF.fastsg
-        self.host = Host(conf.tenant_wait, conf.sync_interval, random.Random())
+        self._host = Host(
+            conf.tenant_wait, conf.sync_interval, conf.project_flow_budget, random.Random()
+        )
+        self._connect = connect
+        # These two are for jobs only.
         self.counters: collections.Counter[str] = collections.Counter()
-        self.lock = threading.RLock()
-        # Set after every event, for the thread that syncs.
-        self.changed = threading.Event()
-        self.mirror = Mirror(self.host.ledger, connect, self._note_stock_flows, self.counters)
+        self.mirror = Mirror(self._host.ledger, connect, self._note_stock_flows, self.counters)
+        # As of the last turn, for any thread.
+        self.takeover = Takeover()
         self.on_admitted: Callable[[], None] = lambda: None
         # Gets the seconds from the arrival of an update to the switch's confirmation.
         self.on_applied: Callable[[float], None] = lambda seconds: None
+        # Runs on the loop after each turn.
+        self.after_turn: Callable[[Host, float], None] = lambda host, now: None
+        self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._held_back: set[str] = set()
         self._released: set[str] = set()
-        self._reschedule = threading.Event()
-        self._settled = 0.0
+        self._started = self._has_work = False
+        self._deadline = 0.0
+        self._passed_over = 0
+        self._slow_steps = itertools.count()
+        self._next_verify = time.monotonic() + conf.verify_interval
 
-    def take_over(self, port_ids_by_ofport: Mapping[int, str]) -> None:
+    def take_over(self, shared: Iterable[of.Flow], port_ids_by_ofport: Mapping[int, str]) -> None:
         """Adopts what an earlier run left in the switch."""
-        with self.event(must_land=True) as (host, now):
-            dump = self.mirror.connection().dump()
-            host.inheritance.take(dump.ours)
+
+        def adopt(host: Host, now: float) -> None:
+            host.set_flows("shared", shared)
+            host.inheritance.take(self._connect().dump(layout.ALL_TABLES).ours)
             host.keep_inherited_ports(port_ids_by_ofport, now)
 
+        self.change(adopt, must_land=())
+
     def start(self) -> None:
-        run_forever("fastsg-timers", self._run_timers)
-        run_forever("fastsg-verify", self._verify_periodically)
+        self._started = True
+        run_forever("fastsg-loop", lambda: self._turn(self._take_jobs()))
 
-    @contextlib.contextmanager
-    def event(self, must_land: bool = False) -> Iterator[tuple[Host, float]]:
-        """With `must_land`, raises SwitchError unless the switch has confirmed the outcome."""
-        with self.lock:
-            yield self.host, time.monotonic()
-            landed = self.mirror.write(time.monotonic(), urgent=must_land)
-            self._report()
-        if must_land and not landed:
-            raise SwitchError("the switch has not taken the firewall's flows")
+    def post(self, change: Callable[[Host, float], object]) -> None:
+        """Does not wait."""
+        self._submit(_Job(change))
 
-    def receive(self, update: Update) -> None:
-        with self.event() as (host, now):
-            host.receive(update, now)
+    def change(
+        self, change: Callable[[Host, float], _T], must_land: Collection[bytes] | None = None
+    ) -> _T:
+        """Returns once the outcome is written. See `_Job.must_land`, which raises SwitchError."""
+        result: _T = self._submit(_Job(change, must_land=must_land)).result()
+        return result
+
+    def read(self, read: Callable[[Host, float], _T]) -> _T:
+        result: _T = self._submit(_Job(read, changes=False)).result()
+        return result
 
     def restore(self) -> bool:
-        """Dumps the switch and writes all that it lacks."""
-        with self.lock:
-            self.mirror.distrust()
-            return self.mirror.write(time.monotonic(), urgent=True)
+        """Compares the switch's ports and groups and writes what they lack. Large sets follow."""
+        try:
+            self.change(lambda host, now: self.mirror.distrust(), must_land=())
+        except SwitchError:
+            return False
+        return True
+
+    def verify(self, repair: bool) -> Difference:
+        """Compares the switch with the ledger. Changes go on meanwhile."""
+        return self.read(lambda host, now: self.mirror.verify(repair)).result()
 
     def hold_back(self, port_ids: Collection[str]) -> set[str]:
         """Those that must not be reported as up yet. `take_released` returns them when they may."""
-        with self.lock:
+
+        def hold(_host: Host, _now: float) -> set[str]:
             held = {port_id for port_id in port_ids if not self._is_admitted(port_id)}
             self._held_back = self._held_back.difference(port_ids) | held
             return held
 
+        return self.read(hold)
+
     def take_released(self) -> set[str]:
-        # Without the lock, which a large group may hold for a while.
         return {self._released.pop() for _ in range(len(self._released))}
 
-    def verify(self, repair: bool) -> Difference:
-        """Compares the switch with the ledger. Changes go on while the dump is read."""
-        with self.lock:
-            connection, written = self.mirror.connection(), self.mirror.watch()
+    def _submit(self, job: _Job) -> Future[Any]:
+        if self._started:
+            self._jobs.put(job)
+        else:
+            # The agent is still being built, on one thread, and may yet be built again.
+            self._turn([job])
+        return job.done
+
+    def _take_jobs(self) -> list[_Job]:
+        wait = min(_CONNECTION_CHECK, self._deadline - time.monotonic())
+        jobs: list[_Job] = []
+        with contextlib.suppress(queue.Empty):
+            jobs.append(self._jobs.get(timeout=0 if self._has_work else max(0, wait)))
+            while len(jobs) < _JOBS_PER_TURN:
+                jobs.append(self._jobs.get_nowait())
+        return jobs
+
+    def _turn(self, jobs: list[_Job]) -> None:
         try:
-            dump = connection.dump()
-            with self.lock:
-                difference = self.mirror.compare(dump, written)
-                if repair and difference.size and connection.alive and self.mirror.confirmed:
-                    LOG.warning(
-                        "Repairing %d flows that differ from the desired ones", difference.size
-                    )
-                    self.counters["drift"] += difference.size
-                    self.mirror.repair(difference, time.monotonic())
-                return difference
-        finally:
-            with self.lock:
-                self.mirror.unwatch(written)
+            is_due = time.monotonic() >= self._deadline
+            if jobs or is_due or self._has_work or not self.mirror.confirmed:
+                self._serve(jobs, is_due)
+        except Exception as error:
+            for job in jobs:
+                if not job.done.done():
+                    job.done.set_exception(error)
+            self.mirror.distrust()
+            raise
+
+    def _serve(self, jobs: list[_Job], is_due: bool) -> None:
+        began = time.monotonic()
+        results = [(job, self._run(job)) for job in jobs if job.changes]
+        if is_due or self._host.problems.surprised:
+            self._run(_Job(Host.tick))
+        was_urgent = self._run(_Job(Host.work))
+        is_open = self.mirror.write(
+            time.monotonic(), urgent=any(job.must_land is not None for job in jobs)
+        )
+        # Questions come after the write, so that they are told what the switch holds.
+        results += [(job, self._run(job)) for job in jobs if not job.changes]
+        self._report()
+        for job, result in results:
+            self._answer(job, result, is_open)
+        self._passed_over += 1
+        self._has_work = True
+        if self._passed_over > _PATIENCE or (not was_urgent and self._jobs.empty()):
+            self._passed_over = 0
+            self._has_work = self._slow_step() or was_urgent
+        self._deadline = min(self._host.next_deadline(began), self._next_verify)
+
+    def _run(self, job: _Job) -> Any:
+        try:
+            return job.run(self._host, time.monotonic())
+        except Exception as error:
+            if job.changes:
+                LOG.exception("Unexpected error; all flows will be worked out afresh")
+                self._host.problems.surprised = True
+            job.done.set_exception(error)
+            return None
+
+    def _answer(self, job: _Job, result: object, is_open: bool) -> None:
+        if job.done.done():
+            return
+        if job.must_land is not None and not is_open:
+            job.done.set_exception(SwitchError("the switch has not taken the firewall's flows"))
+        elif job.must_land and self.mirror.lacks_any(job.must_land):
+            job.done.set_exception(Rejected("the switch has rejected a port's flows"))
+        else:
+            job.done.set_result(result)
+
+    def _slow_step(self) -> bool:
+        now, mirror = time.monotonic(), self.mirror
+        if now >= self._next_verify:
+            self._next_verify = now + cfg.CONF.fastsg.verify_interval
+            if mirror.is_open and not mirror.is_verifying:
+                mirror.verify(repair=True)
+        steps = [mirror.restore_some, self._load_some, mirror.verify_some]
+        if next(self._slow_steps) % _PATIENCE == 0:
+            steps.reverse()
+        if not any(step(now) for step in steps):
+            return False
+        self._report()
+        return True
+
+    def _load_some(self, now: float) -> bool:
+        if not (self.mirror.is_open and self._run(_Job(Host.load))):
+            return False
+        self.mirror.write(now)
+        return True
 
     def _is_admitted(self, port_id: str) -> bool:
-        wiring = self.host.ports.wired.get(port_id)
+        wiring = self._host.ports.wired.get(port_id)
         return wiring is not None and wiring.admitted and self.mirror.confirmed
 
     def _report(self) -> None:
-        for problem in self.host.problems.take_new():
-            LOG.warning("%s", problem)
-        applied, self.host.replica.applied = self.host.replica.applied, []
-        for update, arrived in applied:
-            _log_update(update, self.mirror.confirmed)
-            if self.mirror.confirmed:
-                self.on_applied(time.monotonic() - arrived)
-        self._held_back.intersection_update(self.host.ports.wired)
+        host, confirmed = self._host, self.mirror.confirmed
+        self._held_back.intersection_update(host.ports.wired)
         if admitted := {port_id for port_id in self._held_back if self._is_admitted(port_id)}:
             self._held_back -= admitted
             self._released |= admitted
             self.on_admitted()
-        self.changed.set()
-        self._reschedule.set()
+        self.takeover = Takeover(
+            host.inheritance.has_ports,
+            bool(host.inheritance.stock_keys),
+            not confirmed or host.ports.is_any(State.STOCK, State.OUTDATED),
+        )
+        for problem, error in host.problems.take_new():
+            LOG.warning("%s", problem, exc_info=error)
+        for update, arrived in host.take_applied():
+            _log_update(update, confirmed)
+            if confirmed:
+                self.on_applied(time.monotonic() - arrived)
+        self._run(_Job(self.after_turn))
 
     def _note_stock_flows(self, dump: Dump) -> None:
         cookies = {
@@ -133,26 +261,8 @@ class Engine:
             and of.priority_of(key) == _STOCK_PORT_PRIORITY
         }
         keys = {key for key, cookie in dump.foreign.items() if cookie in cookies}
-        self.host.inheritance.stock_keys = keys
-        self.host.settle(time.monotonic())
-
-    def _run_timers(self) -> None:
-        with self.lock:
-            now = time.monotonic()
-            if now >= self.host.next_deadline(self._settled) or not self.mirror.confirmed:
-                with self.event() as (host, now):
-                    host.settle(now)
-                self._settled = now
-            self._reschedule.clear()
-            deadline = self.host.next_deadline(self._settled)
-        self._reschedule.wait(min(_CONNECTION_CHECK, deadline - time.monotonic()))
-
-    def _verify_periodically(self) -> None:
-        time.sleep(cfg.CONF.fastsg.verify_interval)
-        try:
-            self.verify(repair=True)
-        except SwitchError as error:
-            LOG.warning("Cannot verify the switch: %s", error)
+        self._host.inheritance.stock_keys = keys
+        self._run(_Job(Host.settle))
 
 
 def _log_update(update: Update, confirmed: bool) -> None:

@@ -47,4 +47,4 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         loop.on_exit(syncer.stop)
         driver.engine.start()
         syncer.start()
-        control.start(driver, syncer)
+        control.start(driver)

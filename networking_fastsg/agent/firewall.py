@@ -1,6 +1,6 @@
 """The firewall driver. It wires ports; their rules arrive through the agent extension."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from neutron.agent.linux.openvswitch_firewall import firewall as stock
@@ -13,7 +13,13 @@ from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.switch import Connection
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.ports import Port
+
+Check = Callable[[Host], bool]
+
+# After the last, a port that still changes is left to the agent, which processes it again.
+_WIRING_TRIES = 4
 
 
 class FastsgFirewallDriver(stock.OVSFirewallDriver):
@@ -29,12 +35,14 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         bridge.reserve_cookie(integration_bridge, layout.COOKIE)
         self._plumbing = Plumbing(integration_bridge)
         self._wired: dict[str, tuple[Device, Placement]] = {}
+        # Gives the present state of a port. It must not ask the server.
+        self.newest: Callable[[Device], Device] = lambda device: device
         self._iptables = iptables.Helper(integration_bridge)
         self._iptables.load_driver_if_needed()
         self.engine = Engine(lambda: Connection(bridge.datapath(integration_bridge)))
         with startup.refusing_on_error(f"fastsg cannot set up {integration_bridge.br_name}"):
-            self.engine.host.set_flows("shared", self._plumbing.shared())
-            self.engine.take_over(bridge.port_ids_by_ofport(integration_bridge))
+            present = bridge.port_ids_by_ofport(integration_bridge)
+            self.engine.take_over(self._plumbing.shared(), present)
 
     @property
     def ports(self) -> dict[str, Device]:
@@ -44,11 +52,32 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         """Returns once the switch filters the port: closed, except for the groups that are here."""
         self.wire_all([(device, placement)])
 
-    def wire_all(self, placed: Collection[tuple[Device, Placement]]) -> None:
+    def wire_all(
+        self, placed: Collection[tuple[Device, Placement]], only_if: Check = lambda host: True
+    ) -> None:
+        """Works plumbing out off the engine's loop, and again if a port changes meanwhile.
+
+        So no thread wires an older copy of a port over a newer one.
+        """
+        for tries_left in reversed(range(_WIRING_TRIES)):
+            if self._wire_unless_changed(placed, only_if, tries_left > 0):
+                return
+            placed = [(self.newest(device), placement) for device, placement in placed]
+
+    def _wire_unless_changed(
+        self, placed: Collection[tuple[Device, Placement]], only_if: Check, may_retry: bool
+    ) -> bool:
         ports = [self._port(device, placement) for device, placement in placed]
-        self._wired.update((device["device"], (device, where)) for device, where in placed)
-        with self.engine.event(must_land=True) as (host, now):
-            host.wire_all(ports, now)
+
+        def wire(host: Host, now: float) -> bool:
+            if may_retry and any(self.newest(device) != device for device, _ in placed):
+                return False
+            if only_if(host):
+                self._wired.update((device["device"], (device, at)) for device, at in placed)
+                host.wire(ports, now)
+            return True
+
+        return self.engine.change(wire, [flow.key for port in ports for flow in port.plumbing])
 
     def _port(self, device: Device, placement: Placement) -> Port:
         filtered = device.get("port_security_enabled", True)
@@ -63,17 +92,26 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         )
 
     def rewire(self, device: Device) -> None:
-        """Applies a change to a port where it is. The caller holds the engine's lock."""
-        # Not `_wired`, which still has a port whose ofport has gone to another.
-        if device["device"] in self.engine.host.ports.wired:
-            before, placement = self._wired[device["device"]]
-            if device != before:
-                self.wire(device, placement)
+        """Applies a change to a port where it is."""
+        port_id = device["device"]
+
+        def find(host: Host) -> tuple[Device, Placement] | None:
+            # `_wired` still has a port whose ofport has gone to another.
+            return self._wired[port_id] if port_id in host.ports.wired else None
+
+        before = self.engine.read(lambda host, _: find(host))
+        if before and before[0] != device:
+            placement = before[1]
+            self.wire_all(
+                [(device, placement)], lambda host: (find(host) or (None, None))[1] == placement
+            )
 
     def unwire(self, port_id: str) -> None:
-        with self.engine.event() as (host, now):
+        def unwire(host: Host, now: float) -> None:
             self._wired.pop(port_id, None)
             host.unwire(port_id, now)
+
+        self.engine.change(unwire)
 
     def remove_iptables_rules(self, port_id: str) -> None:
         """Of a port that ``iptables_hybrid`` filtered, once its groups are in the switch."""
@@ -103,12 +141,10 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self, mac: str, vlan_tag: int, dst_port: int, tunnel_direct_info: Any = None
     ) -> None:
         flows = self._plumbing.direct(mac, vlan_tag, dst_port, tunnel_direct_info)
-        with self.engine.event() as (host, _):
-            host.set_flows((mac, vlan_tag), flows)
+        self.engine.change(lambda host, _: host.set_flows((mac, vlan_tag), flows))
 
     def delete_accepted_egress_direct_flow(self, mac: str, vlan_tag: int) -> None:
-        with self.engine.event() as (host, _):
-            host.set_flows((mac, vlan_tag), ())
+        self.engine.change(lambda host, _: host.set_flows((mac, vlan_tag), ()))
 
     def filter_defer_apply_on(self) -> None:
         """A port's plumbing must be in the switch before the port is on its network."""

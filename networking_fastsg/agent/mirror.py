@@ -1,34 +1,37 @@
 """Keeps the switch equal to the ledger."""
 
 import collections
+import dataclasses
+import itertools
 import random
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Future
 
 from oslo_log import log as logging
 
+from networking_fastsg.agent.survey import Difference, Survey
 from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchError
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.backoff import Backoff
 from networking_fastsg.pipeline.ledger import Changes, Ledger
-from networking_fastsg.pipeline.schedule import Backoff
+from networking_fastsg.pipeline.loader import SLICE
 
 LOG = logging.getLogger(__name__)
 
 
-class Difference(NamedTuple):
-    changes: Changes
-    # Foreign flows in our own tables, with their cookies.
-    strays: dict[bytes, int]
-
-    @property
-    def size(self) -> int:
-        return len(self.changes) + len(self.strays)
+@dataclasses.dataclass
+class _Errand:
+    survey: Survey
+    steps: Iterator[Difference]
+    repair: bool
+    found: Difference = dataclasses.field(default_factory=Difference)
+    done: Future[Difference] = dataclasses.field(default_factory=Future)
 
 
 class Mirror:
-    """Changes go out as they are only while the switch is known to hold all earlier ones. After
-    any error or new connection, the next write is a dump and a diff. The caller holds the lock.
+    """Changes go out as they come. After an error or a new connection the switch may hold anything:
+    the ports and groups are then compared and put right at once, and large sets in slices.
     """
 
     def __init__(
@@ -43,100 +46,181 @@ class Mirror:
         self._on_dump = on_dump
         self._counters = counters
         self._backoff = Backoff(random.Random())
+        # None unless the switch's ports and groups have been compared on it.
         self._connection: Connection | None = None
-        self._confirmed = False
-        # For each dump under way outside the lock, the keys written since it began.
-        self._watches: list[set[bytes]] = []
+        self._unwritten: set[bytes] = set()
+        # Keys that the switch has rejected or that wait for a slice, oldest first.
+        self._owed: dict[bytes, None] = {}
+        self._restoring: _Errand | None = None
+        self._errands: list[_Errand] = []
+
+    @property
+    def is_open(self) -> bool:
+        return self._connection is not None and self._connection.alive
 
     @property
     def confirmed(self) -> bool:
         """The switch holds exactly what the ledger held at the last write."""
-        return self._confirmed and self._connection is not None and self._connection.alive
+        return self.is_open and not (self._owed or self._restoring)
+
+    @property
+    def failing(self) -> bool:
+        return not self.is_open or bool(self._owed and self._backoff.until)
+
+    @property
+    def is_verifying(self) -> bool:
+        return bool(self._errands)
+
+    def lacks_any(self, keys: Collection[bytes]) -> bool:
+        return not self._owed.keys().isdisjoint(keys)
 
     def distrust(self) -> None:
-        self._confirmed = False
-
-    def connection(self) -> Connection:
-        if self._connection is None or not self._connection.alive:
-            self._confirmed = False
-            self._connection = self._connect()
-        return self._connection
+        self._connection = self._restoring = None
+        for errand in self._errands:
+            errand.done.set_exception(SwitchError("the connection to the switch was lost"))
+        self._errands = []
 
     def write(self, now: float, urgent: bool = False) -> bool:
-        """True if the switch now allows no more than the ledger. Urgent writes do not back off."""
-        try:
-            if self.confirmed:
-                self._commit(Difference(self._ledger.take_changes(), {}))
+        """False if the switch cannot be reached. Urgent writes do not back off."""
+        self._unwritten.update(self._ledger.take_changes())
+        if self.is_open:
+            if self._attempt(now, lambda: self._commit(self._take_unwritten(), {}, now)):
                 return True
-        except SwitchError as error:
-            self._failed(error, now)
-            urgent = True
-        if not urgent and now < self._backoff.until:
-            self._ledger.take_changes()
+        elif not urgent and now < self._backoff.until:
             return False
-        try:
-            self._reconcile(now)
-        except SwitchError as error:
-            self._failed(error, now)
+        return self._attempt(now, lambda: self._reopen(now))
+
+    def restore_some(self, now: float) -> bool:
+        """One step towards `confirmed`. False if there is none to take now."""
+        if self.is_open and self._owed and now >= self._backoff.until:
+            self._attempt(now, lambda: self._pay_slice(now))
+        elif self.is_open and (errand := self._restoring):
+            self._attempt(now, lambda: self._step(errand, now))
+        else:
             return False
         return True
 
-    def watch(self) -> set[bytes]:
-        self._watches.append(written := set[bytes]())
-        return written
+    def verify(self, repair: bool) -> Future[Difference]:
+        """Begins a comparison, which `verify_some` carries out."""
+        if self._connection is None or not self.is_open:
+            raise SwitchError("the switch is not connected")
+        survey = Survey(self._ledger, self._connection)
+        self._errands.append(errand := _Errand(survey, survey.whole(), repair))
+        return errand.done
 
-    def unwatch(self, written: set[bytes]) -> None:
-        self._watches = [watch for watch in self._watches if watch is not written]
+    def verify_some(self, now: float) -> bool:
+        if not (self.is_open and self._errands):
+            return False
+        self._attempt(now, lambda: self._step(self._errands[0], now))
+        return True
 
-    def compare(self, dump: Dump, ignoring: set[bytes]) -> Difference:
-        wanted, found = self._ledger.flows, dump.ours
-        changes: Changes = {key: new for key, new in wanted.items() if found.get(key) != new}
-        changes.update(dict.fromkeys(found.keys() - wanted.keys()))
-        strays = {k: c for k, c in dump.foreign.items() if of.table_of(k) in layout.OWN_TABLES}
-        for key in ignoring:
-            changes.pop(key, None)
-            strays.pop(key, None)
-        return Difference(changes, strays)
-
-    def repair(self, difference: Difference, now: float) -> None:
+    def _attempt(self, now: float, action: Callable[[], object]) -> bool:
         try:
-            self._commit(difference)
+            action()
         except SwitchError as error:
-            self._failed(error, now)
+            self._note_failure(error, now)
+            self.distrust()
+            return False
+        return True
 
-    def _reconcile(self, now: float) -> None:
-        dump = self.connection().dump()
+    def _reopen(self, now: float) -> None:
+        self.distrust()
+        connection = self._connect()
+        dump = Survey(self._ledger, connection).dump_most()
         self._on_dump(dump)
-        self._ledger.take_changes()
-        difference = self.compare(dump, set())
-        try:
-            self._commit(difference)
-        except Rejected as error:
-            self._failed(error, now)
-            # A full table must not keep a revocation, or a new port's plumbing, from the switch.
-            narrowing = {
-                key: new
-                for key, new in difference.changes.items()
-                if new is None or of.table_of(key) not in layout.GRANT_TABLES
-            }
-            self._commit(Difference(narrowing, difference.strays))
+        self._unwritten.update(self._ledger.take_changes(), self._owed)
+        self._owed.clear()
+        self._connection, survey = connection, Survey(self._ledger, connection)
+        difference = survey.compare_most(dump)
+        # Revocations do not wait for the large tables to be compared.
+        revoked = {key: None for key in self._unwritten if key not in self._ledger.flows}
+        self._restoring = _Errand(survey, survey.rest(), repair=True)
+        if self._commit(difference.changes | revoked, difference.strays, now):
+            self._backoff.succeeded()
+        self._unwritten.clear()
+        self._step(self._restoring, now)
+
+    def _take_unwritten(self) -> Changes:
+        """They stay unwritten until `_send` has had them confirmed."""
+        return {key: self._ledger.flows.get(key) for key in self._unwritten}
+
+    def _step(self, errand: _Errand, now: float) -> None:
+        difference = next(errand.steps, None)
+        if difference is None:
+            if errand is self._restoring:
+                self._restoring = None
+            else:
+                self._errands.remove(errand)
+                errand.done.set_result(errand.found)
+        elif errand is self._restoring:
+            self._repair(difference, now)
         else:
-            self._confirmed = True
+            errand.found.changes |= difference.changes
+            errand.found.strays |= difference.strays
+            drift = difference.size - len(self._owed.keys() & difference.changes.keys())
+            if errand.repair and drift and not self._restoring:
+                LOG.warning("Repairing %d flows that differ from the desired ones", drift)
+                self._counters["drift"] += drift
+                self._repair(difference, now)
+
+    def _repair(self, difference: Difference, now: float) -> None:
+        """Unwanted flows go first, and what does not fit into a slice is owed."""
+        keys = sorted(difference.changes, key=lambda key: _is_grant(key, difference.changes[key]))
+        self._owed.update(dict.fromkeys(keys[SLICE:]))
+        self._commit({key: difference.changes[key] for key in keys[:SLICE]}, difference.strays, now)
+
+    def _pay_slice(self, now: float) -> None:
+        keys = list(itertools.islice(self._owed, SLICE))
+        if self._commit({key: self._ledger.flows.get(key) for key in keys}, {}, now):
             self._backoff.succeeded()
 
-    def _commit(self, difference: Difference) -> None:
-        for watch in self._watches:
-            watch.update(difference.changes, difference.strays)
-        confirmed, self._confirmed = self._confirmed, False
-        connection = self._connection
-        if connection is None:
-            raise SwitchError("not connected to the switch")
-        connection.commit(*difference)
-        self._confirmed = confirmed
-        self._counters["flow_mods"] += difference.size
+    def _commit(self, changes: Changes, strays: dict[bytes, int], now: float) -> bool:
+        """False if the switch rejected some of it, which is then owed."""
+        try:
+            self._send(changes, strays)
+        except Rejected as error:
+            self._note_failure(error, now)
+            # A full table must not keep a revocation, or a new port's plumbing, from the switch.
+            self._owe([key for key, new in changes.items() if _is_grant(key, new)])
+            self._send({}, strays)
+            self._send_apart([it for it in changes.items() if not _is_grant(*it)])
+            return False
+        return True
 
-    def _failed(self, error: SwitchError, now: float) -> None:
-        LOG.warning("Cannot write to the switch, will dump it and try again: %s", error)
+    def _send_apart(self, changes: list[tuple[bytes, bytes | None]]) -> None:
+        """Halves them until the flows at fault are alone."""
+        try:
+            self._send(dict(changes), {})
+        except Rejected:
+            if len(changes) == 1:
+                self._owe([changes[0][0]])
+            else:
+                self._send_apart(changes[: len(changes) // 2])
+                self._send_apart(changes[len(changes) // 2 :])
+
+    def _owe(self, keys: list[bytes]) -> None:
+        """Behind all that is owed already, so that a rejected slice blocks no other."""
+        for key in keys:
+            self._unwritten.discard(key)
+            self._owed.pop(key, None)
+            self._owed[key] = None
+
+    def _send(self, changes: Changes, strays: dict[bytes, int]) -> None:
+        if self._connection is None:
+            raise SwitchError("not connected to the switch")
+        self._connection.commit(changes, strays)
+        self._counters["flow_mods"] += len(changes) + len(strays)
+        self._unwritten.difference_update(changes)
+        for key in self._owed.keys() & changes.keys():
+            del self._owed[key]
+        for errand in filter(None, (self._restoring, *self._errands)):
+            errand.survey.written.update(changes, strays)
+
+    def _note_failure(self, error: SwitchError, now: float) -> None:
+        LOG.warning("Cannot write to the switch, and will try again: %s", error)
         self._counters["switch_errors"] += 1
-        self._confirmed = False
         self._backoff.failed(now)
+
+
+def _is_grant(key: bytes, instructions: bytes | None) -> bool:
+    return instructions is not None and of.table_of(key) in layout.GRANT_TABLES

@@ -1,7 +1,8 @@
-"""The agent's side of the RPC interface: it receives updates and syncs."""
+"""The agent's side of the RPC interface: it receives updates, and makes the core's calls."""
 
 import dataclasses
-import time
+import functools
+import queue
 from collections.abc import Mapping
 from typing import Any, Protocol
 
@@ -11,8 +12,12 @@ from oslo_log import log as logging
 
 from networking_fastsg import transport
 from networking_fastsg.agent.engine import Engine, run_forever
-from networking_fastsg.model import messages
-from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
+from networking_fastsg.model import calls, messages
+from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.fields import MalformedMessage
+from networking_fastsg.model.messages import Update
+from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.link import Lane
 
 LOG = logging.getLogger(__name__)
 
@@ -22,7 +27,7 @@ CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry
 
 
 class PortCopies(Protocol):
-    """Neutron's own cache of ports, whose lost updates a sync also heals."""
+    """Neutron's own cache of ports, whose lost updates a check also heals."""
 
     def revisions(self) -> Mapping[str, int]: ...
 
@@ -40,20 +45,19 @@ class UpdateEndpoint:
     def update(self, _context: Any, update: object = None) -> None:
         try:
             parsed = Update.from_wire(update)
-        except messages.MalformedMessage as error:
+        except MalformedMessage as error:
             LOG.error("Ignoring a malformed update, and checking with the server: %s", error)
             self.report(_context)
         else:
-            self._engine.receive(parsed)
+            self._engine.post(lambda host, now: host.receive(parsed, now))
 
     def report(self, _context: Any) -> None:
-        """Somebody wants to know what this host has applied, which any sync tells."""
-        with self._engine.event() as (host, _):
-            host.check_soon()
+        """Somebody wants to know what this host has applied, which a check tells."""
+        self._engine.post(lambda host, _: host.link.checks.soon())
 
 
 class Syncer:
-    """Makes the syncs that the core asks for, one at a time."""
+    """Makes the calls that the core asks for, with a thread for each lane."""
 
     def __init__(self, engine: Engine, ports: PortCopies) -> None:
         self._engine = engine
@@ -61,53 +65,75 @@ class Syncer:
         self._transport = transport.create()
         self._client = oslo_messaging.get_rpc_client(
             self._transport,
-            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
+            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=calls.RPC_VERSION),
             **CALL_OPTIONS,
         )
-        self.last_success: float | None = None
+        self._requests: dict[Lane, queue.SimpleQueue[CheckRequest | ReadRequest]] = {
+            lane: queue.SimpleQueue() for lane in Lane
+        }
+        self._servers: list[Any] = []
 
     def start(self) -> None:
-        target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, server=cfg.CONF.host)
-        endpoints = [UpdateEndpoint(self._engine)]
-        self._server = oslo_messaging.get_rpc_server(self._transport, target, endpoints)
-        self._server.start()
-        run_forever("fastsg-sync", self._step)
+        for topic in (messages.AGENT_TOPIC, messages.BROADCAST_TOPIC):
+            target = oslo_messaging.Target(topic=topic, server=cfg.CONF.host)
+            endpoints = [UpdateEndpoint(self._engine)]
+            self._servers.append(oslo_messaging.get_rpc_server(self._transport, target, endpoints))
+            self._servers[-1].start()
+        for lane in Lane:
+            run_forever(f"fastsg-{lane}", functools.partial(self._make_call, lane))
+        self._engine.after_turn = self._hand_out
+        self._engine.post(self._hand_out)
 
     def stop(self) -> None:
-        self._server.stop()
-        self._server.wait()
+        for server in self._servers:
+            server.stop()
+        for server in self._servers:
+            server.wait()
 
-    def _step(self) -> None:
-        # The engine's timers set this at every deadline.
-        self._engine.changed.wait()
-        with self._engine.lock:
-            self._engine.changed.clear()
-            request = self._engine.host.next_request(time.monotonic())
-            confirmed = self._engine.mirror.confirmed
-        if request is None:
-            return
-        if not confirmed:
-            request = dataclasses.replace(request, failed_groups=(messages.ALL_GROUPS,))
+    def _hand_out(self, host: Host, now: float) -> None:
+        mirror = self._engine.mirror
+        for lane in (Lane.REPAIR, Lane.FETCH, Lane.BULK):
+            if read := host.next_read(lane, now):
+                self._requests[lane].put(read)
+        if check := host.next_check(mirror.confirmed, mirror.failing, now):
+            self._requests[Lane.CHECK].put(check)
+
+    def _make_call(self, lane: Lane) -> None:
+        request = self._requests[lane].get()
         try:
-            self._sync(request)
+            if isinstance(request, CheckRequest):
+                epoch = self._check(request)
+            else:
+                epoch = self._read(lane, request)
         except Exception as error:
             _log_failure(error)
-            with self._engine.event() as (host, now):
-                self._engine.counters["sync_errors"] += 1
-                host.sync_failed(now)
-
-    def _sync(self, request: SyncRequest) -> None:
-        revisions = self._ports.revisions()
-        wire = dataclasses.replace(request, port_revisions=revisions).to_wire()
-        reply = SyncReply.from_wire(self._client.call({}, "sync", host=cfg.CONF.host, request=wire))
-        with self._engine.event() as (host, now):
-            host.answered(request, reply, now)
-            self.last_success = now
-        if request.epoch and reply.epoch != request.epoch:
+            self._engine.post(functools.partial(self._note_failure, lane))
+            return
+        if request.epoch and epoch != request.epoch:
             LOG.warning("The server's state was rebuilt or rewound: reading all ports again")
             self._ports.refresh(self._ports.revisions())
-        elif reply.stale_ports:
+
+    def _check(self, request: CheckRequest) -> str:
+        revisions = {} if request.after else self._ports.revisions()
+        wire = dataclasses.replace(request, port_revisions=revisions).to_wire()
+        reply = CheckReply.from_wire(self._call("check", wire))
+        self._engine.post(lambda host, now: host.checked(request, reply, now))
+        if reply.stale_ports:
             self._ports.refresh({port_id: revisions[port_id] for port_id in reply.stale_ports})
+        return reply.epoch
+
+    def _read(self, lane: Lane, request: ReadRequest) -> str:
+        method = "repair" if lane is Lane.REPAIR else "fetch"
+        reply = ReadReply.from_wire(self._call(method, request.to_wire()))
+        self._engine.post(lambda host, now: host.was_read(lane, request, reply, now))
+        return reply.epoch
+
+    def _call(self, method: str, request: object) -> object:
+        return self._client.call({}, method, host=cfg.CONF.host, request=request)
+
+    def _note_failure(self, lane: Lane, host: Host, now: float) -> None:
+        self._engine.counters["sync_errors"] += 1
+        host.link.failed(lane, now)
 
 
 def _log_failure(error: Exception) -> None:
@@ -116,7 +142,12 @@ def _log_failure(error: Exception) -> None:
             "No Neutron server answers fastsg's sync. Is fastsg in the server's service_plugins, "
             "and is its RPC server running? Known rules stay in force; new ports stay closed."
         )
-    elif isinstance(error, oslo_messaging.MessagingException | messages.MalformedMessage):
+    elif "UnsupportedVersion" in (type(error).__name__, getattr(error, "exc_type", "")):
+        LOG.warning(
+            "A Neutron server runs an older fastsg than this agent: upgrade all servers first. "
+            "Known rules stay in force; new ports stay closed."
+        )
+    elif isinstance(error, oslo_messaging.MessagingException | MalformedMessage):
         LOG.warning("A sync failed and will be retried: %s", str(error).partition("\n")[0])
     else:
         LOG.exception("A sync failed and will be retried")

@@ -39,6 +39,14 @@ class Dump:
     # The cookies of all other flows, by key.
     foreign: dict[bytes, int] = dataclasses.field(default_factory=dict)
 
+    def add(self, replies: Iterable[bytes]) -> None:
+        for reply in replies:
+            for cookie, key, instructions in wire.dumped_flows(reply):
+                if cookie == layout.COOKIE:
+                    self.ours[key] = instructions
+                else:
+                    self.foreign[key] = cookie
+
 
 class Connection:
     """One connection to the switch. A bundle never spans two: OVS could commit its tail alone."""
@@ -73,18 +81,19 @@ class Connection:
                 raise
             ask([wire.bundle_control(xid, ofp.ONF_BCT_COMMIT_REQUEST)])
 
-    def dump(self) -> Dump:
+    def dump(self, tables: Iterable[int]) -> Dump:
         found = Dump()
-        with self._exchange() as (xid, ask):
-            # Table by table, so that a bundle never waits behind the whole dump.
-            for table in sorted(layout.OWN_TABLES | layout.PLUMBING_TABLES):
-                for reply in ask([wire.dump_request(xid, table)]):
-                    for cookie, key, instructions in wire.dumped_flows(reply):
-                        if cookie == layout.COOKIE:
-                            found.ours[key] = instructions
-                        else:
-                            found.foreign[key] = cookie
+        for table in sorted(tables):
+            found.add(self.dump_replies(table, b""))
         return found
+
+    def dump_replies(self, table: int, match: bytes) -> list[bytes]:
+        with self._exchange() as (xid, ask):
+            return ask([wire.dump_request(xid, table, match)])
+
+    def count(self, table: int, match: bytes) -> int:
+        with self._exchange() as (xid, ask):
+            return wire.counted_flows(ask([wire.count_request(xid, table, match)])[0])
 
     @contextlib.contextmanager
     def _exchange(self) -> Iterator[tuple[int, Callable[[list[bytes]], list[bytes]]]]:

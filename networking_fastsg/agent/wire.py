@@ -42,9 +42,21 @@ def bundled_delete(xid: int, cookie: int, key: bytes) -> bytes:
     )
 
 
-def dump_request(xid: int, table: int) -> bytes:
-    body = _STATS_REQUEST.pack(ofp.OFPMP_FLOW, 0, table, ofp.OFPP_ANY, ofp.OFPG_ANY, 0, 0)
-    return _message(ofp.OFPT_MULTIPART_REQUEST, xid, body + _match(b""))
+def dump_request(xid: int, table: int, match: bytes = b"", kind: int = ofp.OFPMP_FLOW) -> bytes:
+    """For the flows that match at least what `match` does."""
+    body = _STATS_REQUEST.pack(kind, 0, table, ofp.OFPP_ANY, ofp.OFPG_ANY, 0, 0)
+    return _message(ofp.OFPT_MULTIPART_REQUEST, xid, body + _match(match))
+
+
+def count_request(xid: int, table: int, match: bytes) -> bytes:
+    return dump_request(xid, table, match, ofp.OFPMP_AGGREGATE)
+
+
+def counted_flows(reply: bytes) -> int:
+    count: int = struct.unpack_from(ofp.OFP_AGGREGATE_STATS_REPLY_PACK_STR, reply, _MULTIPART_HEAD)[
+        2
+    ]
+    return count
 
 
 def dumped_flows(reply: bytes) -> Iterator[tuple[int, bytes, bytes]]:

@@ -57,6 +57,8 @@ class ShowStatus(command.ShowOne):
             shown[state] = status["counts"][state]
             if "hosts" in status:
                 shown[f"{state}_hosts"] = format_columns.ListColumn(status["hosts"][state])
+        if status.get("causes"):
+            shown["causes"] = "\n".join(status["causes"])
         return list(shown), list(shown.values())
 
     def run(self, parsed_args: argparse.Namespace) -> int:

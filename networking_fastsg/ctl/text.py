@@ -20,6 +20,8 @@ def status(result: Result) -> Iterator[str]:
     lists = {
         "pending ports": [_pending_port(port) for port in result["pending_ports"]],
         "pending groups": result["pending_groups"],
+        "loading sets": result["loading_sets"],
+        "past budget": result["projects_past_budget"],
         "not enforced": result["problems"],
     }
     for name, items in lists.items():

@@ -1,37 +1,29 @@
-"""What server and agent say to each other, and its form on the wire.
-
-Entries travel as one string, a line each: oslo.messaging walks every item of a list. Readers
-ignore keys that they do not know, so a minor RPC version may add some.
-"""
+"""The messages of RPC 1.0: updates, and the ``sync`` call that agents of that version make."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
-from typing import Any, Self, TypeVar
+from typing import Self
 
-from networking_fastsg.model.sets import kind_of
+from networking_fastsg.model import fields
+from networking_fastsg.model.fields import Wire
 
 RPC_VERSION = "1.0"
 SERVER_TOPIC = "fastsg-server"
 AGENT_TOPIC = "fastsg-agent"
+# For fanout casts. Agents of RPC 1.0 would hear one on their own topic, and misread it.
+BROADCAST_TOPIC = "fastsg-broadcast"
 
 # The revision that a host names for a port of which it has no copy.
 UNKNOWN_PORT_REVISION = -1
 # In place of a list of failed groups, from a host that cannot vouch for its switch.
 ALL_GROUPS = "*"
 
-_T = TypeVar("_T")
-Wire = dict[str, Any]
-
-
-class MalformedMessage(ValueError):
-    pass
-
 
 @dataclasses.dataclass(frozen=True)
 class Delta:
     added: Collection[str]
     removed: Collection[str]
-    # Of the whole set afterwards, so that a host notices a wrong copy at once.
+    # Of the whole set afterwards. It tells a host whether the delta follows on its copy.
     digest: int
 
     def to_wire(self) -> Wire:
@@ -44,9 +36,9 @@ class Delta:
     @classmethod
     def from_wire(cls, wire: object) -> Self:
         return cls(
-            _lines(_field(wire, "added", str)),
-            _lines(_field(wire, "removed", str)),
-            _digest(_field(wire, "digest", str)),
+            fields.lines(fields.value(wire, "added", str)),
+            fields.lines(fields.value(wire, "removed", str)),
+            fields.digest(fields.value(wire, "digest", str)),
         )
 
 
@@ -56,7 +48,7 @@ class Update:
 
     epoch: str
     revision: int
-    # The revision of the update that this host was sent before.
+    # The revision of the update that this host was sent before; 0 in a broadcast.
     previous: int
     deltas: Mapping[str, Delta]
     request_ids: Collection[str] = ()
@@ -72,13 +64,13 @@ class Update:
 
     @classmethod
     def from_wire(cls, wire: object) -> Self:
-        deltas = _mapping(wire, "deltas", dict)
+        deltas = fields.mapping(wire, "deltas", dict)
         return cls(
-            _field(wire, "epoch", str),
-            _field(wire, "revision", int),
-            _field(wire, "previous", int),
-            {_set_name(name): Delta.from_wire(delta) for name, delta in deltas.items()},
-            _strings(wire, "request_ids"),
+            fields.value(wire, "epoch", str),
+            fields.value(wire, "revision", int),
+            fields.value(wire, "previous", int),
+            {fields.set_name(name): Delta.from_wire(delta) for name, delta in deltas.items()},
+            fields.strings(wire, "request_ids"),
         )
 
 
@@ -118,14 +110,17 @@ class SyncRequest:
     @classmethod
     def from_wire(cls, wire: object) -> Self:
         return cls(
-            _field(wire, "epoch", str),
-            _field(wire, "revision", int),
-            {_set_name(name): _digest(text) for name, text in _mapping(wire, "held", str).items()},
-            tuple(map(_set_name, _strings(wire, "wanted"))),
-            _field(wire, "bulk", bool),
-            _field(wire, "repair", bool),
-            _mapping(wire, "port_revisions", int),
-            _strings(wire, "failed_groups"),
+            fields.value(wire, "epoch", str),
+            fields.value(wire, "revision", int),
+            {
+                fields.set_name(name): fields.digest(text)
+                for name, text in fields.mapping(wire, "held", str).items()
+            },
+            tuple(map(fields.set_name, fields.strings(wire, "wanted"))),
+            fields.value(wire, "bulk", bool),
+            fields.value(wire, "repair", bool),
+            fields.mapping(wire, "port_revisions", int),
+            fields.strings(wire, "failed_groups"),
         )
 
 
@@ -157,55 +152,13 @@ class SyncReply:
 
     @classmethod
     def from_wire(cls, wire: object) -> Self:
-        snapshots = _mapping(wire, "snapshots", str)
+        snapshots = fields.mapping(wire, "snapshots", str)
         return cls(
-            _field(wire, "epoch", str),
-            _field(wire, "revision", int),
-            _field(wire, "previous", int),
-            _field(wire, "complete", bool),
-            {_set_name(name): _lines(text) for name, text in snapshots.items()},
-            _strings(wire, "deferred"),
-            _strings(wire, "stale_ports"),
+            fields.value(wire, "epoch", str),
+            fields.value(wire, "revision", int),
+            fields.value(wire, "previous", int),
+            fields.value(wire, "complete", bool),
+            {fields.set_name(name): fields.lines(text) for name, text in snapshots.items()},
+            fields.strings(wire, "deferred"),
+            fields.strings(wire, "stale_ports"),
         )
-
-
-def _field(wire: object, key: str, kind: type[_T]) -> _T:
-    if not isinstance(wire, dict):
-        raise MalformedMessage(f"expected a mapping, got {type(wire).__name__}")
-    value = wire.get(key)
-    if not isinstance(value, kind):
-        raise MalformedMessage(f"{key!r} is missing or is not of type {kind.__name__}")
-    return value
-
-
-def _mapping(wire: object, key: str, kind: type[_T]) -> dict[str, _T]:
-    mapping = _field(wire, key, dict)
-    if not all(isinstance(value, kind) for value in mapping.values()):
-        raise MalformedMessage(f"{key!r} has a value that is not of type {kind.__name__}")
-    return mapping
-
-
-def _strings(wire: object, key: str) -> tuple[str, ...]:
-    items = _field(wire, key, list)
-    if not all(isinstance(item, str) for item in items):
-        raise MalformedMessage(f"{key!r} has an item that is not a string")
-    return tuple(items)
-
-
-def _lines(text: str) -> list[str]:
-    return text.split("\n") if text else []
-
-
-def _digest(text: str) -> int:
-    try:
-        return int(text, 16)
-    except ValueError:
-        raise MalformedMessage(f"{text!r} is not a digest") from None
-
-
-def _set_name(name: str) -> str:
-    try:
-        kind_of(name)
-    except ValueError:
-        raise MalformedMessage(f"{name!r} is not the name of a set") from None
-    return name

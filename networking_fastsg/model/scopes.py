@@ -4,6 +4,7 @@ import collections
 import hashlib
 from collections.abc import Iterable
 
+from networking_fastsg.model.ids import folded
 from networking_fastsg.model.sets import SetKind
 
 SCOPES = SetKind.SCOPES.of("all")
@@ -21,6 +22,11 @@ def exempt_entry(group_id: str, project_id: str) -> str:
     return f"{group_id} {_label('exempt', project_id)}"
 
 
+def spellings(project_id: str) -> set[str]:
+    """Agents of RPC 1.0 compare a project's id as it is typed, so that form is published too."""
+    return {project_id, folded(project_id)}
+
+
 def _label(kind: str, project_id: str) -> str:
     # A project id may be any text, while an entry is short and compared without case.
     return f"{kind} {hashlib.blake2b(project_id.encode(), digest_size=16).hexdigest()}"
@@ -35,6 +41,11 @@ class Scopes:
 
     def groups_for(self, project_id: str) -> set[str]:
         own, exempt = (
-            self._groups.get(_label(kind, project_id), set()) for kind in ("project", "exempt")
+            {
+                group
+                for it in spellings(project_id)
+                for group in self._groups.get(_label(kind, it), ())
+            }
+            for kind in ("project", "exempt")
         )
         return (self._groups["cloud"] | own) - exempt

@@ -7,7 +7,6 @@ independent check of it.
 import contextlib
 import enum
 import ipaddress
-import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Self
 
@@ -16,7 +15,7 @@ from networking_fastsg.model.addresses import Member, Prefix
 from networking_fastsg.model.rules import ICMPV6, UDP, Direction, Rule, provider_entry
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind, id_of, kind_of, source_of
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import states
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import (
     DHCP_REPLY,
@@ -27,6 +26,7 @@ from networking_fastsg.pipeline.packet import (
     contains,
     protocol_name,
 )
+from networking_fastsg.pipeline.parts import PartKey, Stage
 from networking_fastsg.pipeline.ports import Wiring
 
 _ROUTER_ADVERTISEMENT = 134
@@ -41,8 +41,17 @@ class Reason(enum.StrEnum):
     ANTI_SPOOFING = "anti-spoofing"
     PENDING = "pending"
     LOOKUP_LIMIT = "lookup-limit"
+    BUDGET = "budget"
     NO_RULE = "no-rule"
     INHERITED = "inherited"
+
+
+_DROPS = {
+    Reason.LOOKUP_LIMIT: f"the rules for it are beyond the limit of {limits.MAX_LOOKUPS_PER_PORT} "
+    f"lookups a port or {limits.MAX_REMOTE_SETS_PER_GROUP} remote sets a group",
+    Reason.BUDGET: "what might allow it does not fit into the project's budget of flows",
+    Reason.PENDING: "no rule that is here allows it, and some are still pending",
+}
 
 
 class GroupKind(enum.StrEnum):
@@ -53,21 +62,42 @@ class GroupKind(enum.StrEnum):
     OUTGOING = "outgoing"
 
 
+class SetView(NamedTuple):
+    entries: Sequence[str]
+    # Why the switch has none of it, or lacks one entry.
+    missing: Reason | None
+    waiting: frozenset[str]
+    over_budget: frozenset[str]
+
+    @classmethod
+    def of(cls, host: Host, key: PartKey) -> Self:
+        held, part = host.replica.sets.get(key.name), host.workshop.parts.get(key)
+        entries = tuple(held.entries) if held else ()
+        if part is None:
+            return cls(entries, None, frozenset(), frozenset())
+        missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
+        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
+
+    def why_not(self, entry: str) -> Reason | None:
+        if entry in self.over_budget:
+            return Reason.BUDGET
+        return self.missing or (Reason.PENDING if entry in self.waiting else None)
+
+
 class GroupView(NamedTuple):
     id: str
     kind: GroupKind
-    entries: Sequence[str]
-    # Whether it fits within the port's lookups, and which of its remote sets fit within its own.
+    rules: SetView
+    # Whether it fits within the port's lookups.
     looked_up: bool
-    remotes: frozenset[str]
 
 
 class PortView(NamedTuple):
-    """A copy of all that decides on one direction of a port, to be read without a lock."""
+    """A copy of all that decides on one direction of a port, to be read off the agent's loop."""
 
     filtered: bool
     groups: Sequence[GroupView]
-    members: Mapping[str, Sequence[str]]
+    members: Mapping[str, SetView]
     pending: Sequence[str]
     knows_scopes: bool
     # Flows from before the agent started still decide: for the port, or for a pending group.
@@ -81,23 +111,23 @@ class PortView(NamedTuple):
             GroupView(
                 group,
                 _kind(host, wiring, group),
-                tuple(sets[SetKind.RULES.of(group)].entries),
+                SetView.of(host, PartKey(SetKind.RULES.of(group))),
                 group in looked_up,
-                frozenset(host.groups.remotes(group, direction)),
             )
             for group in sorted(wiring.groups | wiring.old_groups)
             if group in host.groups.installed
         ]
-        remotes = {name for group in groups for name in sets[SetKind.RULES.of(group.id)].remotes}
+        parts = [host.workshop.parts[PartKey(SetKind.RULES.of(group.id))] for group in groups]
+        remotes = {key for part in parts for key in part.remotes if key.direction is direction}
         pending = sorted(host.ports.pending(wiring))
         return cls(
             wiring.port.groups is not None,
             groups,
-            {name: tuple(sets[name].entries) for name in remotes & sets.keys()},
+            {key.name: SetView.of(host, key) for key in remotes if key in host.workshop.parts},
             pending,
             SCOPES in sets,
-            wiring.untouched_until > -math.inf,
-            any(layout.group_flow(direction, g, ()).key in host.ledger.flows for g in pending),
+            wiring.state in states.UNTOUCHED,
+            any(map(host.inheritance.has_group, pending)),
         )
 
 
@@ -171,57 +201,60 @@ def _spoofed(text: str) -> Explanation:
 
 
 def _by_rules(view: PortView, packet: Packet) -> Explanation:
-    peers = {name: _find_peer(entries, packet) for name, entries in view.members.items()}
-    allowing: list[Match] = []
-    left_out: list[Match] = []
     notes = [f"group {group} is pending" for group in view.pending]
     if not view.knows_scopes:
         notes.append("the list of scoped provider groups is pending")
-    is_waiting = bool(notes)
+    # The rules that cover the packet, by what keeps them from allowing it.
+    found: dict[Reason | None, list[Match]] = {Reason.PENDING: []} if notes else {}
+    peers = {name: _find_peer(members, packet) for name, members in view.members.items()}
     for group in view.groups:
-        for rule in _rules(group, packet, notes):
+        if group.rules.missing is Reason.BUDGET:
+            found.setdefault(Reason.BUDGET, [])
+            notes.append(f"group {group.id} is past the budget")
+        for entry, rule in _rules(group, packet, notes):
             match = Match(group.id, group.kind, rule.id, _describe(rule))
-            if rule.remote and rule.remote not in peers:
-                is_waiting = True
-                notes.append(f"rule {rule.id} waits for {_describe_remote(rule.remote)}")
-                continue
-            if rule.remote:
-                if (peer := peers[rule.remote]) is None:
-                    notes.append(f"rule {rule.id} admits only {_describe_remote(rule.remote)}")
+            why_not = group.rules.why_not(entry)
+            if rule.remote and not why_not:
+                members, remote = view.members.get(rule.remote), _describe_remote(rule.remote)
+                if members is None:
+                    why_not = Reason.LOOKUP_LIMIT
+                elif why_not := members.missing:
+                    state = "waits for" if why_not is Reason.PENDING else "has no room for"
+                    notes.append(f"rule {rule.id} {state} {remote}")
+                elif peer := peers[rule.remote]:
+                    why_not, member = peer
+                    match = match._replace(
+                        member=member.source, member_address=_cidr(member.prefix)
+                    )
+                else:
+                    notes.append(f"rule {rule.id} admits only {remote}")
                     continue
-                match = match._replace(member=peer.source, member_address=_cidr(peer.prefix))
-            fits = group.looked_up and (not rule.remote or rule.remote in group.remotes)
-            (allowing if fits else left_out).append(match)
+            found.setdefault(why_not if group.looked_up else Reason.LOOKUP_LIMIT, []).append(match)
 
-    if allowing:
-        return Explanation(True, Reason.RULE, "a rule allows it", allowing)
+    if None in found:
+        return Explanation(True, Reason.RULE, "a rule allows it", found[None])
     if view.inherited_group:
         text = "a pending group keeps its flows from before the agent started"
         return Explanation(None, Reason.INHERITED, text, (), notes)
-    if left_out:
-        text = (
-            f"the rules for it are beyond the limit of {limits.MAX_LOOKUPS_PER_PORT} lookups a "
-            f"port or {limits.MAX_REMOTE_SETS_PER_GROUP} remote sets a group"
-        )
-        return Explanation(False, Reason.LOOKUP_LIMIT, text, left_out, notes)
-    if is_waiting:
-        text = "no rule that is here allows it, and some are still pending"
-        return Explanation(False, Reason.PENDING, text, (), notes)
+    for reason, text in _DROPS.items():
+        if reason in found:
+            matches = () if reason is Reason.PENDING else found[reason]
+            return Explanation(False, reason, text, matches, notes)
     groups = ", ".join(group.id for group in view.groups)
     text = f"no rule allows it in {groups}" if groups else "the port has no security group"
     return Explanation(False, Reason.NO_RULE, text, (), notes)
 
 
-def _rules(group: GroupView, packet: Packet, notes: list[str]) -> Iterator[Rule]:
+def _rules(group: GroupView, packet: Packet, notes: list[str]) -> Iterator[tuple[str, Rule]]:
     """Those that cover the packet, leaving aside their remote set."""
-    for entry in sorted(set(group.entries) - {provider_entry(group.id)}):
+    for entry in sorted(set(group.rules.entries) - {provider_entry(group.id)}):
         try:
             rule = Rule.parse(entry)
         except ValueError as error:
             notes.append(f"rule {source_of(entry)} cannot be enforced: {error}")
         else:
             if _covers(rule, packet):
-                yield rule
+                yield entry, rule
 
 
 def _covers(rule: Rule, packet: Packet) -> bool:
@@ -239,16 +272,18 @@ def _covers(rule: Rule, packet: Packet) -> bool:
     return rule.low <= second <= (rule.high or rule.low)
 
 
-def _find_peer(entries: Sequence[str], packet: Packet) -> Member | None:
-    """The member that has the peer's address most exactly."""
+def _find_peer(members: SetView, packet: Packet) -> tuple[Reason | None, Member] | None:
+    """The member that has the peer's address most exactly, and why the switch lacks it."""
     found = []
-    for entry in entries:
+    for entry in members.entries:
         # One that cannot be read admits nobody, and is among the host's problems already.
         with contextlib.suppress(ValueError):
             member = Member.parse(entry)
             if contains(member.prefix, packet.peer) and member.mac in (None, packet.peer_mac):
-                found.append(member)
-    return min(found, key=lambda member: (-member.prefix.length, member.source), default=None)
+                found.append((members.why_not(entry), member))
+    return min(
+        found, key=lambda it: (bool(it[0]), -it[1].prefix.length, it[1].source), default=None
+    )
 
 
 def _describe(rule: Rule) -> str:

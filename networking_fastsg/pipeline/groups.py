@@ -1,164 +1,168 @@
-"""Turns the held sets into the flows of groups, rules and members."""
+"""Keeps the parts that the ports' groups need, and switches each group on when they are loaded.
+
+A group's own flow is the switch. It looks up only the remote sets that are loaded, so a rule that
+waits for its set allows nothing yet and holds back nothing else.
+"""
 
 import collections
-import dataclasses
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.addresses import Member
-from networking_fastsg.model.rules import Direction, Rule, provider_entry
-from networking_fastsg.model.sets import SetKind, id_of, kind_of, source_of
+from networking_fastsg.model.rules import Direction, provider_entry
+from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.problems import Problems
-from networking_fastsg.pipeline.replica import HeldSet
+from networking_fastsg.pipeline.parts import Part, PartKey, Stage
+from networking_fastsg.pipeline.problems import Problem, Problems
+from networking_fastsg.pipeline.workshop import Need, Workshop
+
+_DECIDED = (Stage.ON, Stage.REFUSED)
 
 
-@dataclasses.dataclass
-class _Side:
-    """One direction of an installed group."""
-
-    rules_by_remote: collections.Counter[str] = dataclasses.field(
-        default_factory=collections.Counter
-    )
-    # Those within the limit.
-    remotes: list[str] = dataclasses.field(default_factory=list)
-    flows: list[Flow] = dataclasses.field(default_factory=list)
+class _Installed(NamedTuple):
+    remotes: list[PartKey]
+    flows: list[Flow]
 
 
 class Groups:
     def __init__(
-        self,
-        sets: Mapping[str, HeldSet],
-        ledger: Ledger,
-        inheritance: Inheritance,
-        problems: Problems,
+        self, workshop: Workshop, ledger: Ledger, inheritance: Inheritance, problems: Problems
     ) -> None:
-        self._sets = sets
+        self._workshop = workshop
         self._ledger = ledger
         self._inheritance = inheritance
         self._problems = problems
-        self._sides: dict[str, dict[Direction, _Side]] = {}
-        # A set's members have flows in a direction while some installed group looks them up there.
-        self._users: collections.Counter[tuple[str, Direction]] = collections.Counter()
+        self._installed: dict[str, _Installed] = {}
+        self._needed: set[str] = set()
+        self._to_rewrite: set[str] = set()
         self._resized: set[str] = set()
+        self._widened: set[str] = set()
 
     @property
     def installed(self) -> Collection[str]:
-        return self._sides.keys()
+        return self._installed.keys()
 
     def is_provider(self, group_id: str) -> bool | None:
-        """None while the group is not held."""
-        held = self._sets.get(SetKind.RULES.of(group_id))
-        return None if held is None else provider_entry(group_id) in held.entries
+        """None until the server has said."""
+        name = SetKind.RULES.of(group_id)
+        if held := self._workshop.replica.sets.get(name):
+            return provider_entry(group_id) in held.entries
+        outline = self._workshop.outline(name)
+        return outline and outline.provider
 
     def remotes(self, group_id: str, direction: Direction) -> list[str]:
         """The sets that the switch looks up for a group."""
-        sides = self._sides.get(group_id)
-        return sides[direction].remotes if sides else []
+        installed = self._installed.get(group_id)
+        return (
+            [key.name for key in installed.remotes if key.direction is direction]
+            if installed
+            else []
+        )
 
-    def take_resized(self) -> set[str]:
-        """The groups whose number of lookups or whose class may have changed."""
-        resized, self._resized = self._resized, set()
-        return resized
+    def take_changed(self) -> tuple[set[str], set[str]]:
+        """The groups whose lookups or class may have changed, and those that allow more."""
+        changed = self._resized, self._widened
+        self._resized, self._widened = set(), set()
+        return changed
 
-    def install_if_whole(self, group_id: str) -> None:
-        held = self._sets.get(SetKind.RULES.of(group_id))
-        if held is not None and held.remotes.keys() <= self._sets.keys():
-            self._sides[group_id] = {direction: _Side() for direction in Direction}
-            self._inheritance.release_group(group_id)
-            self._change_rules(group_id, held.entries, ())
+    def settle(self, needs: Mapping[str, Collection[str]]) -> None:
+        """`needs` has the projects whose ports look up each group."""
+        parts: dict[PartKey, Need] = collections.defaultdict(Need)
+        named = {group_id: self._named_remotes(group_id) for group_id in needs}
+        for group_id, projects in needs.items():
+            for key in (_rules_key(group_id), *named[group_id]):
+                parts[key].add(projects, bool(self.is_provider(group_id)))
+        # A port that has not been wired again may be relying on any group.
+        may_let_go = not self._inheritance.has_ports
+        self._workshop.settle(parts, may_let_go)
+        touched, grown = self._workshop.take_touched()
+        for group_id in self._needed.difference(needs):
+            self._switch_off(group_id, leave_flows=not may_let_go)
+        self._needed = set(needs)
+        for group_id, remotes in named.items():
+            rules = _rules_key(group_id)
+            if rules in touched:
+                self._resized.add(group_id)
+            if grown and not grown.isdisjoint([rules, *remotes]):
+                self._widened.add(group_id)
+            try:
+                self._switch_on(group_id, self._workshop.parts[rules], remotes)
+            except Exception as error:
+                self._switch_off(group_id)
+                text = f"Group {group_id} allows nothing after an unexpected error: {error!r}"
+                cause = "An unexpected error on the host has switched the group off"
+                self._problems.note(group_id, Problem(text, (group_id,), cause), error)
 
-    def uninstall(self, group_id: str) -> None:
-        self._change_rules(group_id, (), self._sets[SetKind.RULES.of(group_id)].entries)
-        for side in self._sides.pop(group_id).values():
-            self._ledger.release(side.flows)
+    def start_over(self) -> None:
+        """After `Inheritance.take_ledger`."""
+        for installed in self._installed.values():
+            self._ledger.claim(installed.flows)
+        self._to_rewrite = set(self._installed)
 
-    def changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        if kind_of(name) is not SetKind.RULES:
-            for direction in Direction:
-                if self._users[name, direction]:
-                    self._change_members(name, direction, added, removed)
-        elif id_of(name) in self._sides:
-            self._change_rules(id_of(name), added, removed)
+    def _named_remotes(self, group_id: str) -> list[PartKey]:
+        """Those within the limit."""
+        rules = self._workshop.parts.get(_rules_key(group_id))
+        if rules is None:
+            return []
+        named = set(rules.remotes)
+        if rules.inherited and group_id in self._installed:
+            # Its rules are being recomputed, and have not all been counted again.
+            named.update(self._installed[group_id].remotes)
+        fitting = []
+        for direction in Direction:
+            keys = sorted(key for key in named if key.direction is direction)
+            fitting += keys[: limits.MAX_REMOTE_SETS_PER_GROUP]
+        return fitting
 
-    def _change_rules(self, group_id: str, added: Iterable[str], removed: Iterable[str]) -> None:
-        sides = self._sides[group_id]
-        for entries, step in ((removed, -1), (added, 1)):
-            for rule in self._rules(group_id, entries, adding=step > 0):
-                write = self._ledger.claim if step > 0 else self._ledger.release
-                write(layout.rule_flows(group_id, rule))
-                if rule.remote:
-                    sides[rule.direction].rules_by_remote[rule.remote] += step
-        for direction, side in sides.items():
-            self._look_up_remotes(group_id, direction, side)
+    def _switch_on(self, group_id: str, rules: Part, named: list[PartKey]) -> None:
+        parts = [self._workshop.parts[key] for key in named]
+        self._report(group_id, rules, parts)
+        old = self._installed.get(group_id)
+        if old is None and any(part.stage not in _DECIDED for part in (rules, *parts)):
+            return
+        remotes = [part.key for part in parts if part.stage is Stage.ON]
+        if old and old.remotes == remotes and group_id not in self._to_rewrite:
+            return
+        self._to_rewrite.discard(group_id)
+        flows = [
+            layout.group_flow(way, group_id, [key.name for key in remotes if key.direction is way])
+            for way in Direction
+        ]
+        self._inheritance.release_group(group_id)
+        self._ledger.replace(old.flows if old else (), flows)
+        self._installed[group_id] = _Installed(remotes, flows)
         self._resized.add(group_id)
 
-    def _look_up_remotes(self, group_id: str, direction: Direction, side: _Side) -> None:
-        side.rules_by_remote = +side.rules_by_remote
-        old, side.remotes = (
-            side.remotes,
-            sorted(side.rules_by_remote)[: limits.MAX_REMOTE_SETS_PER_GROUP],
-        )
-        flows = [layout.group_flow(direction, group_id, side.remotes)]
-        self._ledger.replace(side.flows, flows)
-        side.flows = flows
-        for name in set(side.remotes).difference(old):
-            self._count_user(name, direction, 1)
-        for name in set(old).difference(side.remotes):
-            self._count_user(name, direction, -1)
-        subject = f"{group_id} {direction}"
-        if len(side.rules_by_remote) > len(side.remotes):
-            text = (
-                f"Group {group_id} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} remote sets "
-                f"for {direction}: the rules of the others allow nothing"
-            )
-            self._problems.note(subject, text, [group_id])
+    def _switch_off(self, group_id: str, leave_flows: bool = False) -> None:
+        self._problems.clear(group_id)
+        if (installed := self._installed.pop(group_id, None)) is None:
+            return
+        self._resized.add(group_id)
+        if leave_flows:
+            self._inheritance.keep_group(group_id, installed.flows)
         else:
-            self._problems.clear(subject)
+            self._ledger.release(installed.flows)
 
-    def _count_user(self, name: str, direction: Direction, step: int) -> None:
-        self._users[name, direction] += step
-        users, held = self._users[name, direction], self._sets.get(name)
-        if not users:
-            del self._users[name, direction]
-            if held:
-                self._change_members(name, direction, (), held.entries)
-        elif users == step and held:
-            self._change_members(name, direction, held.entries, ())
+    def _report(self, group_id: str, rules: Part, remotes: list[Part]) -> None:
+        if short := [part for part in (rules, *remotes) if part.is_past_budget]:
+            cause = (
+                f"The project is past its budget of {self._workshop.budget.limit} flows on a host: "
+                f"what does not fit of {short[0].key.name} allows nothing"
+            )
+            text = f"Group {group_id} of project {', '.join(sorted(rules.projects))}: {cause}"
+        elif len(rules.remotes) > len(remotes):
+            cause = text = (
+                f"Group {id_of(rules.key.name)} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} "
+                "remote sets for one direction: the rules of the others allow nothing"
+            )
+        else:
+            self._problems.clear(group_id)
+            return
+        self._problems.note(group_id, Problem(text, (group_id,), cause))
 
-    def _change_members(
-        self, name: str, direction: Direction, added: Iterable[str], removed: Iterable[str]
-    ) -> None:
-        self._inheritance.release_members(direction, id_of(name))
-        self._ledger.release(self._member_flows(name, direction, removed, adding=False))
-        self._ledger.claim(self._member_flows(name, direction, added, adding=True))
 
-    def _rules(self, group_id: str, entries: Iterable[str], adding: bool) -> Iterator[Rule]:
-        class_entry = provider_entry(group_id)
-        for entry in entries:
-            if entry == class_entry:
-                continue
-            try:
-                yield Rule.parse(entry)
-            except ValueError as error:
-                text = f"Rule {source_of(entry)} of group {group_id} allows nothing: {error}"
-                if adding:
-                    self._problems.note(source_of(entry), text, [group_id])
-                else:
-                    self._problems.clear(source_of(entry))
-
-    def _member_flows(
-        self, name: str, direction: Direction, entries: Iterable[str], adding: bool
-    ) -> Iterator[Flow]:
-        for entry in entries:
-            try:
-                yield layout.member_flow(direction, name, Member.parse(entry))
-            except ValueError as error:
-                text = f"An entry of {name} from {source_of(entry)} admits nobody: {error}"
-                if adding:
-                    self._problems.note(f"{name} {entry}", text)
-                else:
-                    self._problems.clear(f"{name} {entry}")
+def _rules_key(group_id: str) -> PartKey:
+    return PartKey(SetKind.RULES.of(group_id))

@@ -1,26 +1,41 @@
-"""The pure core of the agent: messages and port events in, flow changes and sync requests out."""
+"""The pure core of the agent: messages and port events in, flow changes and requests out.
 
-import collections
+Events only update the replica and the ports, which is quick. `work` and `load` then turn
+the sets into flows, a bounded step at a time.
+"""
+
 import math
 import random
-from collections.abc import Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from functools import partial
 from typing import NamedTuple
 
-from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
+from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import SCOPES, Scopes
-from networking_fastsg.model.sets import SetKind, id_of, kind_of
+from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.backoff import Backoff
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.link import Lane, Link, Want
+from networking_fastsg.pipeline.loader import SLICE
 from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.parts import Part, Stage
 from networking_fastsg.pipeline.ports import Port, Ports
 from networking_fastsg.pipeline.problems import Problems
-from networking_fastsg.pipeline.replica import Replica
-from networking_fastsg.pipeline.schedule import Schedule
+from networking_fastsg.pipeline.replica import Arrival, Replica
+from networking_fastsg.pipeline.states import State
+from networking_fastsg.pipeline.workshop import Workshop
 
 # Seconds for which the groups of a port that is bound here are kept ready for its VM.
 PREFETCH_LIFETIME = 300.0
+# Seconds between two recomputations of all flows from the replica.
+RECOMPUTE_INTERVAL = 600.0
+# Seconds for which additions wait once an update is missing. It may have revoked the rule that
+# a later member would be admitted by.
+DOUBT = 2.0
 
 
 class _Expected(NamedTuple):
@@ -30,30 +45,32 @@ class _Expected(NamedTuple):
 
 
 class Host:
-    def __init__(self, tenant_wait: float, sync_interval: float, rng: random.Random) -> None:
-        self.ledger = Ledger()
-        self.problems = Problems()
-        self.inheritance = Inheritance(self.ledger)
+    def __init__(
+        self, tenant_wait: float, sync_interval: float, budget: int, rng: random.Random
+    ) -> None:
+        self.ledger = ledger = Ledger()
+        self.problems = problems = Problems()
+        self.inheritance = inheritance = Inheritance(ledger)
         self.replica = Replica(self._set_changed)
-        self.groups = Groups(self.replica.sets, self.ledger, self.inheritance, self.problems)
-        self.ports = Ports(self.ledger, self.groups, self.inheritance, self.problems, tenant_wait)
-        self.syncs: collections.Counter[str] = collections.Counter()
-        self._schedule = Schedule(sync_interval, rng)
+        self.link = Link(self.replica, sync_interval, rng)
+        self.workshop = Workshop(
+            self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
+        )
+        self.groups = Groups(self.workshop, ledger, inheritance, problems)
+        self.ports = Ports(ledger, self.groups, inheritance, problems, tenant_wait)
         self._expected: dict[str, _Expected] = {}
         self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}
-        self._rules_changed = self._scopes_changed = False
-        self.ledger.claim(layout.static_flows())
+        self._scopes_changed = False
+        self._doubt_ends = math.inf
+        self._next_recompute: float | None = None
+        self._surprises = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
+        self.set_flows("static", layout.static_flows())
 
-    def wire(self, port: Port, now: float) -> None:
-        self.wire_all([port], now)
-
-    def wire_all(self, ports: Collection[Port], now: float) -> None:
+    def wire(self, ports: Iterable[Port], now: float) -> None:
         for port in ports:
             self._expected.pop(port.id, None)
             self.ports.wire(port, now)
         self.settle(now)
-        if any((w := self.ports.waiting.get(port.id)) and w.admitted for port in ports):
-            self._schedule.port_went_early(now)
 
     def unwire(self, port_id: str, now: float) -> None:
         self._expected.pop(port_id, None)
@@ -65,12 +82,13 @@ class Host:
         self._expected[port_id] = _Expected(project_id, frozenset(groups), now + PREFETCH_LIFETIME)
         self.settle(now)
 
-    def is_expecting(self, port_id: str) -> bool:
-        return port_id in self._expected
-
     def stop_expecting(self, port_id: str, now: float) -> None:
         if self._expected.pop(port_id, None):
             self.settle(now)
+
+    def keep_inherited_ports(self, port_ids_by_ofport: Mapping[int, str], now: float) -> None:
+        self.inheritance.keep_ports(port_ids_by_ofport)
+        self.settle(now)
 
     def set_flows(self, owner: Hashable, flows: Iterable[Flow]) -> None:
         """Flows that belong to no port or group."""
@@ -80,112 +98,140 @@ class Host:
             self._extra_flows[owner] = new
 
     def receive(self, update: Update, now: float) -> None:
-        was_syncing = self.replica.syncing
-        self.replica.receive(update, now)
-        # A change of members concerns no port or group, however many there are.
-        if self._rules_changed or self._scopes_changed or was_syncing != self.replica.syncing:
+        readings = len(self.replica.readings)
+        self.link.receive(update, now)
+        if self._scopes_changed or readings != len(self.replica.readings):
             self.settle(now)
 
-    def next_request(self, now: float) -> SyncRequest | None:
-        """The sync that is due, if any. Follow it with `answered` or `sync_failed`."""
-        if self.replica.syncing or now < self._schedule.backoff.until:
+    def next_check(self, confirmed: bool, failing: bool, now: float) -> CheckRequest | None:
+        """The check that is due, if any. `confirmed` and `failing` are said of the switch."""
+        if not (self.link.is_free(Lane.CHECK, now) and self.link.checks.reason(now)):
             return None
-        repair = self.replica.repair_reason(now)
-        wanted, bulk = self._schedule.choose(self._missing_sets(), now)
-        if not (repair or wanted or now >= self._schedule.next_check):
-            return None
-        self.syncs[repair or ("fetch" if wanted else "check")] += 1
-        self._schedule.asked(now)
-        self.replica.begin_sync(now)
-        return SyncRequest(
-            self.replica.epoch,
-            self.replica.revision,
-            {name: held.digest for name, held in self.replica.sets.items()},
-            wanted,
-            bulk,
-            repair=bool(repair),
-            failed_groups=tuple(sorted(self.problems.groups)),
-        )
+        loading = (part for part in self.workshop.parts.values() if part.is_behind)
+        pending = {part.key.name for part in loading} if confirmed else self.replica.sets.keys()
+        failures = {SetKind.RULES.of(group): cause for group, cause in self.problems.causes.items()}
+        return self.link.check(pending, failures, failing, now)
 
-    def answered(self, request: SyncRequest, reply: SyncReply, now: float) -> None:
-        self._schedule.answered(request, reply, now)
-        self.replica.answer(reply, now)
+    def next_read(self, lane: Lane, now: float) -> ReadRequest | None:
+        if not self.link.is_free(lane, now):
+            return None
+        wants = {} if lane is Lane.REPAIR else self.workshop.wants()
+        if SCOPES not in self.replica.sets:
+            wants[SCOPES] = Want("", provider=True)
+        return self.link.read(lane, wants, now)
+
+    def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
+        self.link.checked(request, reply, now)
+        if self._scopes_changed:
+            self.settle(now)
+
+    def was_read(self, lane: Lane, request: ReadRequest, reply: ReadReply, now: float) -> None:
+        self.link.was_read(lane, request, reply, now)
         self.settle(now)
 
-    def sync_failed(self, now: float) -> None:
-        self.replica.abandon_sync()
-        self._schedule.failed(now)
+    def work(self, now: float) -> bool:
+        """Small changes, the most urgent first, up to a slice of flows. False if there are none."""
+        loader, widen, done = self.workshop.loader, not self._is_in_doubt(now), 0
+        # A group's rules may bring its remote sets into the same step.
+        while done < SLICE:
+            flows = self._step(partial(loader.small_changes, most=SLICE - done, widen=widen), now)
+            if not flows:
+                break
+            done += flows
+        return bool(done)
 
-    def check_soon(self) -> None:
-        self._schedule.next_check = 0
+    def load(self, now: float) -> bool:
+        """One slice of a large change. False if there is none."""
+        widen = not self._is_in_doubt(now)
+        return bool(self._step(partial(self.workshop.loader.one_slice, widen=widen), now))
 
-    def request_repair(self) -> None:
-        """The next sync, which is due at once, sends every set that differs."""
-        self.replica.distrust()
+    def take_applied(self) -> list[Arrival]:
+        """The updates whose flows are all in the ledger by now."""
+        applied = self.replica.applied
+        behind = {part.key.name for part in self.workshop.busy if part.stage is Stage.ON}
+        done = [r for r, it in applied.items() if behind.isdisjoint(it.update.deltas)]
+        return [applied.pop(revision) for revision in sorted(done)]
 
     def next_deadline(self, now: float) -> float:
-        """When `settle` or `next_request` may have something to do without a further event."""
+        """When there may be something to do without a further event. Call `tick` then."""
         deadlines = (
-            *self.replica.deadlines(),
+            *self.link.deadlines(),
             *self.ports.deadlines(),
-            *self._schedule.deadlines(),
             *(expected.until for expected in self._expected.values()),
+            self._doubt_ends,
+            self._next_recompute or math.inf,
+            self._surprises.until,
         )
         return min((deadline for deadline in deadlines if deadline > now), default=math.inf)
 
-    def keep_inherited_ports(self, port_ids_by_ofport: Mapping[int, str], now: float) -> None:
-        self.inheritance.keep_ports(port_ids_by_ofport)
+    def tick(self, now: float) -> None:
+        self._next_recompute = self._next_recompute or now + RECOMPUTE_INTERVAL
+        if self.problems.surprised and now >= self._surprises.until:
+            self._surprises.failed(now)
+            self.recompute(now)
+        elif now >= self._next_recompute and not self.workshop.busy:
+            self._surprises.succeeded()
+            self.recompute(now)
+        else:
+            self.settle(now)
+
+    def recompute(self, now: float) -> None:
+        """Works every flow out afresh from the replica and the ports, as after a restart.
+
+        Rule and member flows stay until they are accounted for, so only wrong ones change.
+        """
+        self._next_recompute = now + RECOMPUTE_INTERVAL
+        self.problems.surprised = False
+        self.inheritance.take_ledger()
+        for flows in self._extra_flows.values():
+            self.ledger.claim(flows)
+        for owner in (self.workshop, self.groups, self.ports):
+            owner.start_over()
+        self._scopes_changed = SCOPES in self.replica.sets
         self.settle(now)
 
     def settle(self, now: float) -> None:
-        """Installs the groups that have arrived, and lets go of all that is no longer needed."""
-        self.replica.advance(now)
+        """Switches on the groups that are loaded, and lets go of all that is no longer needed."""
         if self._scopes_changed:
+            self._scopes_changed = False
             self.ports.set_scopes(Scopes(self.replica.sets[SCOPES].entries), now)
-        self._rules_changed = self._scopes_changed = False
         self._expected = {port: e for port, e in self._expected.items() if e.until > now}
-        for group_id in self._needed_groups().difference(self.groups.installed):
-            self.groups.install_if_whole(group_id)
-        deferred = self._schedule.deferred
-        self.ports.settle(now, {id_of(name) for name in deferred if name not in self.replica.sets})
-        # A port that has not been wired again may be relying on any group.
-        if not self.inheritance.has_ports:
-            self._let_go()
+        needs = self._needs()
+        self.groups.settle(needs)
+        self.ports.settle(now)
+        # A handover that has just ended lets go of its old groups.
+        if (fewer := self._needs()) != needs:
+            self.groups.settle(fewer)
+        if not (self.inheritance.has_ports or self.ports.waiting):
+            self.inheritance.release_ports_and_groups()
+            self.workshop.take_out_leftovers()
+        staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
+        self.link.keep_only({SCOPES, *(part.key.name for part in staying)})
 
-    def _let_go(self) -> None:
-        needed = self._needed_groups()
-        for group_id in set(self.groups.installed) - needed:
-            self.groups.uninstall(group_id)
-        sets = self.replica.sets
-        kept = {SetKind.RULES.of(group_id) for group_id in needed} & sets.keys()
-        kept = kept.union(
-            [SCOPES], self.replica.awaited_sets(), *(sets[name].remotes for name in kept)
-        )
-        for name in sets.keys() - kept:
-            self.replica.drop(name)
-        if not self.ports.waiting:
-            self.inheritance.release_all()
+    def _needs(self) -> dict[str, set[str]]:
+        """Plugged ports come first."""
+        needs = self.ports.needs()
+        for project, own in dict.fromkeys(e[:2] for e in self._expected.values()):
+            for group_id in sorted(self.ports.with_scoped(project, own)):
+                needs.setdefault(group_id, set()).add(project)
+        return needs
 
-    def _needed_groups(self) -> set[str]:
-        return set(self.ports.group_ids).union(*(groups for _, groups in self._expected_needs()))
+    def _step(self, work_on: Callable[[Collection[Part]], Mapping[Part, int]], now: float) -> int:
+        busy = self.workshop.busy
+        adding = {part for part in busy if part.to_add}
+        steps = work_on(busy)
+        if self.workshop.worked(steps, adding) or (steps and self.ports.is_any(State.HANDOVER)):
+            self.settle(now)
+        self.workshop.take_touched()
+        return sum(steps.values())
 
-    def _expected_needs(self) -> list[tuple[str, frozenset[str]]]:
-        needs = dict.fromkeys((e.project_id, e.groups) for e in self._expected.values())
-        return [(project, self.ports.with_scoped(project, groups)) for project, groups in needs]
-
-    def _missing_sets(self) -> dict[str, str]:
-        """With the project for which each is needed; those of plugged ports come first."""
-        sets = self.replica.sets
-        needs = [(w.port.project_id, w.groups) for w in self.ports.waiting.values()]
-        missing = {SCOPES: ""}
-        for project_id, groups in needs + self._expected_needs():
-            for group_id in sorted(groups):
-                missing.setdefault(SetKind.RULES.of(group_id), project_id)
-        remotes = self.replica.awaited_sets().union(*(held.remotes for held in sets.values()))
-        missing.update(dict.fromkeys(sorted(remotes), ""))
-        return {name: project for name, project in missing.items() if name not in sets}
+    def _is_in_doubt(self, now: float) -> bool:
+        if self.link.checks.has_gap or self.replica.lags:
+            self._doubt_ends = min(self._doubt_ends, now + DOUBT)
+            return now < self._doubt_ends
+        self._doubt_ends = math.inf
+        return False
 
     def _set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        self._rules_changed |= kind_of(name) is SetKind.RULES
         self._scopes_changed |= name == SCOPES
-        self.groups.changed(name, added, removed)
+        self.workshop.changed(name, added, removed)

@@ -1,41 +1,42 @@
 """What an earlier run of the agent, or the stock driver, left in the switch.
 
 Our old flows are claimed on behalf of their port, group or set, and so stay untouched until that
-owner's present state replaces them in one step.
+owner's present state replaces them.
 """
 
 import collections
 from collections.abc import Collection, Iterable, Mapping
 
-from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
 
-# An ofport, a group, a set in one direction, or nobody in particular.
-_Owner = int | bytes | tuple[Direction, bytes] | None
+# An ofport, a group, or nobody in particular.
+_Owner = int | bytes | None
 
 _LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
 _OUTPUT = of.output(0)[:4]
+_GROUP_TABLES = {tables.group for tables in layout.TABLES.values()}
 
 
 class Inheritance:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._flows: dict[_Owner, list[Flow]] = {}
+        # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
+        self._grants: dict[bytes, dict[bytes, bytes]] = {}
         self._owner_flows: dict[int, bytes] = {}
         self.stock_keys: Collection[bytes] = ()
-
-    def __bool__(self) -> bool:
-        return bool(self._flows)
 
     @property
     def has_ports(self) -> bool:
         return bool(self._owner_flows)
 
     def take(self, found: Mapping[bytes, bytes]) -> None:
-        flows = [Flow(*item) for item in found.items() if item[0] not in self._ledger.flows]
+        new = {key: it for key, it in found.items() if key not in self._ledger.flows}
+        self._ledger.claim(map(Flow._make, new.items()))
+        flows = self._sort_out_grants(new)
         self._owner_flows = {
             ofport: key
             for key, _ in flows
@@ -47,7 +48,20 @@ class Inheritance:
             unknown_port = isinstance(owner, int) and owner not in self._owner_flows
             by_owner[None if unknown_port else owner].append(flow)
         self._flows = dict(by_owner)
-        self._ledger.claim(flows)
+
+    def take_ledger(self) -> None:
+        """Inherits every rule and member flow, and leaves all others to be claimed again."""
+        self._ledger.start_over()
+        self._ledger.release(self._sort_out_grants(self._ledger.flows))
+        for flows in self._flows.values():
+            self._ledger.claim(flows)
+
+    def hand_over(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
+        """These owners' rule or member flows, or all that are left, with the claim on them."""
+        handed: dict[bytes, bytes] = {}
+        for owner in list(self._grants) if owners is None else owners:
+            handed |= self._grants.pop(owner, {})
+        return handed
 
     def had_port(self, owner: Flow) -> bool:
         """An earlier run wired this port, on the same ofport and VLAN."""
@@ -78,27 +92,40 @@ class Inheritance:
         self._owner_flows.pop(ofport, None)
         self._release(ofport)
 
+    def has_group(self, group_id: str) -> bool:
+        return layout.register_value(group_id) in self._flows
+
+    def keep_group(self, group_id: str, flows: list[Flow]) -> None:
+        """Takes over the claim on the flows that switch a group on."""
+        self._flows[layout.register_value(group_id)] = flows
+
     def release_group(self, group_id: str) -> None:
+        """Only the flows that switch it on."""
         self._release(layout.register_value(group_id))
 
-    def release_members(self, direction: Direction, object_id: str) -> None:
-        self._release((direction, layout.register_value(object_id)))
-
-    def release_all(self) -> None:
+    def release_ports_and_groups(self) -> None:
         for owner in list(self._flows):
             self._release(owner)
 
     def _release(self, owner: _Owner) -> None:
         self._ledger.release(self._flows.pop(owner, ()))
 
+    def _sort_out_grants(self, found: Mapping[bytes, bytes]) -> list[Flow]:
+        """Returns the other flows."""
+        grants: dict[bytes, dict[bytes, bytes]] = collections.defaultdict(dict)
+        others = []
+        for key, instructions in found.items():
+            if owner := layout.grant_owner(key):
+                grants[owner][key] = instructions
+            else:
+                others.append(Flow(key, instructions))
+        self._grants = dict(grants)
+        return others
+
 
 def _owner_of(flow: Flow) -> _Owner:
-    table = of.table_of(flow.key)
-    for direction, tables in layout.TABLES.items():
-        if table == tables.member:
-            return direction, of.xxreg_value(of.exact_values(flow.key), layout.REMOTE_XXREG)
-        if table in (tables.group, tables.rule):
-            return _group_xxreg(flow.key)
+    if of.table_of(flow.key) in _GROUP_TABLES:
+        return _group_xxreg(flow.key)
     return _matched_ofport(flow.key) or _target_ofport(flow.instructions)
 
 

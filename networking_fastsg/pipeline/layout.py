@@ -47,6 +47,7 @@ GRANT_TABLES = frozenset(table for t in TABLES.values() for table in (t.rule, t.
 
 # Neutron's tables that hold a port's plumbing, or the flows that all ports share.
 PLUMBING_TABLES = frozenset({60, 71, 72, 73, 81, 82, 91, 92, 93, 94})
+ALL_TABLES = OWN_TABLES | PLUMBING_TABLES
 # The plumbing leads to our tables where stock leads to its rule tables. As the two then write
 # the same keys, either driver takes a port over from the other in one step.
 STOCK_RULE_TABLES = {72: TABLES[Direction.EGRESS].state, 82: TABLES[Direction.INGRESS].state}
@@ -66,9 +67,11 @@ _PEER_MAC = {Direction.INGRESS: of.ETH_SRC, Direction.EGRESS: of.ETH_DST}
 _IP_VERSION = {version: of.ETH_TYPE.equals(number) for version, number in of.ETH_TYPES.items()}
 _NO_REMOTE = bytes(16)
 _PRIORITY = 10
+_GRANT_HEADS = [of.key(table, _PRIORITY, ()) for table in GRANT_TABLES]
+_OWNER_LENGTH = len(of.key(0, 0, of.xxreg_equals(0, _NO_REMOTE)))
 
 _SET_ALLOWED = of.load(_VERDICT_REG, 1, _ALLOWED_BIT, 1)
-_IS_ALLOWED = _VERDICT_REG.masked(1 << _ALLOWED_BIT, 1 << _ALLOWED_BIT)
+IS_ALLOWED = _VERDICT_REG.masked(1 << _ALLOWED_BIT, 1 << _ALLOWED_BIT)
 _ALLOW = of.apply(_SET_ALLOWED)
 _ALLOW_MEMBER = of.apply(_SET_ALLOWED, of.move(_CANDIDATE_TAG_REG, _LOG_TAG_REG))
 
@@ -97,8 +100,8 @@ def static_flows() -> Iterator[Flow]:
             )
         yield of.flow(tables.state, 0, [], dropped)
         # Once allowed, look no further: every field looked at narrows the datapath's flow.
-        yield of.flow(tables.group, 20, [_IS_ALLOWED], b"")
-        yield of.flow(tables.rule, 20, [_IS_ALLOWED], b"")
+        yield of.flow(tables.group, 20, [IS_ALLOWED], b"")
+        yield of.flow(tables.rule, 20, [IS_ALLOWED], b"")
         # A group that has no flow here has not arrived yet.
         yield of.flow(tables.group, 0, [], of.apply(of.load(_VERDICT_REG, 1, _PENDING_BIT, 1)))
         yield from _verdict_flows(direction)
@@ -124,9 +127,9 @@ def _verdict_flows(direction: Direction) -> Iterator[Flow]:
     accepted, dropped = outcomes.ACCEPTED[direction], outcomes.DROPPED[direction]
     drop = of.resubmit(_DROPPED)
     for ip in _IP_VERSION.values():
-        yield of.flow(table, 40, [ip, _IS_ALLOWED, new], of.apply(accepted, accept_new))
-        yield of.flow(table, 30, [ip, _IS_ALLOWED, revoked], of.apply(accepted, mark(0), accept))
-        yield of.flow(table, 20, [ip, _IS_ALLOWED], of.apply(accepted, accept))
+        yield of.flow(table, 40, [ip, IS_ALLOWED, new], of.apply(accepted, accept_new))
+        yield of.flow(table, 30, [ip, IS_ALLOWED, revoked], of.apply(accepted, mark(0), accept))
+        yield of.flow(table, 20, [ip, IS_ALLOWED], of.apply(accepted, accept))
         yield of.flow(table, 10, [ip, refused, established], of.apply(dropped, mark(1), drop))
     yield of.flow(table, 0, [], of.apply(dropped, drop))
 
@@ -178,6 +181,34 @@ def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:
     if member.mac:
         fields.append(_PEER_MAC[direction].equals(member.mac))
     return of.flow(TABLES[direction].member, _PRIORITY, fields, _ALLOW_MEMBER)
+
+
+def grant_owner(key: bytes) -> bytes | None:
+    """The same for all rule flows of a group, or all member flows of a set, in one direction.
+
+    A key's registers sort first, so its start says whose it is. None for any other flow.
+    """
+    return key[:_OWNER_LENGTH] if key[: len(_GRANT_HEADS[0])] in _GRANT_HEADS else None
+
+
+def owner_register(table: int) -> of.Field:
+    """The first 32 bits of the register that names the owner of a rule or member flow."""
+    is_rule_table = any(table == tables.rule for tables in TABLES.values())
+    return of.REG[4 * (GROUP_XXREG if is_rule_table else REMOTE_XXREG)]
+
+
+def owner_number(key: bytes) -> int:
+    """A flow's value of `owner_register`."""
+    return int.from_bytes(of.exact_values(key)[owner_register(of.table_of(key)).header])
+
+
+def rules_owner(direction: Direction, group_id: str) -> bytes:
+    return of.key(TABLES[direction].rule, _PRIORITY, _register_match(GROUP_XXREG, group_id))
+
+
+def members_owner(direction: Direction, set_name: str) -> bytes:
+    fields = _register_match(REMOTE_XXREG, id_of(set_name))
+    return of.key(TABLES[direction].member, _PRIORITY, fields)
 
 
 def _transport_matches(rule: Rule) -> list[list[bytes]]:

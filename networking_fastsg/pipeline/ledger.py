@@ -49,6 +49,10 @@ class Ledger:
         self.release(old)
         self.claim(new)
 
+    def start_over(self) -> None:
+        """Leaves each flow with one claim, for whoever takes all of them over."""
+        self._shared.clear()
+
     def take_changes(self) -> Changes:
         before, self._before = self._before, {}
         return {key: now for key, old in before.items() if (now := self.flows.get(key)) != old}

@@ -1,24 +1,24 @@
-"""The ports of this host: their flows, and when each may be reported as up."""
+"""The ports of this host: their groups, their flows, and the events that change their state."""
 
 import collections
 import dataclasses
 import functools
 import hashlib
 import math
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import layout, states
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.problems import Problems
+from networking_fastsg.pipeline.problems import Problem, Problems
+from networking_fastsg.pipeline.states import Event, State
 
-# Seconds for which a port keeps its old groups while its new ones are on their way, so that
-# traffic which both allow goes on. After that it is left with the groups that are here.
+# Seconds for which a port may keep what it had while its new groups are on their way.
 HANDOVER = 5.0
 
 
@@ -43,19 +43,19 @@ class Port:
 @dataclasses.dataclass
 class Wiring:
     port: Port
+    state: State
+    # When it entered that state.
     since: float
-    may_go_early: bool
-    # Until then, or until its groups are here, the flows that the port inherited stay as they are.
-    untouched_until: float
-    left_to_stock: bool = False
-    # Its own groups, and those that apply to it by their scope.
+    # Its own groups and those that apply to it by their scope; and those kept in a handover.
     groups: frozenset[str] = frozenset()
     old_groups: frozenset[str] = frozenset()
-    old_groups_until: float = math.inf
+    # What it has claimed in the ledger.
     plumbing: tuple[Flow, ...] = ()
     dispatch: tuple[Flow, ...] = ()
-    pending_since: float = math.inf
-    admitted: bool = False
+
+    @property
+    def admitted(self) -> bool:
+        return self.state in states.ADMITTED
 
 
 class Ports:
@@ -71,22 +71,22 @@ class Ports:
         self._groups = groups
         self._inheritance = inheritance
         self._problems = problems
-        self._tenant_wait = tenant_wait
+        self._timeouts = {
+            State.BOOTING: tenant_wait,
+            State.OUTDATED: HANDOVER,
+            State.HANDOVER: HANDOVER,
+        }
         # None until the server has said which groups apply by their scope.
         self._scopes: Scopes | None = None
         self.wired: dict[str, Wiring] = {}
-        # The ports of which some group is not in the switch yet.
-        self.waiting: dict[str, Wiring] = {}
+        # For each port of which some group is not in the switch yet, since when.
+        self.waiting: dict[str, float] = {}
+        self._to_write: set[str] = set()
         self._by_ofport: dict[int, str] = {}
-        self._by_group: dict[str, set[str]] = collections.defaultdict(set)
 
-    @property
-    def group_ids(self) -> Collection[str]:
-        return self._by_group.keys()
-
-    @property
-    def left_to_stock(self) -> bool:
-        return any(wiring.left_to_stock for wiring in self.waiting.values())
+    def is_any(self, *among: State) -> bool:
+        """Of the states in which a port waits."""
+        return any(self.wired[port_id].state in among for port_id in self.waiting)
 
     def wire(self, port: Port, now: float) -> None:
         # Neutron adds ports before it removes others, so an ofport may still have its old owner.
@@ -94,17 +94,30 @@ class Ports:
             self.unwire(owner)
         wiring = self.wired.get(port.id)
         if wiring is None or wiring.port.ofport != port.ofport:
-            fresh = self._new_wiring(port, now)
+            state = self._first_state(port)
             if wiring:
                 self.unwire(port.id)
-            wiring = self.wired[port.id] = fresh
+            wiring = self.wired[port.id] = Wiring(port, state, now)
             self._by_ofport[port.ofport] = port.id
         elif wiring.port.vlan != port.vlan:
-            wiring.untouched_until = now
+            self._on(wiring, Event.OLD_FLOWS_USELESS, now)
         elif wiring.port != port:
-            wiring.untouched_until = min(wiring.untouched_until, now + HANDOVER)
+            self._on(wiring, Event.CHANGED, now)
         wiring.port = port
         self._regroup(wiring, now)
+
+    def unwire(self, port_id: str) -> None:
+        for ofport in self._inheritance.ofports_of(port_id):
+            self._inheritance.release_port(ofport)
+        wiring = self.wired.pop(port_id, None)
+        if wiring is None:
+            return
+        self.waiting.pop(port_id, None)
+        self._to_write.discard(port_id)
+        del self._by_ofport[wiring.port.ofport]
+        self._ledger.release(wiring.plumbing + wiring.dispatch)
+        for subject in (port_id, *((port_id, direction) for direction in Direction)):
+            self._problems.clear(subject)
 
     def set_scopes(self, scopes: Scopes, now: float) -> None:
         self._scopes = scopes
@@ -114,47 +127,47 @@ class Ports:
     def with_scoped(self, project_id: str, groups: frozenset[str]) -> frozenset[str]:
         return groups.union(self._scopes.groups_for(project_id)) if self._scopes else groups
 
-    def unwire(self, port_id: str) -> None:
-        for ofport in self._inheritance.ofports_of(port_id):
-            self._inheritance.release_port(ofport)
-        wiring = self.wired.pop(port_id, None)
-        if wiring is None:
-            return
-        self.waiting.pop(port_id, None)
-        del self._by_ofport[wiring.port.ofport]
-        self._set_groups(wiring, frozenset(), frozenset())
-        self._ledger.release(wiring.plumbing + wiring.dispatch)
-        for direction in Direction:
-            self._problems.clear(f"{port_id} {direction}")
+    def needs(self) -> dict[str, set[str]]:
+        """The projects whose ports look up each group."""
+        needs = collections.defaultdict(set)
+        kinds = ((w.port.project_id, w.groups, w.old_groups) for w in self.wired.values())
+        for project, groups, old in dict.fromkeys(kinds):
+            for group_id in sorted(groups | old):
+                needs[group_id].add(project)
+        return needs
 
-    def settle(self, now: float, known_tenant: Collection[str]) -> None:
-        """Brings every port's flows in line with the groups that are installed."""
-        for group_id in self._groups.take_resized():
-            for port_id in self._by_group.get(group_id, ()):
-                self.waiting[port_id] = self.wired[port_id]
-        for wiring in list(self.waiting.values()):
-            pending = self.pending(wiring)
-            whole = not pending and (self._scopes is not None or wiring.port.groups is None)
-            wiring.pending_since = math.inf if whole else min(wiring.pending_since, now)
-            if whole or now >= wiring.old_groups_until:
-                self._set_groups(wiring, wiring.groups, frozenset())
-                wiring.old_groups_until = math.inf
-            if whole or not self._leave_untouched(wiring, now):
+    def settle(self, now: float) -> None:
+        """Brings every port's state and flows in line with the groups that are installed."""
+        resized, widened = self._groups.take_changed()
+        if resized:
+            self._to_write.update(
+                port_id
+                for port_id, wiring in self.wired.items()
+                if not resized.isdisjoint(wiring.groups | wiring.old_groups)
+            )
+        for port_id in self._to_write.union(self.waiting):
+            wiring = self.wired[port_id]
+            for event in self._events(wiring, widened, now):
+                self._on(wiring, event, now)
+            if wiring.state is State.UP:
+                self.waiting.pop(port_id, None)
+            else:
+                self.waiting.setdefault(port_id, now)
+            if port_id in self._to_write and wiring.state not in states.UNTOUCHED:
                 self._write(wiring)
-            if whole:
-                del self.waiting[wiring.port.id]
-            wiring.admitted |= whole or self._may_go_early(wiring, pending, now, known_tenant)
+        self._to_write.clear()
+
+    def start_over(self) -> None:
+        """After `Inheritance.take_ledger`."""
+        for wiring in self.wired.values():
+            self._ledger.claim(wiring.plumbing + wiring.dispatch)
+        self._to_write.update(self.wired)
 
     def pending(self, wiring: Wiring) -> list[str]:
         return [group for group in wiring.groups if group not in self._groups.installed]
 
-    def deadlines(self) -> Iterator[float]:
-        for wiring in self.waiting.values():
-            yield from (
-                wiring.since + self._tenant_wait,
-                wiring.untouched_until,
-                wiring.old_groups_until,
-            )
+    def deadlines(self) -> Iterable[float]:
+        return (self._deadline(self.wired[port_id]) for port_id in self.waiting)
 
     def looked_up(self, wiring: Wiring, direction: Direction) -> list[str]:
         """The port's groups that fit within the switch's lookups; provider groups go first."""
@@ -167,78 +180,92 @@ class Ports:
                 fitting.append(group)
         return sorted(fitting)
 
-    def _new_wiring(self, port: Port, now: float) -> Wiring:
-        if self._inheritance.had_port(port.owner_flow):
-            unchanged = self._inheritance.had_port_unchanged(port.owner_flow)
-            until = math.inf if unchanged else now + HANDOVER
-            return Wiring(port, now, may_go_early=False, untouched_until=until)
-        if self._inheritance.is_filtered_by_stock(port.plumbing):
-            return Wiring(
-                port, now, may_go_early=False, untouched_until=math.inf, left_to_stock=True
-            )
-        is_new = not self._inheritance.ofports_of(port.id)
-        return Wiring(port, now, may_go_early=is_new and not port.migrating_in, untouched_until=now)
+    def _first_state(self, port: Port) -> State:
+        inheritance = self._inheritance
+        if inheritance.had_port(port.owner_flow):
+            unchanged = inheritance.had_port_unchanged(port.owner_flow)
+            return State.INHERITED if unchanged else State.OUTDATED
+        if inheritance.is_filtered_by_stock(port.plumbing):
+            return State.STOCK
+        is_new = not (port.migrating_in or inheritance.ofports_of(port.id))
+        return State.BOOTING if is_new else State.WAITING
 
-    def _leave_untouched(self, wiring: Wiring, now: float) -> bool:
-        if wiring.left_to_stock and not self._inheritance.stock_keys:
-            return False
-        return now < wiring.untouched_until
+    def _deadline(self, wiring: Wiring) -> float:
+        return wiring.since + self._timeouts.get(wiring.state, math.inf)
+
+    def _events(self, wiring: Wiring, widened: set[str], now: float) -> Iterable[Event]:
+        pending, is_provider = self.pending(wiring), self._groups.is_provider
+        if not pending and (self._scopes is not None or wiring.port.groups is None):
+            yield Event.WHOLE
+            return
+        yield Event.INCOMPLETE
+        if now >= self._deadline(wiring):
+            yield Event.TIMEOUT
+        if not widened.isdisjoint(wiring.old_groups):
+            yield Event.OLD_GROUP_WIDENED
+        if wiring.state is State.STOCK:
+            if not self._inheritance.stock_keys:
+                yield Event.OLD_FLOWS_USELESS
+        elif self._scopes is not None and all(map(self._inheritance.has_group, pending)):
+            yield Event.OLD_FLOWS_USELESS
+        if (
+            self._scopes is not None
+            and any(map(is_provider, wiring.groups))
+            and all(is_provider(group) is False for group in pending)
+        ):
+            yield Event.PROVIDERS_IN
+
+    def _on(self, wiring: Wiring, event: Event, now: float) -> None:
+        state = states.after(wiring.state, event)
+        if state is not wiring.state:
+            wiring.state, wiring.since, wiring.old_groups = state, now, frozenset()
+            self._to_write.add(wiring.port.id)
 
     def _regroup(self, wiring: Wiring, now: float) -> None:
-        port = wiring.port
+        port, installed = wiring.port, self._groups.installed
         groups = (
             frozenset() if port.groups is None else self.with_scoped(port.project_id, port.groups)
         )
-        leaving = {
-            g for g in (wiring.groups | wiring.old_groups) - groups if g in self._groups.installed
-        }
-        self._set_groups(wiring, groups, frozenset(leaving))
-        if leaving:
-            wiring.old_groups_until = min(wiring.old_groups_until, now + HANDOVER)
-        self.waiting[port.id] = wiring
-
-    def _may_go_early(
-        self, wiring: Wiring, pending: list[str], now: float, known_tenant: Collection[str]
-    ) -> bool:
-        is_provider = self._groups.is_provider
-        return (
-            wiring.may_go_early
-            and self._scopes is not None
-            and now >= wiring.since + self._tenant_wait
-            and any(is_provider(group) for group in wiring.groups)
-            and all(is_provider(group) is False or group in known_tenant for group in pending)
-        )
-
-    def _set_groups(self, wiring: Wiring, groups: frozenset[str], old: frozenset[str]) -> None:
-        before, after = wiring.groups | wiring.old_groups, groups | old
-        wiring.groups, wiring.old_groups = groups, old
-        for group_id in after - before:
-            self._by_group[group_id].add(wiring.port.id)
-        for group_id in before - after:
-            self._by_group[group_id].discard(wiring.port.id)
-            if not self._by_group[group_id]:
-                del self._by_group[group_id]
+        left = frozenset(group for group in wiring.groups - groups if group in installed)
+        if left and any(group not in installed for group in groups - wiring.groups):
+            self._on(wiring, Event.SWAPPED, now)
+            if wiring.state is State.HANDOVER:
+                wiring.old_groups |= left
+        wiring.groups, wiring.old_groups = groups, wiring.old_groups - groups
+        self._to_write.add(port.id)
 
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
-        wiring.untouched_until, wiring.left_to_stock = -math.inf, False
         if wiring.plumbing != port.plumbing:
             for ofport in (port.ofport, *self._inheritance.ofports_of(port.id)):
                 self._inheritance.release_port(ofport)
             self._ledger.replace(wiring.plumbing, port.plumbing)
             wiring.plumbing = port.plumbing
-        dispatch = [port.owner_flow]
+        try:
+            dispatch = self._dispatch(wiring)
+            self._problems.clear(port.id)
+        except Exception as error:
+            # Without a flow in the port tables, it opens no connection and accepts none.
+            dispatch = ()
+            text = f"Port {port.id} is closed after an unexpected error: {error!r}"
+            cause = "An unexpected error on the host has closed a port"
+            self._problems.note(port.id, Problem(text, wiring.groups, cause), error)
+        self._ledger.replace(wiring.dispatch, dispatch)
+        wiring.dispatch = dispatch
+
+    def _dispatch(self, wiring: Wiring) -> tuple[Flow, ...]:
+        port = wiring.port
+        flows = [port.owner_flow]
         for direction in Direction:
             fitting = self.looked_up(wiring, direction)
             if port.groups is not None:
-                dispatch.append(layout.port_flow(direction, port.ofport, fitting))
+                flows.append(layout.port_flow(direction, port.ofport, fitting))
             if left_out := sorted(wiring.groups.difference(fitting)):
+                need = f"needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for {direction}"
                 text = (
-                    f"Port {port.id} needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for "
-                    f"{direction}: these groups allow it nothing: {', '.join(left_out)}"
+                    f"Port {port.id} {need}: these groups allow it nothing: {', '.join(left_out)}"
                 )
-                self._problems.note(f"{port.id} {direction}", text, left_out)
+                self._problems.note((port.id, direction), Problem(text, left_out, f"A port {need}"))
             else:
-                self._problems.clear(f"{port.id} {direction}")
-        self._ledger.replace(wiring.dispatch, dispatch)
-        wiring.dispatch = tuple(dispatch)
+                self._problems.clear((port.id, direction))
+        return tuple(flows)

@@ -1,30 +1,39 @@
 """What this host cannot enforce."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Hashable
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    text: str
+    # The groups that allow less here than their rules say.
+    groups: Collection[str] = ()
+    # For the status of those groups, which tenants read: it names no port or project.
+    cause: str = ""
 
 
 class Problems:
     def __init__(self) -> None:
         # By a key that names the rule, member, group or port concerned.
-        self.current: dict[str, str] = {}
-        self._groups: dict[str, Collection[str]] = {}
-        self._unreported: list[str] = []
+        self.current: dict[Hashable, Problem] = {}
+        self._unreported: list[tuple[str, Exception | None]] = []
+        # Set by an error that only a fault in this program explains.
+        self.surprised = False
 
     @property
-    def groups(self) -> set[str]:
-        """The groups that allow less here than their rules say."""
-        return set[str]().union(*self._groups.values())
+    def causes(self) -> dict[str, str]:
+        """One for each group that has a problem."""
+        return {group: it.cause for it in self.current.values() for group in it.groups}
 
-    def note(self, subject: str, text: str, groups: Collection[str] = ()) -> None:
-        if self.current.get(subject) != text:
-            self._unreported.append(text)
-        self.current[subject] = text
-        self._groups[subject] = groups
+    def note(self, subject: Hashable, problem: Problem, error: Exception | None = None) -> None:
+        if self.current.get(subject) != problem:
+            self._unreported.append((problem.text, error))
+        self.current[subject] = problem
+        self.surprised |= error is not None
 
-    def clear(self, subject: str) -> None:
+    def clear(self, subject: Hashable) -> None:
         self.current.pop(subject, None)
-        self._groups.pop(subject, None)
 
-    def take_new(self) -> list[str]:
+    def take_new(self) -> list[tuple[str, Exception | None]]:
         new, self._unreported = self._unreported, []
         return new

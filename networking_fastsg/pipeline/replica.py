@@ -1,38 +1,26 @@
-"""A host's copy of the sets that it follows, kept in order.
+"""A host's copy of the sets that it follows. Each goes through the server's states in order.
 
-The copy is always the server's state as of `revision`. An update is applied once the one that it
-names as previous has been. A sync's reply takes its place in that same chain: it waits for the
-updates before it, and the updates that overtook it are replayed on its snapshots. So updates never
-wait for a sync, and a sync never has to resend a set only because it is busy.
+A delta is applied when it is newer than the copy and leads to the digest that it names. One that
+does not waits for those before it. Sets do not wait for each other, so a set that is behind, being
+read or broken holds back no other.
 """
 
-import collections
 import dataclasses
 import math
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
-from networking_fastsg.model.messages import SyncReply, Update
-from networking_fastsg.model.rules import remote_of
-from networking_fastsg.model.sets import SetKind, digest, kind_of
+from networking_fastsg.model.calls import Page
+from networking_fastsg.model.messages import Update
+from networking_fastsg.model.sets import digest
 
 # Seconds for which a missing update may still be on its way.
 GAP_WAIT = 0.5
-# Seconds for which an update waits for a set that one of its rules newly admits. Without the wait,
-# a change that replaces one rule by another would drop traffic that both allow.
-REMOTE_WAIT = 2.0
-_MAX_EARLY = 1_000
+# For each set. An update that finds no room is as good as lost, and heals the same way.
+_MAX_EARLY = 500
 
 # Called after each change of a set with its name and the entries added and removed.
 Listener = Callable[[str, Collection[str], Collection[str]], None]
-
-
-@dataclasses.dataclass
-class HeldSet:
-    entries: set[str] = dataclasses.field(default_factory=set)
-    digest: int = 0
-    # The sets that its rules admit, and by how many rules.
-    remotes: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
 
 class Arrival(NamedTuple):
@@ -41,174 +29,174 @@ class Arrival(NamedTuple):
 
 
 @dataclasses.dataclass
-class _Sync:
-    """A sync from its request until its reply is applied or given up."""
+class HeldSet:
+    entries: set[str] = dataclasses.field(default_factory=set)
+    digest: int = 0
+    # The copy is the server's as of this revision.
+    revision: int = 0
 
-    asked: float
+
+@dataclasses.dataclass
+class Reading(HeldSet):
+    """A copy in the making. Its pages may be of different revisions: deltas make up for that."""
+
+    first_revision: int = 0
+    # The last entry so far, and the digests that the server's set had at each page.
+    after: str = ""
+    digests: set[int] = dataclasses.field(default_factory=set)
+    last_digest: int = 0
+    # When the last page came.
+    finished: float = math.inf
+
+
+class Lag(NamedTuple):
+    """A held set is known to lack this revision, and is to be repaired if it still does by then."""
+
     revision: int
-    applied_since: list[Update] = dataclasses.field(default_factory=list)
-    reply: SyncReply | None = None
-    answered: float = math.inf
+    due: float
+    reason: str
 
 
 class Replica:
     def __init__(self, listener: Listener) -> None:
-        self.epoch = ""
-        self.revision = 0
         self.sets: dict[str, HeldSet] = {}
-        # Applied updates, for whoever reports them.
-        self.applied: list[Arrival] = []
+        self.readings: dict[str, Reading] = {}
+        self.lags: dict[str, Lag] = {}
+        # Applied updates by revision, for whoever reports them.
+        self.applied: dict[int, Arrival] = {}
+        self.epoch = ""
         self._listener = listener
-        self._early: dict[tuple[str, int], Arrival] = {}
-        self._sync: _Sync | None = None
-        self._damaged = False
-
-    @property
-    def syncing(self) -> bool:
-        return self._sync is not None
+        self._early: dict[str, dict[int, Arrival]] = {}
 
     def receive(self, update: Update, now: float) -> None:
-        repeat = update.epoch == self.epoch and update.revision <= self.revision
-        # An update that finds no room is as good as lost, and heals the same way.
-        if not repeat and len(self._early) < _MAX_EARLY:
-            self._early.setdefault((update.epoch, update.revision), Arrival(update, now))
-        self.advance(now)
-
-    def begin_sync(self, now: float) -> None:
-        self._sync = _Sync(now, self.revision)
-
-    def distrust(self) -> None:
-        self._damaged = True
-
-    def abandon_sync(self) -> None:
-        self._sync = None
-
-    def answer(self, reply: SyncReply, now: float) -> None:
-        sync = self._sync
-        if sync is None:
+        if self.epoch and update.epoch != self.epoch:
             return
-        if reply.epoch == self.epoch and reply.revision < sync.revision:
-            self._sync = None
-            return
-        sync.reply, sync.answered = reply, now
-        if reply.complete and not sync.applied_since:
-            self.epoch = reply.epoch
-            self._damaged = False
-            self._apply_reply(sync, reply)
-            # What came before the request is either in the reply or from a state that is gone.
-            self._early = {
-                k: early for k, early in self._early.items() if early.arrived >= sync.asked
-            }
-        self.advance(now)
+        for name in update.deltas:
+            if name in self.sets or name in self.readings:
+                early = self._early.setdefault(name, {})
+                if len(early) < _MAX_EARLY:
+                    early.setdefault(update.revision, Arrival(update, now))
+                self._finish_reading(name, now)
+                self._advance(name)
 
-    def advance(self, now: float) -> None:
-        """Applies all that is in order, and gives up a reply that has waited too long."""
-        for key in sorted(key for key in self._early if key[0] == self.epoch):
-            self._apply_reply_if_due()
-            update, arrived = self._early[key]
-            if update.revision > self.revision:
-                if update.previous > self.revision:
-                    break
-                if now < arrived + REMOTE_WAIT and self._new_remotes(update) - self._coming():
-                    break
-                self._apply_update(update)
-                self.applied.append(self._early[key])
-            del self._early[key]
-        self._apply_reply_if_due()
-        if self._sync and now >= self._sync.answered + GAP_WAIT:
-            self._sync = None
-            self._damaged = True
-
-    def repair_reason(self, now: float) -> str | None:
-        """Why waiting for updates will not bring this copy up to date."""
-        if not self.epoch:
-            return "start"
-        if self._damaged:
-            return "difference"
-        return "gap" if now >= self._gap_since() + GAP_WAIT else None
-
-    def awaited_sets(self) -> set[str]:
-        """The sets for which the next update is waiting."""
-        head = self._head()
-        return self._new_remotes(head.update) if head else set()
-
-    def deadlines(self) -> Iterable[float]:
-        yield self._gap_since() + GAP_WAIT
-        if head := self._head():
-            yield head.arrived + REMOTE_WAIT
-        if self._sync:
-            yield self._sync.answered + GAP_WAIT
-
-    def drop(self, name: str) -> None:
-        self._replace(name, set())
-        del self.sets[name]
-
-    def _head(self) -> Arrival | None:
-        in_turn = (
-            early
-            for (epoch, _), early in sorted(self._early.items())
-            if epoch == self.epoch and early.update.previous <= self.revision
-        )
-        return next(in_turn, None)
-
-    def _gap_since(self) -> float:
-        if self._head():
-            return math.inf
-        return min((early.arrived for early in self._early.values()), default=math.inf)
-
-    def _new_remotes(self, update: Update) -> set[str]:
-        return {
-            remote
-            for name, delta in update.deltas.items()
-            if name in self.sets and kind_of(name) is SetKind.RULES
-            for remote in _remotes(delta.added)
-            if remote not in self.sets
+    def start_epoch(self, epoch: str) -> None:
+        """The revisions that the copies carry no longer mean anything."""
+        self.epoch = epoch
+        for held in self.sets.values():
+            held.revision = 0
+        self.readings = {name: Reading() for name in self.readings}
+        self.lags.clear()
+        self._early = {
+            name: {revision: it for revision, it in early.items() if it.update.epoch == epoch}
+            for name, early in self._early.items()
         }
 
-    def _coming(self) -> set[str]:
-        return set(self._sync.reply.snapshots) if self._sync and self._sync.reply else set()
+    def checked(
+        self, digests: Mapping[str, int], revision: int, differing: Mapping[str, int], now: float
+    ) -> None:
+        """The server has compared these digests with its own, as of `revision`."""
+        for name, asked in digests.items():
+            held = self.sets.get(name)
+            # Otherwise the copy has moved on, or a lagging database node answered.
+            if held is None or held.revision > revision:
+                continue
+            if name not in differing:
+                if held.digest == asked:
+                    held.revision = revision
+                    self._advance(name)
+            elif differing[name] > held.revision:
+                self._note_lag(name, Lag(differing[name], now + GAP_WAIT, "difference"))
+            elif held.digest == asked:
+                self._note_lag(name, Lag(held.revision + 1, now, "difference"))
 
-    def _apply_update(self, update: Update) -> None:
-        self.revision = update.revision
-        if self._sync:
-            self._sync.applied_since.append(update)
-        for name, delta in update.deltas.items():
-            if held := self.sets.get(name):
-                added = set(delta.added) - held.entries
-                self._change(name, added, held.entries.intersection(delta.removed))
-                self._damaged |= held.digest != delta.digest
+    def begin_reading(self, name: str) -> str:
+        """Keeps the set's deltas from now on. Returns the entry after which to go on."""
+        return self.readings.setdefault(name, Reading()).after
 
-    def _apply_reply_if_due(self) -> None:
-        sync = self._sync
-        reply = sync.reply if sync else None
-        if sync and reply and reply.epoch == self.epoch and reply.previous <= self.revision:
-            self._apply_reply(sync, reply)
+    def stop_reading(self, name: str) -> None:
+        self.readings.pop(name, None)
+        if name not in self.sets:
+            self._early.pop(name, None)
 
-    def _apply_reply(self, sync: _Sync, reply: SyncReply) -> None:
-        self._sync = None
-        later = [update for update in sync.applied_since if update.revision > reply.revision]
-        self.revision = later[-1].revision if later else reply.revision
-        for name, snapshot in reply.snapshots.items():
-            entries = set(snapshot)
-            for delta in (update.deltas[name] for update in later if name in update.deltas):
-                entries.difference_update(delta.removed)
-                entries.update(delta.added)
-            self._replace(name, entries)
+    def add_page(self, name: str, after: str, page: Page, revision: int, now: float) -> None:
+        reading = self.readings.get(name)
+        if reading is None or reading.after != after or revision < reading.revision:
+            return
+        _change(reading, set(page.entries) - reading.entries, set())
+        reading.first_revision = reading.first_revision or revision
+        reading.revision, reading.last_digest = revision, page.digest
+        reading.digests.add(page.digest)
+        if page.last:
+            reading.finished = now
+            self._finish_reading(name, now)
+            self._advance(name)
+        else:
+            reading.after = page.entries[-1]
 
-    def _replace(self, name: str, entries: set[str]) -> None:
-        held = self.sets.setdefault(name, HeldSet())
-        self._change(name, entries - held.entries, held.entries - entries)
+    def abandon_stuck_readings(self, now: float) -> list[str]:
+        """Those whose deltas did not come. They have to be read again."""
+        stuck = [name for name, it in self.readings.items() if now >= it.finished + GAP_WAIT]
+        for name in stuck:
+            self.stop_reading(name)
+        return stuck
 
-    def _change(self, name: str, added: set[str], removed: set[str]) -> None:
-        held = self.sets[name]
-        held.entries |= added
-        held.entries -= removed
-        held.digest = digest(added, removed, held.digest)
-        if kind_of(name) is SetKind.RULES:
-            held.remotes += collections.Counter(_remotes(added))
-            held.remotes -= collections.Counter(_remotes(removed))
-        self._listener(name, added, removed)
+    def drop(self, name: str) -> None:
+        self.sets.pop(name, None)
+        self.lags.pop(name, None)
+        self.stop_reading(name)
+
+    def deadlines(self) -> Iterable[float]:
+        yield from (lag.due for lag in self.lags.values())
+        yield from (reading.finished + GAP_WAIT for reading in self.readings.values())
+
+    def _advance(self, name: str) -> None:
+        held = self.sets.get(name)
+        if held is None:
+            return
+        early = self._early.get(name, {})
+        for revision, arrival in sorted(early.items()):
+            delta = arrival.update.deltas[name]
+            added, removed = set(delta.added) - held.entries, held.entries & set(delta.removed)
+            if revision > held.revision and digest(added, removed, held.digest) == delta.digest:
+                held.entries -= removed
+                held.entries |= added
+                held.digest, held.revision = delta.digest, revision
+                self.applied[revision] = arrival
+                self._listener(name, added, removed)
+        # A set that is being read again needs no more than what is ahead of the old copy.
+        self._early[name] = {r: arrival for r, arrival in early.items() if r > held.revision}
+        if name in self.lags and held.revision >= self.lags[name].revision:
+            del self.lags[name]
+            self.readings.pop(name, None)
+        if waiting := self._early[name]:
+            since = min(arrival.arrived for arrival in waiting.values())
+            self._note_lag(name, Lag(min(waiting), since + GAP_WAIT, "gap"))
+
+    def _note_lag(self, name: str, lag: Lag) -> None:
+        self.lags.setdefault(name, lag)
+
+    def _finish_reading(self, name: str, now: float) -> None:
+        reading = self.readings.get(name)
+        if reading is None or reading.finished > now:
+            return
+        # Pages that all saw one digest are of one state, even if that digest is wrong.
+        if len(reading.digests) > 1:
+            for revision, arrival in sorted(self._early.get(name, {}).items()):
+                if reading.first_revision < revision <= reading.revision:
+                    delta, entries = arrival.update.deltas[name], reading.entries
+                    _change(reading, set(delta.added) - entries, entries & set(delta.removed))
+            if reading.digest != reading.last_digest:
+                return
+        del self.readings[name]
+        old = self.sets.get(name, HeldSet())
+        if reading.revision >= old.revision:
+            self.sets[name] = HeldSet(reading.entries, reading.digest, reading.revision)
+            if name in self.lags and self.lags[name].revision <= reading.revision + 1:
+                del self.lags[name]
+            self._listener(name, reading.entries - old.entries, old.entries - reading.entries)
 
 
-def _remotes(entries: Iterable[str]) -> Iterable[str]:
-    return filter(None, map(remote_of, entries))
+def _change(copy: HeldSet, added: set[str], removed: set[str]) -> None:
+    copy.entries -= removed
+    copy.entries |= added
+    copy.digest = digest(added, removed, copy.digest)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 _RECORD_START = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z\|")
-_FLOW_MOD = re.compile(r"(?:OFPT|NXT)_FLOW_MOD .*?\(xid=\w+\): (.*)")
+_FLOW_MOD = re.compile(r"(?:OFPT|NXT)_FLOW_MOD .*?\(xid=(\w+)\): (.*)")
 _TABLE = re.compile(r" table:(\d+)")
 _COOKIE = re.compile(r" cookie:(0x[0-9a-f]+)")
 
@@ -21,15 +21,17 @@ class FlowMod:
     table: int  # 255 stands for every table
     cookie: int
     text: str
+    xid: int = 0  # The same for all of one bundle of fastsg's
 
     @classmethod
-    def parse(cls, text: str) -> "FlowMod":
+    def parse(cls, text: str, xid: int = 0) -> "FlowMod":
         table, cookie = _TABLE.search(text), _COOKIE.search(text)
         return cls(
             command=text.split()[0],
             table=int(table[1]) if table else 0,
             cookie=int(cookie[1], 16) if cookie else 0,
             text=text,
+            xid=xid,
         )
 
 
@@ -69,7 +71,7 @@ class FlowMods:
             if _RECORD_START.match(line):
                 self._in_received = "|vconn|DBG|" in line and ": received: " in line
             if self._in_received and (found := _FLOW_MOD.search(line)):
-                mod = FlowMod.parse(found[1])
+                mod = FlowMod.parse(found[2], int(found[1], 16))
                 if mod.cookie not in self._foreign_cookies:
                     self._mods.append(mod)
         return self._mods

@@ -1,21 +1,17 @@
 """`explain` on a real core, for states that are slow to bring about in a cloud."""
 
-import random
 import uuid
 
 import pytest
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.messages import Delta, SyncReply, Update
 from networking_fastsg.model.rules import provider_entry, rule_entry
 from networking_fastsg.model.scopes import SCOPES, cloud_entry
-from networking_fastsg.model.sets import digest
 from networking_fastsg.pipeline.explain import GroupKind, PortView, Reason, explain
-from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
 from networking_fastsg.pipeline.ports import HANDOVER, Port
-from networking_fastsg.pipeline.replica import REMOTE_WAIT
+from tests.pipeline.simulation import Rig
 
 ADDRESSES = PortAddresses.of({"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]})
 PORT, A, B = (str(uuid.UUID(int=number)) for number in (1, 10, 11))
@@ -26,30 +22,38 @@ def ssh(rule_id="ssh", remote=None):
     return rule_entry(rule_id, "ingress", "IPv4", 6, 22, 22, remote=remote)
 
 
-def wire(host, groups, now=0):
-    host.wire(Port(PORT, "project", 5, 1, (), frozenset(groups)), now)
+def wire(rig, groups):
+    rig.wire(Port(PORT, "project", 5, 1, (), frozenset(groups)))
 
 
-def serve(host, sets, now=0):
-    """Answers the host's syncs from `sets`, and withholds what is not among them."""
-    sets = {SCOPES: [], **sets}
-    for _ in range(10):
-        if (request := host.next_request(now)) is None:
-            return
-        wanted = {name: sets[name] for name in request.wanted if name in sets}
-        host.answered(request, SyncReply("epoch", 1, 0, True, wanted), now)
+class Withholding:
+    def __init__(self, sets):
+        self._offered = {SCOPES, *sets}
+
+    def __contains__(self, name):
+        return name not in self._offered
+
+    def intersection(self, names):
+        return [name for name in names if name in self]
 
 
-def host_with(groups, sets):
-    host = Host(0.5, 10, random.Random(0))
-    wire(host, groups)
-    serve(host, sets)
-    return host
+def serve(rig, sets):
+    """Answers the host's calls from `sets`, and withholds what is not among them."""
+    rig.server.broken = Withholding(sets)
+    rig.publish(sets)
+    rig.run(3)
 
 
-def ask(host, **asked):
+def host_with(groups, sets, **options):
+    rig = Rig(**options)
+    wire(rig, groups)
+    serve(rig, sets)
+    return rig
+
+
+def ask(rig, **asked):
     packet = Packet.parse({"peer": PEER, "protocol": "tcp", "port": "22", **asked}, ADDRESSES)
-    view = PortView.of(host, host.ports.wired[PORT], packet.direction)
+    view = PortView.of(rig.host, rig.host.ports.wired[PORT], packet.direction)
     return explain(view, ADDRESSES, packet)
 
 
@@ -60,7 +64,7 @@ def test_every_rule_that_allows_is_named_with_the_class_of_its_group():
 
 
 def test_a_scoped_group_is_pending_until_the_host_has_heard_of_it():
-    host = Host(0.5, 10, random.Random(0))
+    host = Rig()
     wire(host, [])
     assert ask(host).reason is Reason.PENDING
     serve(host, {SCOPES: [cloud_entry(A)], f"rules:{A}": [provider_entry(A), ssh()]})
@@ -82,15 +86,13 @@ def test_a_group_is_pending_until_its_remote_sets_are_here():
     answer = ask(host)
     assert (answer.allowed, answer.reason) == (False, Reason.PENDING)
     assert answer.notes == [f"group {A} is pending"]
-    serve(host, {**sets, f"members:{B}": []}, now=5)
+    serve(host, {**sets, f"members:{B}": []})
     assert ask(host).allowed
 
 
 def test_a_new_rule_is_pending_while_its_remote_set_is():
     host = host_with([A], {f"rules:{A}": []})
-    added = [ssh(remote=f"members:{B}")]
-    host.receive(Update("epoch", 2, 1, {f"rules:{A}": Delta(added, [], digest(added))}), 0)
-    host.settle(REMOTE_WAIT)
+    host.publish({f"rules:{A}": [ssh(remote=f"members:{B}")]})
     answer = ask(host)
     assert (answer.allowed, answer.reason) == (False, Reason.PENDING)
     assert answer.notes == [f"rule ssh waits for the members of group {B}"]
@@ -100,7 +102,7 @@ def test_a_replaced_group_allows_only_during_the_handover():
     host = host_with([A], {f"rules:{A}": [ssh()]})
     wire(host, [B])
     assert ask(host).matches[0].group_kind is GroupKind.OUTGOING
-    host.settle(HANDOVER)
+    host.wait(HANDOVER)
     assert ask(host).reason is Reason.PENDING
 
 
@@ -115,7 +117,21 @@ def remote_rules(count):
 def test_a_remote_set_beyond_the_limit_of_a_group(over, reason):
     rules, sets = remote_rules(limits.MAX_REMOTE_SETS_PER_GROUP + over)
     answer = ask(host_with([A], {f"rules:{A}": rules, **sets}))
-    assert (answer.allowed, answer.reason, answer.matches[0].member) == (not over, reason, "peer")
+    assert (answer.allowed, answer.reason) == (not over, reason)
+    assert [match.rule for match in answer.matches] == [rules[-1].split()[0]]
+
+
+def test_what_is_past_the_budget():
+    others = [member_entry(f"other{number}", f"10.1.0.{number}") for number in range(9)]
+    rules = {f"rules:{A}": [ssh(remote=f"members:{B}")]}
+    with_peer = {f"members:{B}": [*others, member_entry("peer", PEER)]}
+    assert ask(host_with([A], rules | with_peer, budget=11)).allowed
+    for budget in (0, 10):
+        assert ask(host_with([A], rules | with_peer, budget=budget))[:2] == (False, Reason.BUDGET)
+    grown = host_with([A], rules | {f"members:{B}": others}, budget=10)
+    grown.publish(with_peer)
+    assert ask(grown)[:2] == (False, Reason.BUDGET)
+    assert ask(grown, peer="10.1.0.1").allowed
 
 
 def test_a_group_beyond_the_limit_of_a_port():
@@ -134,14 +150,14 @@ def test_a_group_beyond_the_limit_of_a_port():
 
 def test_flows_of_an_earlier_run_leave_the_answer_open():
     sets = {f"rules:{A}": [ssh()]}
-    restarted = Host(0.5, 10, random.Random(0))
-    restarted.inheritance.take(host_with([A], sets).ledger.flows)
+    restarted = host_with([A], sets)
+    restarted.start_agent({5: PORT})
     wire(restarted, [A])
     assert ask(restarted)[:2] == (None, Reason.INHERITED)
     wire(restarted, [A, B])
-    restarted.settle(HANDOVER)
+    restarted.wait(HANDOVER)
     assert ask(restarted)[:2] == (None, Reason.INHERITED)
-    serve(restarted, {**sets, f"rules:{B}": []}, HANDOVER)
+    serve(restarted, {**sets, f"rules:{B}": []})
     assert ask(restarted)[:2] == (True, Reason.RULE)
 
 

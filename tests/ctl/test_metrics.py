@@ -9,8 +9,10 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
+from tests.server.rest import Caller, new_project
 
 PORT = 9697
+BUDGET = 1_500
 MANUAL = pathlib.Path(__file__).parents[2] / "doc" / "host-tools.rst"
 
 
@@ -41,7 +43,8 @@ def scrape(scene):
     agent, usual = scene.home.agent, scene.home.agent.settings
     assert not listeners(scene.home)
     try:
-        restart({**usual, "fastsg": {**usual.get("fastsg", {}), "metrics_port": PORT}})
+        own = {"metrics_port": PORT, "project_flow_budget": BUDGET}
+        restart({**usual, "fastsg": {**usual.get("fastsg", {}), **own}})
         yield read
     finally:
         restart(usual)
@@ -103,6 +106,28 @@ def test_a_pending_port_and_a_silent_server_show_their_age(cloud, scene, scrape)
     for name in (age, "fastsg_last_sync_age_seconds"):
         assert second[name] > first[name]
     wait_until(lambda: scrape()[age] == 0, "the group to arrive")
+
+
+def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrape):
+    tenant = Caller(cloud.api.port, cloud.api.secret).as_project(new_project())
+    network, group = tenant.create_network("10.1.0.0/24"), tenant.create_group()
+    vm, peer = scene.home.plug_many([tenant.create_port(network, [group]) for _ in range(2)])
+    cidrs = [f"10.1.{n >> 8}.{n & 255}/32" for n in range(BUDGET)]
+    [addresses] = cloud.bulk.address_groups(tenant.project, [cidrs])
+    tenant.create_rule(group, "udp", 1, remote_address_group_id=addresses["id"])
+    tenant.create_rule(group, "udp", 2)
+    try:
+        wait_until(lambda: scrape()["fastsg_projects_past_budget"] == 1, "the metric")
+        assert peer.to(vm, "udp", 2).passes(timeout=60)
+        assert not peer.to(vm, "udp", 1).passes()
+        assert scene.json("status")["projects_past_budget"] == [tenant.project]
+        answer = scene.explain(f"ingress {peer.address()} udp --port 1", vm)
+        assert (answer["reason"], answer["confirmed"]) == ("budget", True)
+        [cause] = wait_until(lambda: tenant.status(group)["causes"], "the status to fail")
+        assert f"budget of {BUDGET} flows" in cause
+        assert f"of project {tenant.project}: {cause}" in scene.home.agent.log()
+    finally:
+        scene.home.unplug(vm, peer)
 
 
 def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(scrape):

@@ -23,7 +23,7 @@ def was_reported_up(compute, vm, since=None):
 
 
 def assert_joins_many_hosts(cloud, compute, group, join):
-    """`join` adds a member, which the real host must get in the same stream as simulated ones."""
+    """`join` adds a member, which the real host must get in one broadcast with simulated ones."""
     count = "SELECT COUNT(*) AS n FROM fastsg_entries WHERE set_name = %s"
     wait_published(cloud)
     members = cloud.database.sql(count, f"members:{group['id']}")[0]["n"]
@@ -33,7 +33,7 @@ def assert_joins_many_hosts(cloud, compute, group, join):
         fleet.wait_members(members + 1)
         compute.agent.wait_logged(f"members:{group['id']} +1 -0", mark)
     assert {host.updates for host in fleet.hosts} == {1}
-    assert "Cannot stream" not in cloud.server.api.log() + cloud.server.periodic.log()
+    assert all(host.broadcasts == 1 for host in fleet.hosts)
 
 
 def wait_shut(path):

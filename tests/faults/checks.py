@@ -6,6 +6,7 @@ import os
 import time
 
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.loader import SLICE
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from tests.support.controls import throttled
@@ -142,7 +143,16 @@ def in_mid_bundle(scene):
         def members():
             return [mod for mod in mods if mod.table == MEMBER_TABLE]
 
-        # Not the rule, which goes ahead alone if its addresses are slow to come.
+        # Not the rule, which goes ahead and waits for its addresses.
         wait_until(members, "the start of the bundle", 120)
         yield door
         assert len(members()) < size
+
+
+def has_only_whole_slices(scene, door, before):
+    """Of the load of `in_mid_bundle`, which is then not switched on."""
+    switch = scene.home.switch
+    added = len(switch.flows(f"table={MEMBER_TABLE}")) - len(before)
+    looked_up = switch.flows(f"table={layout.TABLES['ingress'].group}")
+    its_end = door.rule["remote_address_group_id"][-12:]
+    return added % SLICE == 0 and not any(its_end in flow for flow in looked_up)

@@ -38,14 +38,14 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
     assert not [flow for flow in home.switch.flows() if leaver.mac in flow]
 
 
-def test_an_agent_killed_in_mid_change_leaves_none_of_it_and_then_completes_it(scene, recovers):
+def test_an_agent_killed_in_mid_change_leaves_no_half_bundle_and_then_completes_it(scene, recovers):
     home, members = scene.home, f"table={checks.MEMBER_TABLE}"
     before = home.switch.flows(members)
     with hitless(scene):
         with checks.in_mid_bundle(scene) as door:
             home.agent.kill()
         try:
-            assert home.switch.flows(members) == before
+            assert checks.has_only_whole_slices(scene, door, before)
             leave_stale_flow(scene)
         finally:
             home.agent.start()

@@ -9,7 +9,14 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
-from tests.faults.checks import Door, guarded, hitless, in_mid_bundle, udp_ports
+from tests.faults.checks import (
+    Door,
+    guarded,
+    has_only_whole_slices,
+    hitless,
+    in_mid_bundle,
+    udp_ports,
+)
 
 INGRESS = layout.TABLES[Direction.INGRESS]
 OURS = f"cookie={layout.COOKIE:#x}"
@@ -112,7 +119,7 @@ def test_a_bundle_that_is_cut_off_is_sent_again_whole(cloud, scene, recovers):
             with in_mid_bundle(scene) as door:
                 held.enter_context(home.agent.paused())
                 home.switch.appctl("bridge/reconnect", "br-int")
-            assert home.switch.flows(members) == before
+            assert has_only_whole_slices(scene, door, before)
         recovers()
         door.revoke()
         wait_right(cloud)

@@ -11,6 +11,7 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 
 from networking_fastsg.sandbox import ApiError
+from networking_fastsg.server.publishing import delivery
 from tests.neutron_suites import base
 from tests.server import rest
 
@@ -78,3 +79,12 @@ def admin(caller):
 @pytest.fixture
 def tenant(caller):
     return caller.as_project(rest.new_project())
+
+
+@pytest.fixture
+def sent(server, monkeypatch):
+    """The outcome of each pass that has something to tell hosts."""
+    outcomes = []
+    monkeypatch.setattr(delivery, "send", lambda it: it.updates and outcomes.append(it))
+    monkeypatch.setattr(delivery, "prompt", lambda hosts: None)
+    return outcomes

@@ -1,12 +1,32 @@
-"""What publishing and syncing cost in queries and messages."""
+"""What publishing and checking cost in queries, rows and messages."""
+
+import functools
+from unittest import mock
 
 import pytest
 
-from networking_fastsg.model.messages import SyncRequest, Update
-from networking_fastsg.model.sets import SetKind, digest
-from networking_fastsg.server.publishing import delivery, publisher, revisions, sync
+from networking_fastsg.model import calls, messages
+from networking_fastsg.model.calls import CheckRequest
+from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.server.publishing import (
+    checking,
+    delivery,
+    looking,
+    publisher,
+    sources,
+    store,
+    sync,
+)
 from networking_fastsg.server.publishing.batching import Batcher
 from tests.neutron_suites.base import statements
+from tests.neutron_suites.publishing import (
+    MEBIBYTE,
+    Follower,
+    addresses,
+    load_addresses,
+    sets_of,
+    size_on_wire,
+)
 
 
 @pytest.fixture
@@ -23,21 +43,23 @@ def join(tenant):
 
 
 def follow(host, group):
-    return sync.answer(host, SyncRequest("", 0, {}, (SetKind.RULES.of(group["id"]),)))
+    return Follower(host, *sets_of(group))
 
 
-def test_a_pass_costs_the_same_for_any_number_of_changes_members_and_hosts(group, join, database):
+def test_a_pass_costs_the_same_for_any_number_of_changes_members_and_hosts(
+    group, join, database, sent
+):
     def queries(changes):
         for _ in range(changes):
             join(group)
         with statements(database) as seen:
-            updates = revisions.publish()
-        assert {len(delta.added) for u in updates.values() for delta in u.deltas.values()} == {
-            changes
-        }
+            publisher.publish()
+        updates = sent.pop().updates
+        assert {len(d.added) for u in updates.values() for d in u.deltas.values()} == {changes}
         return len(updates), len(seen)
 
     follow("first", group)
+    publisher.publish()
     hosts, few = queries(changes=1)
     assert hosts == 1
     assert few <= 12
@@ -46,25 +68,64 @@ def test_a_pass_costs_the_same_for_any_number_of_changes_members_and_hosts(group
     assert queries(changes=8) == (21, few)
 
 
-def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join):
+def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join, sent):
     follow("concerned", group)
     follow("bystander", tenant.create_group())
     join(group)
-    assert revisions.publish().keys() == {"concerned"}
+    publisher.publish()
+    assert [outcome.updates.keys() for outcome in sent] == [{"concerned"}]
 
 
-def test_updates_that_cannot_be_streamed_are_cast(monkeypatch, server):
-    """The tests' transport is not RabbitMQ's, so it has no connection to copy."""
-    sent = []
-    monkeypatch.setattr(delivery, "cast", lambda host, method, update: sent.append(host))
-    updates = {f"host{n}": Update("epoch", 2, 1, {}) for n in range(delivery.MANY_HOSTS)}
-    delivery.send(updates)
-    assert sent == list(updates)
+def test_many_hosts_get_one_broadcast_and_those_of_the_old_version_a_cast(group, join, monkeypatch):
+    for number in range(delivery.MANY_HOSTS):
+        follow(f"host{number}", group)
+    sync.answer("old", SyncRequest("", 0, {}, sets_of(group)[:1]))
+    client = mock.Mock()
+    monkeypatch.setattr(delivery, "_client", lambda transport: client)
+    join(group)
+    publisher.publish()
+    assert client.prepare.call_args_list == [
+        mock.call(topic=messages.BROADCAST_TOPIC, fanout=True),
+        mock.call(server="old"),
+    ]
 
 
-def check_after(reply, **fields):
-    held = {name: digest(entries) for name, entries in reply.snapshots.items()}
-    return SyncRequest(reply.epoch, reply.revision, held, (), **fields)
+def test_a_large_set_comes_in_bounded_replies_and_one_more_address_costs_one(
+    tenant, sent, monkeypatch
+):
+    address_group = tenant.create("address_group")
+    name = load_addresses(address_group, addresses(5_000))
+    host = Follower("host")
+    assert host.read({name: ""}, bulk=False).outlines[name].size == 5_000
+    host.fetch(name)
+    assert len(host.sets[name]) == 5_000
+    assert max(len(page.entries) for it in host.replies for page in it.pages.values()) == (
+        calls.ENTRIES_PER_REPLY
+    )
+    assert max(map(size_on_wire, host.replies)) < MEBIBYTE / 4
+
+    rows_read = []
+
+    def counting(read, *arguments):
+        rows = list(read(*arguments))
+        rows_read.extend(rows)
+        return rows
+
+    for module in (sources, store):
+        counted = functools.partial(counting, module.rows_from_sources)
+        monkeypatch.setattr(module, "rows_from_sources", counted)
+    tenant.change_addresses("add", address_group, "192.0.2.1/32")
+    publisher.publish()
+    [outcome] = sent
+    assert rows_read == [(name, *outcome.updates["host"].deltas[name].added)]
+
+
+def test_the_largest_check_fits_into_a_message():
+    names = [f"addresses:{number:036}" for number in range(calls.SETS_PER_CHECK)]
+    ports = {f"{number:036}": 10**9 for number in range(5_000)}
+    failures = dict.fromkeys(names, "x" * calls.CAUSE_LENGTH)
+    held = dict.fromkeys(names, (1 << 128) - 1)
+    assert size_on_wire(CheckRequest("", 1, held, names, failures, True, ports)) < MEBIBYTE
 
 
 def verbs(seen):
@@ -73,12 +134,12 @@ def verbs(seen):
 
 def test_a_check_at_rest_is_two_reads(group, join, database):
     ports = {port["id"]: port["revision_number"] for port in (join(group) for _ in range(3))}
-    check = check_after(follow("host", group), port_revisions=ports)
-    sync.answer("host", check)  # Its acknowledgement, which is written.
+    host = follow("host", group)
+    host.check()  # Its acknowledgement, which is written.
 
     with statements(database) as seen:
-        reply = sync.answer("host", check)
-    assert (reply.snapshots, reply.stale_ports) == ({}, ())
+        reply = host.check(port_revisions=ports)
+    assert (reply.differing, reply.stale_ports) == ({}, ())
     assert verbs(seen) == ["SELECT", "SELECT"]
 
 
@@ -87,28 +148,43 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
 ):
     port = join(group)
     current, stale = ({port["id"]: port["revision_number"] - behind} for behind in (0, 1))
-    checks = [
-        ("one", check_after(follow("one", group), port_revisions=current)),
-        ("Two", check_after(follow("Two", tenant.create_group()), port_revisions=stale)),
-        ("stranger", SyncRequest("", 0, {})),
+    checks = {
+        "one": follow("one", group).request(port_revisions=current),
+        "Two": follow("Two", tenant.create_group()).request(port_revisions=stale),
+        "stranger": CheckRequest("", 0, {}),
+    }
+    questions = [
+        looking.Question(host, check.port_revisions, functools.partial(checking.report, check))
+        for host, check in checks.items()
     ]
     with statements(database) as seen:
-        views, stale_ports = zip(*sync._look_at_all(checks), strict=True)
+        views, stale_ports = zip(*looking.look_at_all(questions), strict=True)
     assert verbs(seen) == ["SELECT", "SELECT", "UPDATE"]
-    assert [view.digests for view in views] == [check.held for _, check in checks]
+    digests = [{name: view.digest(name) for name in view.followed} for view in views]
+    assert digests == [check.held for check in checks.values()]
     assert [view.seen_at is None for view in views] == [False, False, True]
     assert stale_ports == ((), (port["id"],), ())
 
 
 def test_a_check_whose_batch_fails_is_answered_alone(group, monkeypatch):
-    first = follow("host", group)
-    monkeypatch.setattr(sync, "_CHECKS", Batcher(lambda checks: 1 / 0, spacing=0))
-    assert sync.answer("host", check_after(first)).revision == first.revision
+    host = follow("host", group)
+    monkeypatch.setattr(looking, "_BATCHES", Batcher(lambda checks: 1 / 0, spacing=0))
+    assert host.check().differing == {}
 
 
-def test_only_the_creation_of_a_port_does_not_stand_back_for_the_publisher(tenant, group, join):
-    publisher.wake.reset_mock()
-    port = join(group)
-    assert publisher.wake.call_args.kwargs == {"head_start": False}
-    tenant.set_groups(port, [])
-    assert publisher.wake.call_args.kwargs == {"head_start": True}
+def test_a_check_does_not_end_what_the_host_has_fetched_since(tenant, group, join, sent):
+    host = follow("host", group)
+    name = sets_of(group)[1]
+    del host.sets[name]
+    without_it = host.request()
+    host.fetch(name)
+    checking.answer("host", without_it)
+    join(group)
+    publisher.publish()
+    assert len(sent) == 1
+
+    del host.sets[name]
+    host.check()
+    join(group)
+    publisher.publish()
+    assert len(sent) == 1

@@ -1,16 +1,14 @@
 """A host's core between a plain server and a switch that is a dict, on a clock of our own."""
 
-import collections
 import random
 import uuid
 
-from networking_fastsg.model.messages import Delta, SyncReply, SyncRequest, Update
-from networking_fastsg.model.rules import provider_entry, remote_of
-from networking_fastsg.model.sets import SetKind, digest, id_of, kind_of
 from networking_fastsg.pipeline import layout, ofctl
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.ports import Port
+from tests.pipeline.server import Server
 
 
 def some_id(name):
@@ -29,85 +27,15 @@ def make_port(name, ofport, groups, vlan=1, project="a", mac=None, **fields):
     return Port(some_id(name), project, ofport, vlan, flows, groups, **fields)
 
 
-class Server:
-    def __init__(self):
-        self.sets = collections.defaultdict(frozenset)
-        self.epoch, self.revision, self.sent = "first", 1, 0
-        self.followed = set()
-        # Sets that are put off as too large, and sets that cannot be had at all.
-        self.large, self.broken = set(), set()
-        self.history = {}
-        self._remember()
-
-    def _remember(self):
-        self.history[self.epoch, self.revision] = dict(self.sets)
-
-    def change(self, new_sets):
-        """Returns the host's update, if it follows any set that changed."""
-        deltas = {
-            name: Delta(set(new) - self.sets[name], self.sets[name] - set(new), digest(set(new)))
-            for name, new in new_sets.items()
-            if name in self.followed and set(new) != self.sets[name]
-        }
-        self.sets.update({name: frozenset(new) for name, new in new_sets.items()})
-        self.revision += 1
-        self._remember()
-        if not deltas:
-            return None
-        update = Update(self.epoch, self.revision, self.sent, deltas)
-        self.sent = self.revision
-        return Update.from_wire(update.to_wire())
-
-    def rewind(self, to):
-        self.sets = collections.defaultdict(frozenset, self.history[to])
-        self.epoch, self.revision = f"{self.epoch}+", to[1]
-        self.sent = self.revision
-        self._remember()
-
-    def forget_host(self):
-        self.followed = set()
-        self.change({})
-        self.sent = self.revision
-
-    def sync(self, request):
-        request = SyncRequest.from_wire(request.to_wire())
-        complete = (
-            request.repair
-            or request.epoch != self.epoch
-            or request.revision >= self.sent
-            or not self.followed.issuperset(request.held)
-        )
-        deferred = [
-            name
-            for position, name in enumerate(request.wanted)
-            if name in self.large and not self._is_urgent(name) and (position or not request.bulk)
-        ]
-        names = set(request.wanted).difference(deferred)
-        if complete:
-            names |= {
-                name for name, held in request.held.items() if digest(self.sets[name]) != held
-            }
-        remotes = {remote_of(entry) for name in names for entry in self.sets[name]} - {None}
-        names = (names | (remotes - request.held.keys())) - (self.broken - request.held.keys())
-        self.followed = names | request.held.keys()
-        snapshots = {name: self.sets[name] for name in names}
-        reply = SyncReply(
-            self.epoch, self.revision, self.sent, complete, snapshots, tuple(deferred)
-        )
-        return SyncReply.from_wire(reply.to_wire())
-
-    def _is_urgent(self, name):
-        return kind_of(name) is not SetKind.RULES or provider_entry(id_of(name)) in self.sets[name]
-
-
 class Rig:
-    def __init__(self, server=None, tenant_wait=0.5, seed=0):
+    def __init__(self, server=None, tenant_wait=0.5, seed=0, budget=250_000):
         self.server = server or Server()
         self.switch = {}
         self.written = []
+        self.bundles = []
         self.requests = []
         self.now = 100.0
-        self._settings = (tenant_wait, 10, random.Random(seed))
+        self._settings = (tenant_wait, 10, budget, random.Random(seed))
         self.start_agent({})
 
     def start_agent(self, ports_by_ofport):
@@ -119,17 +47,27 @@ class Rig:
         self._write({key: flows.get(key) for key in flows.keys() | self.switch.keys()})
 
     def write(self):
+        """What the agent's loop writes in a turn that has an event: all small changes."""
+        self.host.work(self.now)
         return self._write(self.host.ledger.take_changes())
+
+    def load(self):
+        """What it writes in a turn that has none."""
+        had_work = self.host.work(self.now) or self.host.load(self.now)
+        self._write(self.host.ledger.take_changes())
+        return had_work
 
     def _write(self, changes):
         changes = {key: new for key, new in changes.items() if self.switch.get(key) != new}
         self.written += changes
-        self.switch = {key: new for key, new in (self.switch | changes).items() if new is not None}
+        self.bundles += [changes] if changes else []
+        self.switch.update(changes)
+        for key in [key for key, new in changes.items() if new is None]:
+            del self.switch[key]
         return changes
 
     def wire(self, *ports):
-        for port in ports:
-            self.host.wire(port, self.now)
+        self.host.wire(ports, self.now)
         return self.write()
 
     def publish(self, new_sets):
@@ -137,31 +75,53 @@ class Rig:
             self.host.receive(update, self.now)
         return self.write()
 
-    def sync(self):
+    def ask(self, lane):
+        if lane is Lane.CHECK:
+            request = self.host.next_check(True, False, self.now)
+        else:
+            request = self.host.next_read(lane, self.now)
+        self.requests += [request] if request else []
+        return request
+
+    def tell(self, lane, request, reply):
+        if lane is Lane.CHECK:
+            self.host.checked(request, reply, self.now)
+        else:
+            self.host.was_read(lane, request, reply, self.now)
+
+    def call(self, lane):
         """One round trip, if the host asks for one."""
-        if request := self.host.next_request(self.now):
-            self.requests.append(request)
-            self.host.answered(request, self.server.sync(request), self.now)
-        return self.write()
+        if request := self.ask(lane):
+            self.tell(lane, request, self.server.answer(request))
+        self.write()
+        return request
+
+    def call_all(self, *lanes):
+        for _ in range(1_000):
+            if not [lane for lane in lanes if self.call(lane)]:
+                return
+        raise AssertionError("the host keeps calling")
+
+    def fetch_small(self):
+        """All that takes no bulk load."""
+        self.call_all(Lane.FETCH, Lane.CHECK)
 
     def wait(self, seconds):
         self.now += seconds
-        self.host.settle(self.now)
+        self.host.tick(self.now)
         return self.write()
 
     def run(self, seconds=1.0):
         """Wakes the host only at its own deadlines, as the agent does."""
         end = self.now + seconds
         for _ in range(10_000):
-            asked = len(self.requests)
-            self.sync()
-            if len(self.requests) > asked:
+            if [lane for lane in Lane if self.call(lane)] or self.load():
                 continue
             if self.now >= end:
                 return
             self.now = min(end, self.host.next_deadline(self.now))
             self.wait(0)
-        raise AssertionError("the host keeps syncing")
+        raise AssertionError("the host never rests")
 
     def admitted(self, port):
         return self.host.ports.wired[port.id].admitted

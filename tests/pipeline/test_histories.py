@@ -7,8 +7,11 @@ import pytest
 
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.rules import provider_entry, rule_entry
+from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
+from networking_fastsg.pipeline.link import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
@@ -17,6 +20,7 @@ SETS = [SetKind.RULES.of(g) for g in GROUPS] + REMOTES + [scopes.SCOPES]
 # Few values, so that rules and members often yield the same flow.
 ADDRESSES = ["10.0.0.1", "10.0.0.1/32", "10.0.0.2", "10.0.0.9/24", "0.0.0.0/0", "fd00::1", "::/0"]
 SEEDS = range(150)
+STEPS = 500
 
 
 def random_entry(rng, name):
@@ -43,10 +47,12 @@ class History:
         self.rng = random.Random(seed)
         self.rig = Rig(seed=seed)
         self.rig.server.large = set(self.rng.sample(SETS, 3))
+        self.rig.server.page_size = 2
         self.ports = {}
         self.not_wired_again = []
         self.updates = []
-        self.request = self.reply = None
+        # By lane: the request, and the reply once the server has had it.
+        self.calls = {}
 
     def step(self):
         weights = {
@@ -54,8 +60,10 @@ class History:
             self.deliver: 20,
             self.repeat: 3,
             self.lose: 2,
-            self.advance_sync: 25,
-            self.lose_sync: 1,
+            self.advance_call: 70,
+            self.lose_call: 2,
+            self.rig.load: 5,
+            self.recompute: 1,
             self.change_port: 6,
             self.unplug: 1.5,
             self.expect: 1,
@@ -88,20 +96,21 @@ class History:
     def lose(self):
         del self.updates[:1]
 
-    def advance_sync(self):
-        rig = self.rig
-        if self.reply:
-            rig.host.answered(self.request, self.reply, rig.now)
-            self.request = self.reply = None
-        elif self.request:
-            self.reply = rig.server.sync(self.request)
-        else:
-            self.request = rig.host.next_request(rig.now)
+    def advance_call(self):
+        rig, lane = self.rig, self.rng.choice(list(Lane))
+        match self.calls.pop(lane, None):
+            case [request, reply]:
+                rig.tell(lane, request, reply)
+            case [request]:
+                self.calls[lane] = [request, rig.server.answer(request)]
+            case None if request := rig.ask(lane):
+                self.calls[lane] = [request]
 
-    def lose_sync(self):
-        if self.request:
-            self.rig.host.sync_failed(self.rig.now)
-            self.request = self.reply = None
+    def lose_call(self):
+        if self.calls:
+            lane = self.rng.choice(sorted(self.calls))
+            del self.calls[lane]
+            self.rig.host.link.failed(lane, self.rig.now)
 
     def change_port(self):
         rng = self.rng
@@ -130,51 +139,121 @@ class History:
         self.rig.wait(self.rng.choice([0.01, 0.1, 0.6, 3]))
 
     def restart(self):
-        self.request = self.reply = None
+        self.calls = {}
         self.ports = {i: port for i, port in self.ports.items() if self.rng.random() < 0.8}
         self.rig.start_agent({port.ofport: port.id for port in self.ports.values()})
         self.not_wired_again = sorted(self.ports)
+
+    def recompute(self):
+        self.rig.host.recompute(self.rig.now)
 
     def rewind(self):
         self.rig.server.rewind(self.rng.choice(sorted(self.rig.server.history)))
 
     def calm_down(self, seconds):
         """Whatever was still on its way is lost; from here on nothing is."""
-        self.lose_sync()
+        while self.calls:
+            self.lose_call()
         while self.not_wired_again:
             self.wire_again()
         self.rig.host.stop_expecting("coming", self.rig.now)
         self.rig.run(seconds)
 
 
+def fresh_start(history):
+    fresh = Rig(copy.deepcopy(history.rig.server))
+    fresh.wire(*history.ports.values())
+    fresh.run()
+    return fresh
+
+
+def entries(rig):
+    return {name: held.entries for name, held in rig.host.replica.sets.items()}
+
+
 @pytest.mark.parametrize("seed", SEEDS)
 def test_history(seed):
     history = History(seed)
-    rig = history.rig
-    for _ in range(400):
+    rig, before = history.rig, {}
+    for _ in range(STEPS):
         history.step()
         replica = rig.host.replica
-        for name, held in replica.sets.items():
-            then = rig.server.history[replica.epoch, replica.revision]
-            assert held.entries == then.get(name, set()), "not the state of one revision"
+        # After a change of epoch a copy has no revision until it is checked.
+        now = {(replica, replica.epoch, n): it for n, it in replica.sets.items() if it.revision}
+        for key, held in now.items():
+            then = rig.server.history[replica.epoch, held.revision]
+            assert held.entries == then.get(key[-1], set()), "not the state of its revision"
+            assert held.revision >= before.get(key, 0), "a set went back"
+        before = {key: held.revision for key, held in now.items()}
     history.calm_down(15)
 
-    fresh = Rig(copy.deepcopy(rig.server))
-    fresh.wire(*history.ports.values())
-    fresh.run()
+    fresh = fresh_start(history)
     assert rig.switch == fresh.switch
     assert rig.host.problems.current == fresh.host.problems.current
-    assert rig.host.replica.sets == fresh.host.replica.sets
+    assert entries(rig) == entries(fresh)
     assert all(rig.admitted(port) for port in history.ports.values())
+    assert rig.server.followed.keys() >= entries(rig).keys()
+
+
+@pytest.mark.parametrize("seed", SEEDS[:60])
+def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
+    """The poison is a set that cannot be had, or one whose flows this program fails to make."""
+    history = History(seed)
+    rig, poisoned = history.rig, history.rng.choice(GROUPS)
+    poison = history.rng.choice(["rules", "members", "rule_flows", "member_flow", "group_flow"])
+    if poison in ("rules", "members"):
+        rig.server.broken = {f"{poison}:{poisoned}"}
+    else:
+        sound = getattr(layout, poison)
+
+        def faulty(*arguments):
+            if any(poisoned in argument for argument in arguments if isinstance(argument, str)):
+                raise RuntimeError("poisoned")
+            return sound(*arguments)
+
+        monkeypatch.setattr(layout, poison, faulty)
+    for _ in range(STEPS):
+        history.step()
+    history.calm_down(15)
+    beside_poison = dict(rig.switch)
+    admitted = {port.id for port in history.ports.values() if rig.admitted(port)}
+
+    monkeypatch.undo()
+    rig.server.broken = set()
+    healthy = fresh_start(history)
+    affected = {poisoned} | {
+        group
+        for group in GROUPS
+        if any(poisoned in entry.split()[-1] for entry in rig.server.sets[SetKind.RULES.of(group)])
+    }
+    for port in history.ports.values():
+        groups = healthy.host.ports.wired[port.id].groups
+        assert port.id in admitted or groups & affected
+    for group in set(healthy.host.groups.installed) - affected:
+        assert flows_of(healthy, group, beside_poison) == flows_of(healthy, group, healthy.switch)
+
+    rig.run(2 * RECOMPUTE_INTERVAL)
+    assert rig.switch == healthy.switch
+
+
+def flows_of(rig, group, switch):
+    """Those that decide what the group allows."""
+    owners = {layout.rules_owner(way, group) for way in Direction} | {
+        layout.members_owner(way, name)
+        for way in Direction
+        for name in rig.host.groups.remotes(group, way)
+    }
+    own = {layout.group_flow(way, group, ()).key for way in Direction}
+    return {k: it for k, it in switch.items() if k in own or layout.grant_owner(k) in owners}
 
 
 def test_the_histories_reach_every_kind_of_sync_and_flow():
     reasons, members = set(), 0
     for seed in SEEDS[:20]:
         history = History(seed)
-        for _ in range(400):
+        for _ in range(STEPS):
             history.step()
-            reasons |= history.rig.host.syncs.keys()
+            reasons |= history.rig.host.link.counts.keys()
         members += history.rig.count("member")
     assert reasons == {"start", "fetch", "check", "gap", "difference"}
     assert members > 20

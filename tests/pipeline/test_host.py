@@ -4,13 +4,13 @@ import pytest
 
 from networking_fastsg.model import limits, scopes
 from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.messages import SyncReply
-from networking_fastsg.model.rules import provider_entry, rule_entry
-from networking_fastsg.model.sets import SetKind
+from networking_fastsg.model.calls import Page, ReadReply, ReadRequest
+from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
+from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
+from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.ports import HANDOVER
-from networking_fastsg.pipeline.replica import GAP_WAIT, REMOTE_WAIT
-from networking_fastsg.pipeline.schedule import BULK_DELAY
+from networking_fastsg.pipeline.replica import GAP_WAIT
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 WEB, DB, INFRA = map(some_id, ("web", "db", "infra"))
@@ -97,23 +97,30 @@ def test_a_gap_is_repaired_at_once_and_a_lost_last_update_by_the_next_check(rig)
 def test_a_check_does_not_resend_a_set_whose_update_is_on_its_way(rig):
     running(rig, WEB)
     rig.wait(10)
-    request = rig.host.next_request(rig.now)
+    request = rig.ask(Lane.CHECK)
     update = rig.server.change({members_of(WEB): members(11)})
-    reply = rig.server.sync(request)
-    rig.host.answered(request, reply, rig.now)
+    rig.tell(Lane.CHECK, request, rig.server.answer(request))
+    assert not rig.ask(Lane.REPAIR)
     rig.host.receive(update, rig.now)
     syncs = len(rig.requests)
     rig.run()
-    assert (reply.snapshots, rig.count("member"), len(rig.requests)) == ({}, 11, syncs)
+    assert (rig.count("member"), len(rig.requests)) == (11, syncs)
 
 
-def test_an_older_snapshot_of_the_same_epoch_is_refused(rig):
+def test_an_older_page_of_the_same_epoch_is_refused(rig):
     running(rig, WEB)
-    rig.host.request_repair()
-    request = rig.host.next_request(rig.now)
-    old = SyncReply(request.epoch, request.revision - 1, 0, True, {members_of(WEB): members(99)})
-    rig.host.answered(request, old, rig.now)
+    name = members_of(WEB)
+    rig.publish({name: members(9)})
+    rig.server.change({name: members(8)})
+    rig.wait(10)
+    rig.call(Lane.CHECK)
+    rig.wait(GAP_WAIT)
+    request, revision = rig.ask(Lane.REPAIR), rig.host.replica.sets[name].revision
+    old = ReadReply("first", revision - 1, {name: Page(members(10), digest(members(10)), True)})
+    rig.tell(Lane.REPAIR, request, old)
     assert rig.write() == {}
+    rig.run(3)
+    assert rig.count("member") == 8
 
 
 def test_failed_syncs_back_off_and_hosts_spread_out():
@@ -121,28 +128,53 @@ def test_failed_syncs_back_off_and_hosts_spread_out():
     for seed in range(20):
         rig, times = Rig(seed=seed), []
         while rig.now < 160:
-            if rig.host.next_request(rig.now):
+            if rig.ask(Lane.CHECK):
                 times.append(rig.now)
-                rig.host.sync_failed(rig.now)
+                rig.host.link.failed(Lane.CHECK, rig.now)
             rig.now = rig.host.next_deadline(rig.now)
         assert 15 < len(times) < 35
         first_retries.add(times[1])
     assert len(first_retries) == 20
 
 
-def test_a_rule_with_a_new_remote_replaces_another_in_one_step(rig):
-    running(rig, WEB)
+def test_a_rule_that_waits_for_its_remote_set_holds_back_no_revocation(rig):
+    running(rig, WEB, DB)
     rig.publish({members_of(DB): members(3)})
-    assert rig.publish({rules_of(WEB): [tcp(80, members_of(DB))]}) == {}
-    rig.sync()
-    assert (rig.count("member"), rig.host.replica.revision) == (3, rig.server.revision)
-
-
-def test_a_revocation_does_not_wait_long_for_a_remote_that_cannot_be_had(rig):
-    running(rig, WEB)
     rig.publish({rules_of(WEB): [tcp(80, members_of(DB))]})
-    rig.wait(REMOTE_WAIT)
+    assert rig.host.groups.remotes(WEB, Direction.INGRESS) == []
     assert rig.count("member") == 0
+    assert len(rig.publish({rules_of(DB): [tcp(22)]})) == 2
+    assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(DB)), tcp(443)]})) == 1
+    rig.fetch_small()
+    assert rig.host.groups.remotes(WEB, Direction.INGRESS) == [members_of(DB)]
+    assert rig.count("member") == 3
+
+
+def test_a_member_is_not_admitted_by_a_rule_whose_revocation_was_lost(rig):
+    running(rig, WEB)
+    rig.server.change({rules_of(WEB): []})
+    assert rig.publish({members_of(WEB): members(11)}) == {}
+    assert list(rig.publish({members_of(WEB): members(11)[1:]}).values()) == [None]
+    rig.written.clear()
+    rig.run(3 * GAP_WAIT)
+    assert (rig.count("member"), len(rig.written)) == (0, 9 + 2)
+
+
+def test_a_port_gains_nothing_from_a_group_that_it_has_left(rig):
+    running(rig, WEB)
+    port = make_port("vm", 1, [DB])
+    rig.wire(port, make_port("stays", 2, [WEB]))
+    assert rig.looks_up(port, WEB)
+    rig.publish({members_of(WEB): members(11)})
+    assert (rig.count("member"), rig.looks_up(port, WEB)) == (11, False)
+
+
+def test_a_port_that_only_leaves_a_group_does_not_wait_for_another(rig):
+    running(rig, WEB)
+    rig.wire(make_port("vm", 1, [WEB, DB]))
+    port = make_port("vm", 1, [DB])
+    rig.wire(port)
+    assert not rig.looks_up(port, WEB)
 
 
 def test_a_port_changes_groups_in_one_step(rig):
@@ -150,7 +182,7 @@ def test_a_port_changes_groups_in_one_step(rig):
     port = make_port("vm", 1, [DB])
     rig.wire(port)
     assert rig.looks_up(port, WEB)
-    rig.sync()
+    rig.fetch_small()
     assert (rig.looks_up(port, WEB), rig.looks_up(port, DB), rig.count("member")) == (
         False,
         True,
@@ -171,15 +203,14 @@ def test_a_port_with_a_provider_group_goes_up_without_its_tenant_groups(rig):
     port = make_port("vm", 1, [WEB, INFRA])
     rig.wire(port)
     rig.wait(0.3)
+    rig.fetch_small()
     assert not rig.admitted(port)
-    rig.sync()
+    rig.call(Lane.BULK)
     assert (set(rig.host.groups.installed), rig.admitted(port)) == ({INFRA}, False)
     rig.wait(0.21)
     assert rig.admitted(port)
-    rig.sync()
     assert rig.count("member") == 0
-    rig.wait(BULK_DELAY)
-    rig.sync()
+    rig.run()
     assert rig.count("member") == 10
 
 
@@ -190,10 +221,10 @@ def test_other_ports_wait_for_all_their_groups(rig, groups, fields):
     rig.server.large = {rules_of(WEB)}
     port = make_port("vm", 1, groups, **fields)
     rig.wire(port)
-    rig.sync()
+    rig.fetch_small()
     rig.wait(60)
     assert not rig.admitted(port)
-    rig.sync()
+    rig.run()
     assert rig.admitted(port)
 
 
@@ -202,7 +233,7 @@ def test_a_port_from_before_a_restart_waits_for_all_its_groups(rig):
     rig.server.large = {rules_of(WEB)}
     rig.start_agent({1: port.id})
     rig.wire(port)
-    rig.sync()
+    rig.fetch_small()
     rig.wait(60)
     assert (set(rig.host.groups.installed), rig.admitted(port)) == ({INFRA}, False)
 
@@ -225,29 +256,16 @@ def test_projects_take_turns_and_provider_groups_go_before_them(rig):
     many, few = [some_id(f"a{n}") for n in range(4)], [some_id(f"b{n}") for n in range(2)]
     rig.server.large = set(map(rules_of, many + few))
     rig.wire(make_port("a", 1, many, project="a"), make_port("b", 2, few, project="b"))
+    rig.fetch_small()
     rig.requests.clear()
-    rig.sync()
-    rig.wait(BULK_DELAY)
-    rig.sync()
-    rig.wire(make_port("late", 3, [INFRA]))
+    rig.call(Lane.BULK)
+    rig.server.large.add(rules_of(INFRA))
+    rig.wire(make_port("late", 3, [INFRA], project="c"))
     rig.run()
     names = {rules_of(g): "a" for g in many} | {rules_of(g): "b" for g in few}
-    order = [names.get(request.wanted[0], "provider") for request in rig.requests[1:]]
-    assert order == ["a", "provider", "b", "a", "b", "a", "a"]
-
-
-def test_a_bulk_load_makes_way_once_for_a_port_that_goes_early(rig):
-    rig = Rig(rig.server, tenant_wait=0)
-    rig.server.large = {rules_of(WEB)}
-    first, second = (make_port(f"vm{n}", n, [WEB, INFRA]) for n in (1, 2))
-    rig.host.expect(first.id, "a", first.groups, rig.now)
-    for port in (first, second):
-        rig.run(0.7 * BULK_DELAY)
-        rig.wire(port)
-        assert rig.admitted(port)
-        assert WEB not in rig.host.groups.installed
-    rig.run(0.4 * BULK_DELAY)
-    assert WEB in rig.host.groups.installed
+    loads = [it for it in rig.requests if isinstance(it, ReadRequest) and it.bulk]
+    order = "".join(names.get(name, "P") for request in loads for name in request.wanted)
+    assert order in ("aPbabaa", "bPabaaa")
 
 
 def test_prefetched_groups_admit_a_port_at_once_and_expire_unused(rig):
@@ -297,8 +315,9 @@ def test_a_port_that_stock_filters_is_taken_over_only_with_its_groups(rig):
     port = make_port("vm", 1, [WEB])
     rig.host.inheritance.stock_keys = {flow.key for flow in port.plumbing}
     assert rig.wire(port) == rig.wait(600) == {}
-    changes = rig.sync()
-    assert port.plumbing[0].key in changes
+    rig.fetch_small()
+    [with_plumbing] = [bundle for bundle in rig.bundles if port.plumbing[0].key in bundle]
+    assert with_plumbing is rig.bundles[-1]
     assert rig.count("member") == 10
 
 
@@ -323,10 +342,10 @@ def test_past_the_lookups_a_port_keeps_its_provider_groups_and_no_other_port_suf
     rig.wire(greedy, modest)
     rig.run()
     wiring = rig.host.ports.wired[greedy.id]
-    assert rig.host.ports.looked_up(wiring, "ingress") == [heavy[0], heavy[1], heavy[3]]
-    [problem] = rig.host.problems.take_new()
+    assert rig.host.ports.looked_up(wiring, Direction.INGRESS) == [heavy[0], heavy[1], heavy[3]]
+    [(problem, _)] = rig.host.problems.take_new()
     assert greedy.id in problem
-    assert rig.host.problems.groups == {heavy[2]}
+    assert rig.host.problems.causes.keys() == {heavy[2]}
 
 
 def test_a_rule_that_cannot_be_matched_allows_nothing_and_is_reported_once(rig):
@@ -334,7 +353,7 @@ def test_a_rule_that_cannot_be_matched_allows_nothing_and_is_reported_once(rig):
     dccp = rule_entry("the-rule", "ingress", "IPv4", 33, 80, 80)
     assert rig.publish({rules_of(DB): [tcp(5432), dccp]}) == {}
     assert len(rig.publish({rules_of(DB): [tcp(5432), dccp, tcp(22), "garbage"]})) == 1
-    first, second = rig.host.problems.take_new()
+    (first, _), (second, _) = rig.host.problems.take_new()
     assert "the-rule" in first
     assert "protocol 33" in first
     assert "garbage" in second

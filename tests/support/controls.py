@@ -29,7 +29,7 @@ def add_workers(api: ApiServer, count: int) -> None:
 def throttled(switch: Switch) -> Iterator[None]:
     """Slow the agent's OpenFlow connection, so that a large bundle takes seconds to arrive."""
     switch.namespace.ip("link set lo mtu 1500")
-    shaping = ("tbf", "rate", "1mbit", "burst", "64k", "limit", "8m")
+    shaping = ("tbf", "rate", "500kbit", "burst", "64k", "limit", "8m")
     switch.run("tc", "qdisc", "add", "dev", "lo", "root", *shaping)
     try:
         yield

@@ -1,11 +1,8 @@
 """The private Neutron names that this package relies on, checked before the agent runs."""
 
-import functools
-import importlib
-import importlib.metadata
-import inspect
 from typing import Any
 
+from networking_fastsg import contract
 from networking_fastsg.agent.startup import refuse
 
 _AGENT = "neutron.plugins.ml2.drivers.openvswitch.agent.ovs_neutron_agent:OVSNeutronAgent"
@@ -79,36 +76,13 @@ AGENT_ATTRIBUTES = (
 
 
 def require_classes() -> None:
-    _refuse_if(
-        [
-            f"{path}.{name}({parameters})"
-            for path, methods in METHODS.items()
-            for name, parameters in methods.items()
-            if _parameters(path, name) != parameters.split()
-        ]
-    )
+    _refuse_if(contract.missing_methods(METHODS))
 
 
 def require_agent(agent: Any) -> None:
-    _refuse_if([f"agent.{path}" for path in AGENT_ATTRIBUTES if _find(agent, path) is None])
-
-
-def _parameters(path: str, name: str) -> list[str] | None:
-    module, _, owner = path.partition(":")
-    try:
-        method = _find(importlib.import_module(module), f"{owner}.{name}")
-    except ImportError:
-        return None
-    return list(inspect.signature(method).parameters)[1:] if method else None
-
-
-def _find(root: Any, path: str) -> Any:
-    return functools.reduce(lambda found, name: getattr(found, name, None), path.split("."), root)
+    _refuse_if(contract.missing_attributes(agent, "agent", AGENT_ATTRIBUTES))
 
 
 def _refuse_if(missing: list[str]) -> None:
     if missing:
-        refuse(
-            f"fastsg does not support Neutron {importlib.metadata.version('neutron')}, "
-            f"which lacks {', '.join(missing)}."
-        )
+        refuse(contract.complaint(missing))

@@ -1,7 +1,7 @@
 """Ties the firewall to the steps by which the agent brings a port up or down."""
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from neutron.api.rpc.callbacks import resources
@@ -14,7 +14,7 @@ from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device, Placement
 from networking_fastsg.agent.compat.port_cache import PortCache
 from networking_fastsg.agent.compat.recovery import Recovery
-from networking_fastsg.agent.switch import SwitchError
+from networking_fastsg.agent.switch import Rejected, SwitchError
 
 if TYPE_CHECKING:
     from networking_fastsg.agent.firewall import FastsgFirewallDriver
@@ -34,6 +34,9 @@ class PortEvents:
         self._treated: set[str] = set()
         # Ports of this iteration that went on their network before their turn.
         self._connected: set[tuple[str, int, int]] = set()
+        # Spares the engine a job for every port of the cloud.
+        self._expected: set[str] = set()
+        driver.newest = lambda device: self._newest(device["device"]) or device
         self._recovery = Recovery(agent, driver.engine, loop)
         self._bursts = Bursts(agent)
 
@@ -57,17 +60,13 @@ class PortEvents:
             self._treated.add(vif.vif_id)
             return
         try:
-            with self._newest(vif.vif_id) as device:
-                if device is None or not bridge.has_ofport(vif):
-                    LOG.info("Port %s is deleted or has no ofport, and stays as it is", vif.vif_id)
-                    return
-                self._driver.wire(device, self._placement(vif, vlan))
-        except SwitchError:
-            raise
-        except Exception:
-            # To raise would fail every other port of this iteration, each time.
-            LOG.exception("Port %s cannot be filtered, and is taken off its network", vif.vif_id)
-            self._agent.port_dead(vif)
+            device = self._newest(vif.vif_id)
+            if device is None or not bridge.has_ofport(vif):
+                LOG.info("Port %s is deleted or has no ofport, and stays as it is", vif.vif_id)
+                return
+            self._driver.wire(device, self._placement(vif, vlan))
+        except Exception as error:
+            self._give_up(vif, error)
         else:
             original(vif, vlan)
         self._treated.add(vif.vif_id)
@@ -75,11 +74,8 @@ class PortEvents:
     def _connect_together(self, set_vlan: Any, vifs: list[Any], vlan: int) -> None:
         """One bundle and one transaction. If either fails, each port still has its own turn."""
         try:
-            with self._engine.lock:
-                cached = {vif: port for vif in vifs if (port := self._ports.cached(vif.vif_id))}
-                self._driver.wire_all(
-                    [(self._ports.device(p), self._placement(v, vlan)) for v, p in cached.items()]
-                )
+            cached = {vif: device for vif in vifs if (device := self._newest(vif.vif_id))}
+            self._driver.wire_all([(it, self._placement(vif, vlan)) for vif, it in cached.items()])
             with self._agent.int_br.ovsdb.transaction(check_error=True):
                 for vif in cached:
                     set_vlan(vif, vlan)
@@ -88,12 +84,17 @@ class PortEvents:
         else:
             self._connected.update((vif.vif_id, vif.ofport, vlan) for vif in cached)
 
-    @contextlib.contextmanager
-    def _newest(self, port_id: str) -> Iterator[Device | None]:
-        """Under the lock, so that no thread wires an older copy of a port over a newer one."""
-        with self._engine.lock:
-            port = self._ports.cached(port_id)
-            yield self._ports.device(port) if port else None
+    def _give_up(self, vif: Any, error: Exception) -> None:
+        """On this port alone. To raise would fail every other port of the iteration, each time."""
+        if isinstance(error, SwitchError) and not isinstance(error, Rejected):
+            raise error
+        if vif:
+            LOG.exception("Port %s cannot be filtered, and is taken off its network", vif.vif_id)
+            self._agent.port_dead(vif)
+
+    def _newest(self, port_id: str) -> Device | None:
+        port = self._ports.cached(port_id)
+        return self._ports.device(port) if port else None
 
     def _placement(self, vif: Any, vlan: int) -> Placement:
         network = next(
@@ -123,9 +124,11 @@ class PortEvents:
         failed = result[3]
         # The agent passes over a port that is migrating away, but it is live until it has left.
         for port_id in set(port_ids) - self._treated - failed:
-            with self._newest(port_id) as device:
-                if device:
+            try:
+                if device := self._newest(port_id):
                     self._driver.update_port_filter(device)
+            except Exception as error:
+                self._give_up(self._agent.int_br.get_vif_port_by_id(port_id), error)
         return result
 
     def _report_admitted(self, original: Any, details: list[dict[str, Any]]) -> Any:
@@ -153,15 +156,16 @@ class PortEvents:
         self._agent.updated_ports.discard(port.id)
         device = self._ports.device(port) if self._ports.is_bound_here(port) else None
         if device and device["port_security_enabled"]:
-            with self._engine.event() as (host, now):
-                host.expect(port.id, device["project_id"], device["security_groups"], now)
+            project_id, groups = device["project_id"], device["security_groups"]
+            self._expected.add(port.id)
+            self._engine.post(lambda host, now: host.expect(port.id, project_id, groups, now))
         else:
             self._stop_expecting(port.id)
 
     def _rewire(self, port_id: str) -> None:
         """At once: the loop may be stuck in a call. It sees to the rest, and to any failure."""
-        with contextlib.suppress(SwitchError), self._newest(port_id) as device:
-            if device:
+        with contextlib.suppress(SwitchError):
+            if device := self._newest(port_id):
                 self._driver.rewire(device)
 
     def _port_deleted(self, _resource: str, _event: str, _trigger: Any, payload: Any) -> None:
@@ -170,6 +174,6 @@ class PortEvents:
         self._stop_expecting(payload.resource_id)
 
     def _stop_expecting(self, port_id: str) -> None:
-        if self._engine.host.is_expecting(port_id):
-            with self._engine.event() as (host, now):
-                host.stop_expecting(port_id, now)
+        if port_id in self._expected:
+            self._expected.discard(port_id)
+            self._engine.post(lambda host, now: host.stop_expecting(port_id, now))

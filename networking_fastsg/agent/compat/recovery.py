@@ -79,22 +79,19 @@ class Recovery:
             self._unresolved &= plugged
             self.unreported &= plugged
             self._loop.process(self._unresolved | self.unreported)
-        inheritance = self._engine.host.inheritance
-        if inheritance.has_ports:
+        takeover = self._engine.takeover
+        if takeover.has_inherited_ports:
             present = bridge.port_ids_by_ofport(self._agent.int_br)
-            with self._engine.event() as (host, now):
-                host.keep_inherited_ports(present, now)
+            self._engine.change(lambda host, now: host.keep_inherited_ports(present, now))
         # After a change of driver, the old one's flows should not wait for the agent's own sweep.
-        if self._has_been_safe() and (self._sweep_wanted or inheritance.stock_keys):
+        if self._has_been_safe() and (self._sweep_wanted or takeover.has_stock_flows):
             self._sweep()
             self._sweep_wanted = False
-            if inheritance.stock_keys:
+            if takeover.has_stock_flows:
                 self._engine.restore()
 
     def _has_been_safe(self) -> bool:
-        with self._engine.lock:
-            in_use = self._engine.host.ports.left_to_stock or not self._engine.mirror.confirmed
-        if in_use or self._unresolved or self.unreported:
+        if self._engine.takeover.needs_old_flows or self._unresolved or self.unreported:
             self._safe_since = None
             return False
         self._safe_since = self._safe_since or time.monotonic()

@@ -6,15 +6,14 @@ from oslo_log import log as logging
 from networking_fastsg.agent.control import server
 from networking_fastsg.agent.control.commands import Commands
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
-from networking_fastsg.agent.rpc import Syncer
 
 LOG = logging.getLogger(__name__)
 
 
-def start(driver: FastsgFirewallDriver, syncer: Syncer) -> None:
+def start(driver: FastsgFirewallDriver) -> None:
     """A failure is logged and no more: filtering does not depend on either."""
     conf = cfg.CONF.fastsg
-    commands = Commands(driver, syncer)
+    commands = Commands(driver)
     try:
         server.serve(conf.control_socket, commands.by_name())
     except OSError as error:
@@ -24,14 +23,14 @@ def start(driver: FastsgFirewallDriver, syncer: Syncer) -> None:
             error,
         )
     if conf.metrics_port:
-        _serve_metrics(driver, syncer, conf.metrics_address, conf.metrics_port)
+        _serve_metrics(driver, conf.metrics_address, conf.metrics_port)
 
 
-def _serve_metrics(driver: FastsgFirewallDriver, syncer: Syncer, address: str, port: int) -> None:
+def _serve_metrics(driver: FastsgFirewallDriver, address: str, port: int) -> None:
     try:
         from networking_fastsg.agent.control import metrics
 
-        metrics.serve(driver.engine, syncer, address, port)
+        metrics.serve(driver.engine, address, port)
     except ImportError as error:
         LOG.error("No metrics: [fastsg] metrics_port needs networking-fastsg[metrics]: %s", error)
     except OSError as error:

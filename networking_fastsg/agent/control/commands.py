@@ -10,11 +10,12 @@ from oslo_log import log as logging
 from networking_fastsg.agent.control import differences, status
 from networking_fastsg.agent.control.server import Command, CommandError
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
-from networking_fastsg.agent.mirror import Difference
-from networking_fastsg.agent.rpc import Syncer
+from networking_fastsg.agent.survey import Difference
 from networking_fastsg.agent.switch import SwitchError
 from networking_fastsg.pipeline.explain import PortView, explain
+from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
+from networking_fastsg.pipeline.ports import Port
 
 LOG = logging.getLogger(__name__)
 
@@ -22,22 +23,20 @@ _SYNC_POLL = 0.05
 
 
 class Commands:
-    def __init__(self, driver: FastsgFirewallDriver, syncer: Syncer) -> None:
+    def __init__(self, driver: FastsgFirewallDriver) -> None:
         self._driver = driver
         self._engine = driver.engine
-        self._syncer = syncer
 
     def by_name(self) -> dict[str, Command]:
         return {
-            "status": lambda _: status.read(self._engine, self._syncer),
+            "status": lambda _: status.read(self._engine),
             "explain": self._explain,
             "verify": lambda _: differences.describe(self._verify(repair=False)),
             "resync": self._resync,
         }
 
     def _explain(self, asked: Mapping[str, str]) -> dict[str, Any]:
-        host = self._engine.host
-        with self._engine.lock:
+        def look(host: Host, _now: float) -> tuple[Port, PortAddresses, Packet, PortView]:
             devices = self._driver.ports
             port_id = _find_port(asked.get("port_id", ""), host.ports.wired.keys() & devices.keys())
             addresses = PortAddresses.of(devices[port_id])
@@ -46,10 +45,12 @@ class Commands:
             except ValueError as error:
                 raise CommandError(str(error)) from None
             wiring = host.ports.wired[port_id]
-            port, view = wiring.port, PortView.of(host, wiring, packet.direction)
+            return wiring.port, addresses, packet, PortView.of(host, wiring, packet.direction)
+
+        port, addresses, packet, view = self._engine.read(look)
         explanation = explain(view, addresses, packet)
         return {
-            "port": port_id,
+            "port": port.id,
             "direction": packet.direction,
             "packet": str(packet),
             **explanation._asdict(),
@@ -68,19 +69,23 @@ class Commands:
         """The switch goes first, since it needs no server."""
         deadline = time.monotonic() + float(asked.get("wait", 0))
         LOG.info("Resyncing at the request of fastsg-ctl")
+        engine = self._engine
         repaired = self._verify(repair=True).size
-        if not self._engine.mirror.confirmed and not self._engine.restore():
+        if engine.read(lambda host, now: engine.mirror.failing):
             raise CommandError("the switch has not taken the flows: see the agent's log")
-        with self._engine.event() as (host, requested):
-            host.request_repair()
-        while not (synced := self._is_repaired(requested)) and time.monotonic() < deadline:
+        asked_at = engine.change(_check_soon)
+        while not (synced := self._is_repaired(asked_at)) and time.monotonic() < deadline:
             time.sleep(_SYNC_POLL)
-        return {"repaired_flows": repaired, "synced": synced, "revision": host.replica.revision}
+        revision = engine.read(lambda host, now: host.link.revision)
+        return {"repaired_flows": repaired, "synced": synced, "revision": revision}
 
-    def _is_repaired(self, requested: float) -> bool:
-        with self._engine.lock:
-            answered = (self._syncer.last_success or 0) > requested
-            return answered and not self._engine.host.replica.repair_reason(time.monotonic())
+    def _is_repaired(self, asked_at: float) -> bool:
+        return self._engine.read(lambda host, now: host.link.is_in_sync(since=asked_at))
+
+
+def _check_soon(host: Host, now: float) -> float:
+    host.link.checks.soon("difference")
+    return now
 
 
 def _find_port(start: str, port_ids: Collection[str]) -> str:

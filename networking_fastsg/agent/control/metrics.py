@@ -10,7 +10,6 @@ from prometheus_client.registry import Collector
 
 from networking_fastsg.agent.control import status
 from networking_fastsg.agent.engine import Engine
-from networking_fastsg.agent.rpc import Syncer
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
 
@@ -25,9 +24,9 @@ _COUNTERS = {
 }
 
 
-def serve(engine: Engine, syncer: Syncer, address: str, port: int) -> None:
+def serve(engine: Engine, address: str, port: int) -> None:
     registry = prometheus_client.CollectorRegistry()
-    registry.register(_HostCollector(engine, syncer))
+    registry.register(_HostCollector(engine))
     latency = prometheus_client.Histogram(
         "fastsg_apply_seconds",
         "From receiving an update until the switch has confirmed it.",
@@ -39,13 +38,12 @@ def serve(engine: Engine, syncer: Syncer, address: str, port: int) -> None:
 
 
 class _HostCollector(Collector):
-    def __init__(self, engine: Engine, syncer: Syncer) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._syncer = syncer
         self._started = time.monotonic()
 
     def collect(self) -> Iterator[Metric]:
-        state = status.read(self._engine, self._syncer)
+        state = status.read(self._engine)
         sync_age = state["last_sync_age"]
         ages = [port["age"] for port in state["pending_ports"]]
         for name, text, value in (
@@ -63,6 +61,18 @@ class _HostCollector(Collector):
                 "Rules, members and groups that are not enforced.",
                 len(state["problems"]),
             ),
+            ("loading_sets", "Sets that the switch lacks some of.", len(state["loading_sets"])),
+            ("flow_budget", "The flows that one project may have.", state["flow_budget"]),
+            (
+                "largest_project_flows",
+                "The flows of the project that has most.",
+                max(state["project_flows"].values(), default=0),
+            ),
+            (
+                "projects_past_budget",
+                "Projects of which something does not fit into the budget.",
+                len(state["projects_past_budget"]),
+            ),
             ("switch_confirmed", "1 if the switch took every write.", state["switch_confirmed"]),
         ):
             yield GaugeMetricFamily(f"fastsg_{name}", text, value)
@@ -76,10 +86,9 @@ class _HostCollector(Collector):
         yield self._flows()
 
     def _flows(self) -> Metric:
-        with self._engine.lock:
-            keys = list(self._engine.host.ledger.flows)
+        keys = self._engine.read(lambda host, _: list(host.ledger.flows))
         counts = collections.Counter(map(of.table_of, keys))
         flows = GaugeMetricFamily("fastsg_flows", "Desired flows of fastsg.", labels=["table"])
-        for table in sorted(layout.OWN_TABLES | layout.PLUMBING_TABLES):
+        for table in sorted(layout.ALL_TABLES):
             flows.add_metric([str(table)], counts[table])
         return flows

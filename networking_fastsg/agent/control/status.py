@@ -1,38 +1,46 @@
 """The state of the host, for ``fastsg-ctl status`` and for the metrics."""
 
-import time
 from typing import Any
 
 from networking_fastsg.agent.engine import Engine
-from networking_fastsg.agent.rpc import Syncer
+from networking_fastsg.pipeline.host import Host
 
 COUNTERS = ("flow_mods", "drift", "switch_errors", "sync_errors")
 
 
-def read(engine: Engine, syncer: Syncer) -> dict[str, Any]:
-    host = engine.host
-    with engine.lock:
-        now = time.monotonic()
-        pending = [
-            {
-                "port": port_id,
-                "age": max(0, now - wiring.pending_since),
-                "groups": sorted(host.ports.pending(wiring)),
-                "admitted": wiring.admitted,
-            }
-            for port_id, wiring in sorted(host.ports.waiting.items())
-        ]
-        return {
-            "epoch": host.replica.epoch or None,
-            "revision": host.replica.revision,
-            "last_sync_age": None if syncer.last_success is None else now - syncer.last_success,
-            "switch_confirmed": engine.mirror.confirmed,
-            "ports": len(host.ports.wired),
-            "groups": len(host.groups.installed),
-            "flows": len(host.ledger.flows),
-            "pending_ports": pending,
-            "pending_groups": sorted(set(host.ports.group_ids).difference(host.groups.installed)),
-            "problems": sorted(host.problems.current.values()),
-            "syncs": dict(host.syncs),
-            "counters": {name: engine.counters[name] for name in COUNTERS},
+def read(engine: Engine) -> dict[str, Any]:
+    return engine.read(lambda host, now: _describe(engine, host, now))
+
+
+def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
+    ports, link, budget = host.ports, host.link, host.workshop.budget
+    pending = [
+        {
+            "port": port_id,
+            "age": max(0, now - since),
+            "groups": sorted(ports.pending(ports.wired[port_id])),
+            "admitted": ports.wired[port_id].admitted,
         }
+        for port_id, since in sorted(ports.waiting.items())
+    ]
+    parts = host.workshop.parts.values()
+    return {
+        "epoch": host.replica.epoch or None,
+        "revision": link.revision,
+        "last_sync_age": None if link.last_check is None else now - link.last_check,
+        "switch_confirmed": engine.mirror.confirmed,
+        "ports": len(ports.wired),
+        "groups": len(host.groups.installed),
+        "flows": len(host.ledger.flows),
+        "pending_ports": pending,
+        "pending_groups": sorted(ports.needs().keys() - host.groups.installed),
+        "loading_sets": sorted({part.key.name for part in parts if part.is_behind}),
+        "flow_budget": budget.limit,
+        "project_flows": dict(sorted((+budget.used).items())),
+        "projects_past_budget": sorted(
+            {project for part in parts if part.is_past_budget for project in part.projects}
+        ),
+        "problems": sorted(problem.text for problem in host.problems.current.values()),
+        "syncs": dict(link.counts),
+        "counters": {name: engine.counters[name] for name in COUNTERS},
+    }

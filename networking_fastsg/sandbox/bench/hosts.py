@@ -18,8 +18,9 @@ from typing import Any
 
 import amqp
 
-from networking_fastsg.model import messages
-from networking_fastsg.model.messages import SyncReply, SyncRequest, Update
+from networking_fastsg.model import calls, messages
+from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.sandbox.broker import Broker
@@ -27,6 +28,7 @@ from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.waiting import wait_until
 
 EXCHANGE = "neutron"
+_BROADCASTS = f"{messages.BROADCAST_TOPIC}_fanout"
 # As an agent with the default sync_interval spaces its checks.
 CHECK_INTERVAL = (7.0, 10.0)
 _JOINING_AT_ONCE = 2
@@ -42,9 +44,11 @@ class SimulatedHost:
     epoch: str = ""
     revision: int = 0
     digests: dict[str, int] = dataclasses.field(default_factory=dict)
+    revisions: dict[str, int] = dataclasses.field(default_factory=dict)
     sizes: dict[str, int] = dataclasses.field(default_factory=dict)
     changed_at: float = 0
     updates: int = 0
+    broadcasts: int = 0
     update_bytes: int = 0
     early: dict[int, Update] = dataclasses.field(default_factory=dict)
 
@@ -52,24 +56,34 @@ class SimulatedHost:
         self.early[update.revision] = update
         self._advance()
 
-    def answered(self, request: SyncRequest, reply: SyncReply) -> None:
-        if reply.complete and self.revision == request.revision:
-            self.epoch, self.revision = reply.epoch, reply.revision
-            for name, entries in reply.snapshots.items():
-                self.digests[name], self.sizes[name] = digest(entries), len(entries)
-                self.changed_at = time.monotonic()
-            self._advance()
+    def was_read(self, reply: ReadReply) -> None:
+        self.epoch, self.revision = reply.epoch, max(self.revision, reply.revision)
+        for name, page in reply.pages.items():
+            if not page.last:
+                raise SandboxError(f"{name} is too large for a simulated host")
+            if reply.revision >= self.revisions.get(name, 0):
+                self._hold(name, page.digest, len(page.entries), reply.revision)
+        self._advance()
+
+    def checked(self, reply: CheckReply) -> None:
+        self.revision = max(self.revision, reply.revision)
 
     def _advance(self) -> None:
-        for revision in sorted(self.early) if self.epoch else ():
-            if self.early[revision].previous > self.revision:
-                return
-            update = self.early.pop(revision)
-            if revision > self.revision:
-                self.revision, self.changed_at = revision, time.monotonic()
-                for name, delta in update.deltas.items():
-                    self.digests[name] = delta.digest
-                    self.sizes[name] += len(delta.added) - len(delta.removed)
+        for revision, update in sorted(self.early.items()):
+            is_done = bool(self.digests)
+            for name in update.deltas.keys() & self.digests.keys():
+                delta = update.deltas[name]
+                follows = digest(delta.added, delta.removed, self.digests[name]) == delta.digest
+                if follows and revision > self.revisions[name]:
+                    size = self.sizes[name] + len(delta.added) - len(delta.removed)
+                    self._hold(name, delta.digest, size, revision)
+                is_done &= revision <= self.revisions[name]
+            if is_done:
+                del self.early[revision]
+
+    def _hold(self, name: str, its_digest: int, size: int, revision: int) -> None:
+        self.digests[name], self.sizes[name], self.revisions[name] = its_digest, size, revision
+        self.revision, self.changed_at = max(self.revision, revision), time.monotonic()
 
 
 class Fleet:
@@ -84,9 +98,10 @@ class Fleet:
         self.pinging = False
         self._channel = channel
         self._group_id = group_id
+        self._sets = (SCOPES, SetKind.RULES.of(group_id), SetKind.MEMBERS.of(group_id))
         self._ports = ports
         self._reply_queue = f"reply_{prefix}"
-        self._calls: dict[str, tuple[int, SyncRequest]] = {}
+        self._calls: dict[str, int] = {}
         self._unjoined = list(range(count))
         self._checks: list[tuple[float, int]] = []
         self._checking = False
@@ -96,10 +111,12 @@ class Fleet:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._consume(self._reply_queue, self._on_reply)
+        self._channel.exchange_declare(_BROADCASTS, "fanout")
         for host in self.hosts:
-            queue = f"{messages.AGENT_TOPIC}.{host.name}"
-            self._consume(queue, functools.partial(self._on_update, host))
-            self._channel.queue_bind(queue, EXCHANGE, queue)
+            own = f"{messages.AGENT_TOPIC}.{host.name}"
+            for exchange, queue in ((EXCHANGE, own), (_BROADCASTS, f"{_BROADCASTS}_{host.name}")):
+                self._consume(queue, functools.partial(self._on_update, host))
+                self._channel.queue_bind(queue, exchange, queue)
         thread = threading.Thread(target=self._run, name="fleet", daemon=True)
         thread.start()
         try:
@@ -129,7 +146,7 @@ class Fleet:
             raise SandboxError(f"the simulated hosts failed: {self._error!r}") from self._error
 
     def _consume(self, queue: str, callback: Callable[[Any], None]) -> None:
-        self._channel.queue_declare(queue, auto_delete=False)
+        self._channel.queue_declare(queue, exclusive=True)
         self._channel.basic_consume(queue, callback=callback, no_ack=True)
 
     def _run(self) -> None:
@@ -155,16 +172,19 @@ class Fleet:
 
     def _sync(self, index: int) -> None:
         host = self.hosts[index]
-        wanted = () if host.digests else (SetKind.RULES.of(self._group_id), SCOPES)
-        request = SyncRequest(
-            host.epoch, host.revision, dict(host.digests), wanted, bool(wanted), False, self._ports
-        )
+        request: CheckRequest | ReadRequest
+        if wanted := {name: "" for name in self._sets if name not in host.digests}:
+            method, request = "fetch", ReadRequest(host.epoch, host.revision, wanted, bulk=True)
+        else:
+            held = dict(host.digests)
+            request = CheckRequest(host.epoch, host.revision, held, port_revisions=self._ports)
+            method = "check"
         call_id = uuid.uuid4().hex
-        self._calls[call_id] = index, request
+        self._calls[call_id] = index
         call = {
-            "method": "oslo_rpc_server_ping" if self.pinging else "sync",
+            "method": "oslo_rpc_server_ping" if self.pinging else method,
             "args": {"host": host.name, "request": request.to_wire()},
-            "version": messages.RPC_VERSION,
+            "version": calls.RPC_VERSION,
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._reply_queue,
@@ -179,23 +199,26 @@ class Fleet:
         reply = _open_envelope(message)
         if not reply["ending"]:  # The server is still at work.
             return
-        index, request = self._calls.pop(reply["_msg_id"])
+        index = self._calls.pop(reply["_msg_id"])
         host = self.hosts[index]
         if not reply["failure"]:
             self.answers += 1
-            if reply["result"] != "pong":
-                host.answered(request, SyncReply.from_wire(reply["result"]))
+            if "pages" in reply["result"]:
+                host.was_read(ReadReply.from_wire(reply["result"]))
+            elif reply["result"] != "pong":
+                host.checked(CheckReply.from_wire(reply["result"]))
         elif "TryLater" not in reply["failure"]:
             raise SandboxError(f"a sync failed: {reply['failure'][:500]}")
         if self._checking:
             heapq.heappush(
                 self._checks, (time.monotonic() + random.uniform(*CHECK_INTERVAL), index)
             )
-        elif not host.digests:
+        elif len(host.digests) < len(self._sets):
             self._unjoined.append(index)
 
     def _on_update(self, host: SimulatedHost, message: Any) -> None:
         host.updates += 1
+        host.broadcasts += message.delivery_info["exchange"] == _BROADCASTS
         host.update_bytes += len(message.body)
         host.receive(Update.from_wire(_open_envelope(message)["args"]["update"]))
 

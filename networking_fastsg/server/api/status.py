@@ -39,6 +39,7 @@ class GroupStatusController(_ReadOnly):
             "security_group_id": group["id"],
             "status": _summary(found),
             "unpublished": found.unpublished,
+            "causes": found.causes,
             "counts": {state: len(names) for state, names in hosts.items()},
         }
         if policy.check(request.context, policies.GET_STATUS_HOSTS, group):
@@ -49,7 +50,7 @@ class GroupStatusController(_ReadOnly):
 class PublisherController(_ReadOnly):
     def index(self, request: Any, **arguments: Any) -> dict[str, Any]:
         policy.enforce(request.context, policies.GET_PUBLISHER, {})
-        return {"security_group_publisher": {"oldest_marker_age": status.oldest_marker_age()}}
+        return {"security_group_publisher": status.of_publisher()}
 
 
 def _visible_group(context: Any, group_id: str) -> dict[str, Any]:
@@ -63,7 +64,7 @@ def _visible_group(context: Any, group_id: str) -> dict[str, Any]:
 
 
 def _summary(found: status.GroupStatus) -> str:
-    if found.failed:
+    if found.failed or found.causes:
         return "failed"
     if found.pending or found.unpublished:
         return "pending"

@@ -6,7 +6,8 @@ from neutron_lib.db import model_base
 ID_LENGTH = 36
 SET_NAME_LENGTH = 48
 VALUE_LENGTH = 200
-REQUEST_ID_LENGTH = 64
+REQUEST_ID_LENGTH = ADDRESS_LENGTH = PROJECT_LENGTH = 64
+CAUSE_LENGTH = 255
 
 _metadata = model_base.BASEV2.metadata
 
@@ -24,6 +25,13 @@ markers = sa.Table(
     sa.Column("source", sa.String(ID_LENGTH), nullable=False),
     sa.Column("request_id", sa.String(REQUEST_ID_LENGTH)),
     sa.Column("created_at", sa.DateTime(), nullable=False),
+    # Which address of an address group.
+    sa.Column("detail", sa.String(ADDRESS_LENGTH), nullable=False, server_default=""),
+    # Its queue: who asked, and whether the change may take access away.
+    sa.Column("project_id", sa.String(PROJECT_LENGTH), nullable=False, server_default=""),
+    sa.Column("urgent", sa.Boolean(), nullable=False, server_default="0"),
+    sa.Index("ix_fastsg_markers_queue", "urgent", "project_id"),
+    sa.Index("ix_fastsg_markers_source", "kind", "source"),
     mysql_engine="InnoDB",
 )
 
@@ -48,6 +56,8 @@ sets = sa.Table(
     sa.Column("ready", sa.Boolean(), nullable=False),
     # When a host last began or ceased to follow it.
     sa.Column("used_at", sa.DateTime(), nullable=False),
+    # The last source that was filled in.
+    sa.Column("filled_through", sa.String(ADDRESS_LENGTH), nullable=False, server_default=""),
     mysql_engine="InnoDB",
 )
 
@@ -66,10 +76,12 @@ hosts = sa.Table(
     sa.Column("host", sa.String(255), primary_key=True),
     # The revision of the last update addressed to it.
     sa.Column("sent_revision", sa.BigInteger(), nullable=False),
-    # What it last reported: its switch holds this revision, except for these groups.
+    # What it last reported over RPC 1.0: its switch holds this revision, except for these groups.
+    # Over any version, a host whose switch fails reports all groups.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
     sa.Column("failed_groups", sa.Text()),
     sa.Column("seen_at", sa.DateTime(), nullable=False),
+    sa.Column("rpc_version", sa.String(8), nullable=False, server_default="1.0"),
     mysql_engine="InnoDB",
 )
 
@@ -78,5 +90,24 @@ followers = sa.Table(
     _metadata,
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("set_name", sa.String(SET_NAME_LENGTH), primary_key=True, index=True),
+    # When the host last asked for it. A check from before then says nothing about it.
+    sa.Column("since_revision", sa.BigInteger(), nullable=False, server_default="0"),
+    # The set's revision that the host's switch holds, and why the group allows less there.
+    sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
+    sa.Column("failure", sa.String(CAUSE_LENGTH), nullable=False, server_default=""),
+    mysql_engine="InnoDB",
+)
+
+# What cannot be published and is set aside, with a row for each set that lacks it.
+failures = sa.Table(
+    "fastsg_failures",
+    _metadata,
+    sa.Column("source", sa.String(ID_LENGTH), primary_key=True),
+    sa.Column("kind", sa.String(16), primary_key=True),
+    sa.Column("detail", sa.String(255), primary_key=True),
+    sa.Column("set_name", sa.String(SET_NAME_LENGTH), primary_key=True, index=True),
+    sa.Column("cause", sa.String(CAUSE_LENGTH), nullable=False),
+    sa.Column("attempts", sa.Integer(), nullable=False),
+    sa.Column("retry_at", sa.DateTime(), nullable=False),
     mysql_engine="InnoDB",
 )

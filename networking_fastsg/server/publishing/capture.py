@@ -4,40 +4,38 @@ ML2's precommit hooks miss changes, and so does ``before_flush`` (orphans are fo
 Mapper events see every row that the ORM writes.
 """
 
+import itertools
 from typing import Any
 
 import sqlalchemy as sa
-from neutron.db import models_v2
-from neutron.db.models import address_group, allowed_address_pair, securitygroup
 from neutron_lib.db import api as db_api
 from oslo_context import context as oslo_context
-from oslo_utils import timeutils
 from sqlalchemy import orm
 
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
-from networking_fastsg.server.db import sets as tables
-from networking_fastsg.server.publishing import publisher
+from networking_fastsg.server.publishing import backlog, publisher
+from networking_fastsg.server.publishing.sources import ADDRESS, Source
 
 _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"
-_NEW_PORT = "fastsg_new_port"
 
-# The column that names a row's source, and the kinds of set that the row feeds.
-_ON_ANY_WRITE = {
-    models_v2.IPAllocation: ("port_id", [SetKind.MEMBERS]),
-    allowed_address_pair.AllowedAddressPair: ("port_id", [SetKind.MEMBERS]),
-    securitygroup.SecurityGroupPortBinding: ("port_id", [SetKind.MEMBERS]),
-    securitygroup.SecurityGroupRule: ("id", [SetKind.RULES]),
+# The column that names a row's source, and the kinds of source that the row is part of.
+_ON_ANY_WRITE: dict[Any, tuple[str, list[str]]] = {
+    models.IPAllocation: ("port_id", [SetKind.MEMBERS]),
+    models.AllowedAddressPair: ("port_id", [SetKind.MEMBERS]),
+    models.SecurityGroupPortBinding: ("port_id", [SetKind.MEMBERS]),
+    models.SecurityGroupRule: ("id", [SetKind.RULES]),
     groups.GroupSettings: ("security_group_id", [SetKind.RULES, SetKind.SCOPES]),
     groups.ExemptProject: ("security_group_id", [SetKind.SCOPES]),
-    address_group.AddressAssociation: ("address_group_id", [SetKind.ADDRESSES]),
+    models.AddressAssociation: ("address_group_id", [ADDRESS]),
 }
 # The database cascades these deletions to rows that the ORM may never have loaded.
-_ON_DELETE = {
-    models_v2.Port: ("id", [SetKind.MEMBERS]),
-    securitygroup.SecurityGroup: ("id", [SetKind.RULES, SetKind.SCOPES]),
-    address_group.AddressGroup: ("id", [SetKind.ADDRESSES]),
+_ON_DELETE: dict[Any, tuple[str, list[str]]] = {
+    models.Port: ("id", [SetKind.MEMBERS]),
+    models.SecurityGroup: ("id", [SetKind.RULES, SetKind.SCOPES]),
+    models.AddressGroup: ("id", [SetKind.ADDRESSES]),
 }
 _SOURCES = _ON_ANY_WRITE | _ON_DELETE
 
@@ -47,9 +45,8 @@ def register() -> None:
         (orm.Session, "before_commit", _insert_markers),
         (orm.Session, "after_commit", _wake_publisher),
         (orm.Session, "after_transaction_end", _forget),
-        (models_v2.Port, "after_insert", _note_new_port),
         *((model, "after_delete", _note_row) for model in _SOURCES),
-        *((model, "after_insert", _note_row) for model in _ON_ANY_WRITE),
+        *((model, "after_insert", _note_new_row) for model in _ON_ANY_WRITE),
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
     ]
     for listener in listeners:
@@ -57,18 +54,26 @@ def register() -> None:
             db_api.sqla_listen(*listener)
 
 
+def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
+    # An exemption takes access away, and a group's class decides what else is urgent.
+    _note(mapper, row, urgent=mapper.class_ in (groups.GroupSettings, groups.ExemptProject))
+
+
 def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
+    _note(mapper, row, urgent=True)
+
+
+def _note(mapper: orm.Mapper[Any], row: Any, urgent: bool) -> None:
     column, kinds = _SOURCES[mapper.class_]
     state = sa.inspect(row)
-    changed = state.session.info.setdefault(_CHANGED, set())
-    # A row that moves from one source to another changes both.
-    for source in (getattr(row, column), *state.attrs[column].history.deleted):
-        if source:
-            changed.update((kind, source) for kind in kinds)
+    changed: dict[Source, bool] = state.session.info.setdefault(_CHANGED, {})
 
+    def old_and_new(name: str) -> list[str]:
+        return [str(it) for it in (getattr(row, name), *state.attrs[name].history.deleted) if it]
 
-def _note_new_port(_mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
-    sa.inspect(row).session.info[_NEW_PORT] = True
+    details = old_and_new("address") if ADDRESS in kinds else [""]
+    for source in map(Source._make, itertools.product(kinds, old_and_new(column), details)):
+        changed[source] = urgent or changed.get(source, False)
 
 
 def _insert_markers(session: orm.Session) -> None:
@@ -79,25 +84,18 @@ def _insert_markers(session: orm.Session) -> None:
     changed = session.info.pop(_CHANGED, None)
     if not changed:
         return
-    request_id = getattr(oslo_context.get_current(), "request_id", None) or ""
-    common = {
-        "request_id": request_id[: tables.REQUEST_ID_LENGTH] or None,
-        "created_at": timeutils.utcnow(),
-    }
-    session.execute(
-        tables.markers.insert(),
-        [{"kind": kind.value, "source": source, **common} for kind, source in changed],
-    )
+    caller = oslo_context.get_current()
+    project_id, request_id = (getattr(caller, it, "") or "" for it in ("project_id", "request_id"))
+    backlog.add(session, changed, project_id, request_id)
     session.info[_MARKED] = True
 
 
 def _wake_publisher(session: orm.Session) -> None:
     if session.info.pop(_MARKED, False):
-        # A port that is only being created sends nothing yet.
-        publisher.wake(head_start=_NEW_PORT not in session.info)
+        publisher.wake()
 
 
 def _forget(session: orm.Session, transaction: orm.SessionTransaction) -> None:
     if transaction.parent is None:
-        for note in (_CHANGED, _MARKED, _NEW_PORT):
+        for note in (_CHANGED, _MARKED):
             session.info.pop(note, None)

@@ -1,44 +1,67 @@
-"""Which host follows which set. A set is published from when it is first followed."""
+"""Which host follows which set, and what it has applied. A set is published once it is followed."""
 
 import collections
 import dataclasses
 import datetime
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from networking_fastsg.model.messages import ALL_GROUPS, SyncRequest
+from networking_fastsg.model.ids import folded
 from networking_fastsg.server.db.sets import followers, hosts, sets, state
-from networking_fastsg.server.publishing import publisher, sources, store
+from networking_fastsg.server.publishing import store
 
 LOG = logging.getLogger(__name__)
 
-_TEXT_LENGTH = 65_535
-
 _READ_VIEWS = (
-    sa.select(
-        state.c.epoch,
-        state.c.revision,
-        hosts.c.host,
-        hosts.c.sent_revision,
-        hosts.c.seen_at,
-        hosts.c.applied_revision,
-        hosts.c.failed_groups,
-        sets.c.name,
-        sets.c.digest,
-        sets.c.ready,
-        sets.c.revision.label("changed_revision"),
-    )
+    sa.select(state.c.epoch, state.c.revision, hosts, sets.c.name, sets.c.digest, sets.c.ready)
+    .add_columns(sets.c.revision.label("set_revision"), followers.c.since_revision)
+    .add_columns(followers.c.applied_revision.label("set_applied"), followers.c.failure)
     .select_from(state)
     .outerjoin(hosts, hosts.c.host.in_(sa.bindparam("hosts", expanding=True)))
     .outerjoin(followers, followers.c.host == hosts.c.host)
     .outerjoin(sets, sets.c.name == followers.c.set_name)
 )
-_WRITE_REPORT = hosts.update().where(hosts.c.host == sa.bindparam("reporter"))
+_WRITE_HOST = hosts.update().where(hosts.c.host == sa.bindparam("reporter"))
+_WRITE_FOLLOWER = followers.update().where(
+    followers.c.host == sa.bindparam("reporter"), followers.c.set_name == sa.bindparam("name")
+)
+
+
+class Caller(NamedTuple):
+    """A host, and what its request says that it knows."""
+
+    host: str
+    rpc_version: str
+    epoch: str
+    revision: int
+
+    def disagrees_with(self, epoch: str, revision: int) -> bool:
+        """After a restore from a backup, or because a lagging node was read. `follow` finds out."""
+        return self.epoch not in ("", epoch) or self.revision > revision or not epoch
+
+
+class SetReport(NamedTuple):
+    applied_revision: int = 0
+    failure: str = ""
+
+
+class Followed(NamedTuple):
+    # None until it is filled in.
+    digest: int | None
+    revision: int
+    since_revision: int
+    report: SetReport
+
+
+class Report(NamedTuple):
+    applied_revision: int
+    failed_groups: str
+    sets: Mapping[str, SetReport]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +70,20 @@ class HostView:
 
     epoch: str = ""
     revision: int = 0
+    host: str = ""
+    rpc_version: str = ""
     sent_revision: int = 0
     # None for a host that is new or was forgotten.
     seen_at: datetime.datetime | None = None
     report: tuple[int, str] = (0, "")
-    followed: frozenset[str] = frozenset()
-    # Of the followed sets that are filled in.
-    digests: dict[str, int] = dataclasses.field(default_factory=dict)
-    # The last revision that changed any of them.
-    changed_revision: int = 0
+    followed: Mapping[str, Followed] = dataclasses.field(default_factory=dict)
 
-    def is_behind(self, request: SyncRequest) -> bool:
-        """A host knows a later revision only if the database was restored from a backup."""
-        return request.epoch == self.epoch and request.revision > self.revision
+    def digest(self, name: str) -> int | None:
+        return self.followed[name].digest if name in self.followed else None
+
+    def knows(self, caller: Caller) -> bool:
+        is_listed = (self.host, self.rpc_version) == (caller.host, caller.rpc_version)
+        return is_listed and not caller.disagrees_with(self.epoch, self.revision)
 
 
 def read_view(db: sa.Connection, host: str) -> HostView:
@@ -69,49 +93,66 @@ def read_view(db: sa.Connection, host: str) -> HostView:
 def read_views(db: sa.Connection, names: Sequence[str]) -> list[HostView]:
     rows = db.execute(_READ_VIEWS, {"hosts": names}).all()
     unknown = HostView(rows[0].epoch, rows[0].revision) if rows else HostView()
-    # The database ignores case.
     by_host = collections.defaultdict(list)
     for row in rows:
-        by_host[row.host and row.host.lower()].append(row)
-    return [_view(its) if (its := by_host.get(name.lower())) else unknown for name in names]
+        by_host[row.host].append(row)
+    views = {folded(host): _view(its) for host, its in by_host.items() if host is not None}
+    return [views.get(folded(name), unknown) for name in names]
 
 
 def _view(rows: Sequence[Any]) -> HostView:
+    first = rows[0]
     return HostView(
-        rows[0].epoch,
-        rows[0].revision,
-        rows[0].sent_revision,
-        rows[0].seen_at,
-        (rows[0].applied_revision, rows[0].failed_groups or ""),
-        frozenset(row.name for row in rows if row.name),
-        {row.name: int(row.digest, 16) for row in rows if row.ready},
-        max(row.changed_revision or 0 for row in rows),
+        first.epoch,
+        first.revision,
+        first.host,
+        first.rpc_version,
+        first.sent_revision,
+        first.seen_at,
+        (first.applied_revision, first.failed_groups or ""),
+        {
+            row.name: Followed(
+                int(row.digest, 16) if row.ready else None,
+                row.set_revision,
+                row.since_revision,
+                SetReport(row.set_applied, row.failure),
+            )
+            for row in rows
+            if row.name
+        },
     )
 
 
 @store.retried
-def follow(host: str, names: set[str], request: SyncRequest) -> None:
-    """Makes the host a follower of exactly these sets."""
-    now = timeutils.utcnow()
+def follow(
+    caller: Caller, begin: Collection[str], end: Collection[str] = (), as_of: int | None = None
+) -> None:
+    """With `as_of`, the host goes on following a set that it has asked for since that revision."""
+    now, host = timeutils.utcnow(), caller.host
     with store.next_revision() as revision:
         db = revision.db
-        view = read_view(db, host)
-        if request.epoch == revision.epoch and request.revision >= revision.number:
+        # The revision was written, so this is no lagging node.
+        if caller.epoch == revision.epoch and caller.revision >= revision.number:
             LOG.warning("Host %s is ahead of the database: starting a new epoch", host)
             revision.start_epoch()
-        if view.seen_at is None:
-            db.execute(hosts.insert().values(host=host, sent_revision=revision.number, seen_at=now))
-        db.execute(
-            followers.delete().where(
-                followers.c.host == host, followers.c.set_name.not_in(names & view.followed)
-            )
-        )
-        db.execute(sets.update().where(sets.c.name.in_(names ^ view.followed)).values(used_at=now))
-        if new := sorted(names - view.followed):
-            # What it has reported so far says nothing about these.
-            db.execute(hosts.update().where(hosts.c.host == host).values(applied_revision=0))
-            _create_sets(revision, new, now)
-            db.execute(followers.insert(), [{"host": host, "set_name": name} for name in new])
+        # Casts go to the name as it is spelled here.
+        listing = {"host": host, "rpc_version": caller.rpc_version, "seen_at": now}
+        # What it has reported so far says nothing about new sets.
+        reset = {"applied_revision": 0} if begin else {}
+        if not db.execute(_WRITE_HOST, {"reporter": host, **listing, **reset}).rowcount:
+            db.execute(hosts.insert(), {"sent_revision": revision.number, **listing})
+        if not begin and not end:
+            return
+        is_ended: sa.ColumnElement[bool] = followers.c.set_name.in_(end)
+        if as_of is not None:
+            is_ended &= followers.c.since_revision <= as_of
+        is_replaced = is_ended | followers.c.set_name.in_(begin)
+        db.execute(followers.delete().where(followers.c.host == host, is_replaced))
+        db.execute(sets.update().where(sets.c.name.in_([*begin, *end])).values(used_at=now))
+        if begin:
+            _create_sets(revision, sorted(begin), now)
+            since = {"host": host, "since_revision": revision.number}
+            db.execute(followers.insert(), [since | {"set_name": name} for name in sorted(begin)])
 
 
 def _create_sets(revision: store.Revision, names: list[str], now: datetime.datetime) -> None:
@@ -121,67 +162,32 @@ def _create_sets(revision: store.Revision, names: list[str], now: datetime.datet
         revision.db.execute(sets.insert(), rows)
 
 
-def fill_in(names: Collection[str]) -> None:
-    """Publishes the entries of newly followed sets. A set that fails stays unready.
-
-    Publishers have kept these sets up to date since their rows were committed, so a source that
-    changes after the read below is not missed. After a crash this carries on where it was.
-    """
-    try:
-        with store.transaction() as db:
-            unready = db.scalars(
-                sa.select(sets.c.name).where(sets.c.name.in_(names), sa.not_(sets.c.ready))
-            ).all()
-            stale = differences(db, unready)
-        if unready:
-            publisher.publish_rows(stale, ready=unready)
-    except Exception:
-        if len(names) == 1:
-            LOG.exception("Cannot publish %s", *names)
-            return
-        for name in names:
-            fill_in([name])
-
-
-def differences(db: sa.Connection, names: Collection[str]) -> set[sources.Row]:
-    """Where the published sets and Neutron's tables disagree."""
-    return set(sources.rows_of_sets(db, names)).symmetric_difference(store.rows_of_sets(db, names))
-
-
-def note_reports(syncs: Iterable[tuple[str, HostView, SyncRequest]]) -> None:
+def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
     """Records what hosts have applied and that they are alive. At rest this seldom writes."""
-    news = {}
-    for host, view, request in syncs:
+    now = timeutils.utcnow()
+    of_hosts: list[dict[str, object]] = []
+    of_sets: list[dict[str, object]] = []
+    # In the order in which a publisher locks the hosts' rows.
+    for view, (applied, failed, by_set) in sorted(reports, key=lambda it: it[0].host):
         if view.seen_at is None:
             continue
-        failed = " ".join(request.failed_groups)
-        report = (_applied(view, request), failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS)
-        due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
-        if due or report != view.report:
-            news[host] = report
-    if news:
-        _write_reports(news)
-
-
-def _applied(view: HostView, request: SyncRequest) -> int:
-    if request.epoch != view.epoch or view.is_behind(request):
-        return 0
-    if request.revision < view.sent_revision:
-        return (
-            request.revision if view.followed <= request.held.keys() and not request.repair else 0
-        )
-    in_step = all(view.digests.get(name, -1) == request.held.get(name) for name in view.followed)
-    # Revisions that did not concern the host would otherwise cause a write at every check.
-    return view.changed_revision if in_step else 0
+        who: dict[str, object] = {"reporter": view.host}
+        is_due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
+        if is_due or (applied, failed) != view.report:
+            said = {"seen_at": now, "applied_revision": applied, "failed_groups": failed}
+            of_hosts.append(who | said)
+        of_sets += [
+            who | {"name": name} | report._asdict()
+            for name, report in sorted(by_set.items())
+            if report != view.followed[name].report
+        ]
+    if of_hosts or of_sets:
+        _write_reports(of_hosts, of_sets)
 
 
 @store.retried
-def _write_reports(reports: dict[str, tuple[int, str]]) -> None:
-    now = timeutils.utcnow()
-    # In the order in which a publisher locks these rows.
-    rows = [
-        {"reporter": host, "seen_at": now, "applied_revision": revision, "failed_groups": failed}
-        for host, (revision, failed) in sorted(reports.items())
-    ]
+def _write_reports(of_hosts: list[dict[str, object]], of_sets: list[dict[str, object]]) -> None:
     with store.transaction() as db:
-        db.execute(_WRITE_REPORT, rows)
+        for statement, rows in ((_WRITE_HOST, of_hosts), (_WRITE_FOLLOWER, of_sets)):
+            if rows:
+                db.execute(statement, rows)

@@ -4,33 +4,58 @@ from collections.abc import Callable
 from typing import Any
 
 import oslo_messaging
-from neutron import worker
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from networking_fastsg import options, transport
-from networking_fastsg.model import messages
-from networking_fastsg.server.publishing import sync, upkeep
+from networking_fastsg.model import calls, messages
+from networking_fastsg.model.fields import Wire
+from networking_fastsg.server.compat.workers import periodic
+from networking_fastsg.server.publishing import (
+    checking,
+    quarantine,
+    reading,
+    sync,
+    turnstile,
+    upkeep,
+)
 
 LOG = logging.getLogger(__name__)
 
 _LEFTOVER_INTERVAL = 2
 
+_may_refuse = oslo_messaging.expected_exceptions(turnstile.TryLater)
 
-class SyncEndpoint:
-    """Versions: 1.0, ``sync``."""
 
-    target = oslo_messaging.Target(version=messages.RPC_VERSION)
+class Endpoint:
+    """Versions: 1.0, ``sync``; 1.1, ``check``, ``fetch`` and ``repair``."""
 
-    @oslo_messaging.expected_exceptions(sync.TryLater)
-    def sync(self, _context: Any, host: str, request: object) -> messages.Wire:
+    target = oslo_messaging.Target(version=calls.RPC_VERSION)
+
+    @_may_refuse
+    def sync(self, _context: Any, host: str, request: object) -> Wire:
         return sync.answer(host, messages.SyncRequest.from_wire(request)).to_wire()
+
+    @_may_refuse
+    def check(self, _context: Any, host: str, request: object) -> Wire:
+        return checking.answer(host, calls.CheckRequest.from_wire(request)).to_wire()
+
+    @_may_refuse
+    def fetch(self, _context: Any, host: str, request: object) -> Wire:
+        asked = calls.ReadRequest.from_wire(request)
+        with (turnstile.BULK_LOADS if asked.bulk else turnstile.FETCHES).turn():
+            return reading.answer(host, asked).to_wire()
+
+    @_may_refuse
+    def repair(self, _context: Any, host: str, request: object) -> Wire:
+        with turnstile.REPAIRS.turn():
+            return reading.answer(host, calls.ReadRequest.from_wire(request)).to_wire()
 
 
 def start_rpc_listeners() -> list[Any]:
     # Without Neutron's serializer: these calls need no context, and building one is slow.
     target = oslo_messaging.Target(topic=messages.SERVER_TOPIC, server=cfg.CONF.host)
-    server = oslo_messaging.get_rpc_server(transport.create(), target, [SyncEndpoint()])
+    server = oslo_messaging.get_rpc_server(transport.create(), target, [Endpoint()])
     server.start()
     return [server]
 
@@ -40,6 +65,8 @@ def workers() -> list[Any]:
     conf = cfg.CONF.fastsg
     return [
         _every(_LEFTOVER_INTERVAL, upkeep.publish_leftovers),
+        _every(_LEFTOVER_INTERVAL, upkeep.break_up_markers),
+        _every(_LEFTOVER_INTERVAL, quarantine.retry_due),
         _every(_LEFTOVER_INTERVAL, upkeep.audit_if_requested),
         _every(conf.audit_interval, upkeep.request_audit),
         _every(conf.retention / 4, upkeep.collect),
@@ -48,12 +75,9 @@ def workers() -> list[Any]:
 
 def _every(interval: float, job: Callable[[], None]) -> Any:
     def run() -> None:
-        # An exception would end the worker's loop for good.
         try:
             job()
         except Exception as error:
             LOG.error("The periodic job %s failed and will run again: %r", job.__name__, error)
 
-    periodic = worker.PeriodicWorker(run, interval, initial_delay=interval)
-    periodic.desc = f"fastsg {job.__name__}"  # Neutron 27 does not take it as an argument.
-    return periodic
+    return periodic(run, interval, f"fastsg {job.__name__}")

@@ -3,33 +3,38 @@
 import dataclasses
 import time
 from collections.abc import Collection
+from typing import Any
 
-import oslo_messaging
 import sqlalchemy as sa
-from neutron.db import models_v2
-from neutron.db.models import securitygroup
-from neutron.db.port_security import models as port_security
-from neutron.plugins.ml2 import models as ml2_models
 from neutron_lib import constants, context
 from neutron_lib.plugins import directory
-from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from networking_fastsg.model import messages
+from networking_fastsg.model.ids import folded
+from networking_fastsg.model.messages import ALL_GROUPS
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
-from networking_fastsg.server.db.sets import followers, hosts, markers, sets
-from networking_fastsg.server.publishing import delivery, publisher, sources, store
-
-LOG = logging.getLogger(__name__)
+from networking_fastsg.server.db import sets as tables
+from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
+from networking_fastsg.server.publishing import (
+    backlog,
+    delivery,
+    failures,
+    publisher,
+    sources,
+    store,
+)
+from networking_fastsg.server.publishing.sources import Source
 
 _PATIENCE = 1.0
 _POLL_INTERVAL = 0.05
 # A host that is prompted just before an update reaches it reports the revision before.
 _PROMPT_INTERVAL = 0.4
-
-_CHANGES = markers.c.kind.in_([kind.value for kind in SetKind])
+# With more changed objects than this waiting, any of them may be the group's.
+_MOST_SOURCES = 5_000
+_MOST_CAUSES = 10
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,46 +43,96 @@ class GroupStatus:
     pending: tuple[str, ...]
     failed: tuple[str, ...]
     unknown: tuple[str, ...]
-    # A change from before the question has not been published yet.
+    # A change to it from before the question has not been published yet.
     unpublished: bool
+    # Why it has failed, on the server or on those hosts.
+    causes: tuple[str, ...]
 
 
 def group_status(group_id: str) -> GroupStatus:
     """Prompts the hosts that lag, and gives them a moment to report."""
     with store.transaction() as db:
-        waiting = db.scalars(sa.select(markers.c.id).where(_CHANGES)).all()
+        waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         concerned = _concerned_hosts(db, group_id)
-    if waiting:
+    if waiting is not None:
         publisher.wake()
     reporting = _hosts_with_live_extension(concerned)
+    spelled = {folded(host): host for host in (*concerned, *reporting)}
+    unknown = set(spelled.values()) - reporting
     deadline, next_prompt = time.monotonic() + _PATIENCE, 0.0
     while True:
         with store.transaction() as db:
-            unpublished = db.scalar(sa.select(sa.exists().where(markers.c.id.in_(waiting))))
-            current = {} if unpublished else _current_hosts(db, group_id, reporting)
-        failed = {host for host, has_failed in current.items() if has_failed}
-        pending, now = reporting - current.keys(), time.monotonic()
+            unpublished = waiting is not None and db.scalar(sa.select(sa.exists().where(waiting)))
+            names = _sets_of(db, group_id)
+            causes, verdicts = _server_failures(db, names)
+            if not unpublished:
+                verdicts = _verdicts(db, group_id, names) | verdicts
+        known = {host: verdicts[folded(host)] for host in reporting if folded(host) in verdicts}
+        failed = reporting if causes else {host for host, cause in known.items() if cause}
+        pending, now = reporting - known.keys() - failed, time.monotonic()
         if not unpublished and now >= next_prompt:
-            _prompt(pending | failed)
+            delivery.prompt(pending | failed)
             next_prompt = now + _PROMPT_INTERVAL
         if now >= deadline or not (pending or unpublished):
-            parts = (current.keys() - failed, pending, failed, concerned - reporting)
-            applied, lagging, failing, unknown = (tuple(sorted(part)) for part in parts)
-            return GroupStatus(applied, lagging, failing, unknown, bool(unpublished))
+            causes = sorted(set(filter(None, (*causes, *known.values()))))[:_MOST_CAUSES]
+            parts = (known.keys() - failed, pending, failed, unknown)
+            applied, lagging, failing, silent = (tuple(sorted(part)) for part in parts)
+            return GroupStatus(applied, lagging, failing, silent, bool(unpublished), tuple(causes))
         time.sleep(_POLL_INTERVAL)
 
 
-def oldest_marker_age() -> float:
-    """Seconds for which the oldest change has waited to be published."""
+def of_publisher() -> dict[str, float]:
+    oldest = (
+        sa.select(markers.c.created_at).where(backlog.IS_CHANGE).order_by(markers.c.id).limit(1)
+    )
     with store.transaction() as db:
-        oldest = db.scalar(sa.select(sa.func.min(markers.c.created_at)).where(_CHANGES))
-    return max(0.0, (timeutils.utcnow() - oldest).total_seconds()) if oldest else 0.0
+        created, set_aside = db.scalar(oldest), failures.count(db)
+    age = max(0.0, (timeutils.utcnow() - created).total_seconds()) if created else 0.0
+    return {"oldest_marker_age": age, "failed_sources": set_aside}
+
+
+def _sets_of(db: sa.Connection, group_id: str) -> set[str]:
+    rules = SetKind.RULES.of(group_id)
+    return {rules, SCOPES} | sources.remote_sets(db, [rules])[rules]
+
+
+def _markers_of(db: sa.Connection, names: set[str]) -> Any:
+    """A condition for the markers that are waiting now and concern these sets; None if none do."""
+    waiting = sa.select(markers.c.kind, markers.c.source).where(backlog.IS_CHANGE).distinct()
+    typed = [Source(*row) for row in db.execute(waiting.limit(_MOST_SOURCES))]
+    if not typed:
+        return None
+    so_far = backlog.IS_CHANGE & (markers.c.id <= db.scalar(sa.select(sa.func.max(markers.c.id))))
+    if len(typed) == _MOST_SOURCES:
+        return so_far
+    stored = sources.as_stored(db, typed)
+    fed = sources.sets_fed_by(db, set(stored.values()))
+    # What was deleted or detached is found only by what it has published.
+    gone = [it.id for it in fed if it.kind in (SetKind.RULES, SetKind.MEMBERS)]
+    published = sa.select(entries.c.source).where(
+        entries.c.source.in_(gone), entries.c.set_name.in_(names)
+    )
+    feeding = set(db.scalars(published.distinct()))
+    ours = [it.id for it, own in stored.items() if own.id in feeding or fed[own] & names]
+    return so_far & markers.c.source.in_(ours) if ours else None
+
+
+def _server_failures(db: sa.Connection, names: set[str]) -> tuple[list[str], dict[str, str]]:
+    """The causes that concern every host, and those that concern one."""
+    columns = tables.failures.c
+    of_sets = columns.set_name.in_(names)
+    general = sa.select(columns.cause).where(of_sets, columns.kind != failures.REPLY).distinct()
+    by_host = sa.select(columns.detail, columns.cause).where(
+        of_sets, columns.kind == failures.REPLY
+    )
+    causes = list(db.scalars(general.limit(_MOST_CAUSES)))
+    return causes, {folded(host): cause for host, cause in db.execute(by_host)}
 
 
 def _concerned_hosts(db: sa.Connection, group_id: str) -> set[str]:
     """Where a port to which the group applies is up, or is bound and has made the host load it."""
-    port, binding = models_v2.Port, ml2_models.PortBinding
-    security, member = port_security.PortSecurityBinding, securitygroup.SecurityGroupPortBinding
+    port, binding = models.Port, models.PortBinding
+    security, member = models.PortSecurityBinding, models.SecurityGroupPortBinding
     following = sa.select(followers.c.host).where(
         followers.c.set_name == SetKind.RULES.of(group_id)
     )
@@ -100,7 +155,7 @@ def _concerned_hosts(db: sa.Connection, group_id: str) -> set[str]:
         exempt = sa.select(groups.ExemptProject.project_id).filter_by(security_group_id=group_id)
         in_scope = filtered.where(port.project_id.not_in(exempt))
         if scope == "project":
-            owner = sa.select(securitygroup.SecurityGroup.project_id).filter_by(id=group_id)
+            owner = sa.select(models.SecurityGroup.project_id).filter_by(id=group_id)
             in_scope = in_scope.where(port.project_id == owner.scalar_subquery())
         found.update(db.scalars(in_scope))
     return found
@@ -122,30 +177,30 @@ def _hosts_with_live_extension(names: Collection[str]) -> set[str]:
     }
 
 
-def _current_hosts(db: sa.Connection, group_id: str, among: Collection[str]) -> dict[str, bool]:
-    """The hosts that have reported on the group as published, and whether each failed."""
-    rules = SetKind.RULES.of(group_id)
-    names = {rules, SCOPES} | sources.remote_sets(db, [rules])[rules]
-    up_to_date = (
-        sa.select(hosts.c.host)
+def _verdicts(db: sa.Connection, group_id: str, names: set[str]) -> dict[str, str]:
+    """The hosts that have reported on the group as published, each with its failure, if any."""
+    is_applied = (sets.c.revision <= followers.c.applied_revision) | (
+        sets.c.revision <= hosts.c.applied_revision
+    )
+    is_rules = sets.c.name == SetKind.RULES.of(group_id)
+    reports = (
+        sa.select(
+            hosts.c.host,
+            hosts.c.failed_groups,
+            sa.func.count(sa.case((is_applied & sets.c.ready, 1))),
+            sa.func.max(sa.case((is_applied & is_rules, followers.c.failure), else_="")),
+        )
         .join(followers, followers.c.host == hosts.c.host)
         .join(sets, sets.c.name == followers.c.set_name)
-        .where(sets.c.name.in_(names), sets.c.ready, sets.c.revision <= hosts.c.applied_revision)
-        .group_by(hosts.c.host)
-        .having(sa.func.count() == len(names))
+        .where(sets.c.name.in_(names))
+        .group_by(hosts.c.host, hosts.c.failed_groups)
     )
-    reports = sa.select(hosts.c.host, hosts.c.failed_groups).where(
-        hosts.c.host.in_(up_to_date), hosts.c.host.in_(among)
-    )
-    return {
-        host: not {group_id, messages.ALL_GROUPS}.isdisjoint((failed or "").split())
-        for host, failed in db.execute(reports)
-    }
-
-
-def _prompt(names: Collection[str]) -> None:
-    try:
-        for host in names:
-            delivery.cast(host, "report")
-    except oslo_messaging.MessagingException as error:
-        LOG.warning("Cannot prompt hosts to report: %s", error)
+    verdicts = {}
+    for host, failed_groups, applied, failure in db.execute(reports):
+        failed = (failed_groups or "").split()
+        if ALL_GROUPS in failed:
+            verdicts[folded(host)] = "A host cannot write to its switch"
+        elif failure or applied == len(names):
+            unexplained = "A host cannot enforce all of it; its agent's log says why"
+            verdicts[folded(host)] = failure or (unexplained if group_id in failed else "")
+    return verdicts

@@ -11,11 +11,21 @@ from oslo_db import api as oslo_db_api
 from oslo_db import exception as db_exc
 from oslo_utils import uuidutils
 
-from networking_fastsg.server.db.sets import entries, hosts, state
-from networking_fastsg.server.publishing.sources import Row
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server.db.sets import entries, followers, hosts, state
+from networking_fastsg.server.publishing.sources import (
+    ADDRESS,
+    Row,
+    Source,
+    addresses_by_group,
+    source_of_row,
+)
 
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
+
+# These say nothing about the data that was being published.
+TRANSIENT_ERRORS = (db_exc.DBConnectionError, db_exc.DBDeadlock, sa.exc.TimeoutError)
 
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _TAKE_REVISION = state.update().values(revision=state.c.revision + 1)
@@ -23,6 +33,17 @@ _READ_STATE = sa.select(state.c.epoch, state.c.revision)
 _ROWS = sa.select(entries.c.set_name, entries.c.source, entries.c.value)
 _ROWS_OF_SETS = _ROWS.where(entries.c.set_name.in_(_IDS))
 _ROWS_FROM_SOURCES = _ROWS.where(entries.c.source.in_(_IDS))
+_OF_SET = _ROWS.where(entries.c.set_name == sa.bindparam("name"))
+_OF_SOURCE = _OF_SET.where(entries.c.source == sa.bindparam("source"))
+_ADDRESS_ROWS = _OF_SOURCE.where(entries.c.value.in_(_IDS))
+# Two statements, since databases do not take a comparison of pairs for a range of the key.
+_PAGE = [
+    statement.order_by(entries.c.source, entries.c.value).limit(sa.bindparam("most"))
+    for statement in (
+        _OF_SOURCE.where(entries.c.value > sa.bindparam("value")),
+        _OF_SET.where(entries.c.source > sa.bindparam("source")),
+    )
+]
 _INSERT_ROW = entries.insert()
 _DELETE_ROW = entries.delete().where(*(c == sa.bindparam(c.name) for c in entries.columns))
 
@@ -40,12 +61,16 @@ class Revision:
         self.epoch = uuidutils.generate_uuid()
         self.db.execute(state.update().values(epoch=self.epoch))
         self.db.execute(hosts.update().values(sent_revision=self.number, applied_revision=0))
+        self.db.execute(followers.update().values(applied_revision=0))
 
 
 @contextlib.contextmanager
 def transaction() -> Iterator[sa.Connection]:
     """One snapshot, always on the primary: a replica may be behind a host."""
     with db_api.CONTEXT_WRITER.get_engine().begin() as db:
+        # Some clouds make READ COMMITTED the default, at which each statement has its own.
+        if db.default_isolation_level in ("READ COMMITTED", "READ UNCOMMITTED"):
+            db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         yield db
 
 
@@ -58,7 +83,10 @@ def next_revision() -> Iterator[Revision]:
         if db.execute(_TAKE_REVISION).rowcount:
             yield Revision(db, *db.execute(_READ_STATE).one())
         else:
-            db.execute(state.insert().values(id=1, epoch="", revision=1))
+            try:
+                db.execute(state.insert().values(id=1, epoch="", revision=1))
+            except db_exc.DBDuplicateEntry as error:
+                raise db_exc.RetryRequest(error) from error
             first = Revision(db, "", 1)
             first.start_epoch()
             yield first
@@ -72,17 +100,37 @@ def retried(function: Callable[_P, _T]) -> Callable[_P, _T]:
         max_retry_interval=0.5,
         jitter=True,
         retry_on_deadlock=True,
-        exception_checker=lambda error: isinstance(error, db_exc.DBDuplicateEntry),
     )
     return cast(Callable[_P, _T], retry(function))
 
 
+def read_state(db: sa.Connection) -> tuple[str, int]:
+    """The epoch and the revision."""
+    epoch, revision = db.execute(_READ_STATE).first() or ("", 0)
+    return epoch, revision
+
+
 def rows_of_sets(db: sa.Connection, names: Collection[str]) -> list[Row]:
-    return _read(db, _ROWS_OF_SETS, names)
+    return _read(db, _ROWS_OF_SETS, ids=list(names)) if names else []
 
 
-def rows_from_sources(db: sa.Connection, sources: Collection[str]) -> list[Row]:
-    return _read(db, _ROWS_FROM_SOURCES, sources)
+def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> list[Row]:
+    ids = [source.id for source in sources if source.kind != ADDRESS]
+    rows = _read(db, _ROWS_FROM_SOURCES, ids=ids) if ids else []
+    for group_id, addresses in addresses_by_group(sources).items():
+        name = SetKind.ADDRESSES.of(group_id)
+        rows += _read(db, _ADDRESS_ROWS, name=name, source=group_id, ids=addresses)
+    return [row for row in rows if source_of_row(row) in sources]
+
+
+def page(db: sa.Connection, name: str, after: str, most: int) -> list[str]:
+    """The set's next entries, in the database's order."""
+    source, _, value = after.partition(" ")
+    found: list[Row] = []
+    for statement in _PAGE if after else _PAGE[1:]:
+        if left := most - len(found):
+            found += _read(db, statement, name=name, source=source, value=value, most=left)
+    return [entry for _, entry in found]
 
 
 def write_rows(db: sa.Connection, added: Collection[Row], removed: Collection[Row]) -> None:
@@ -91,8 +139,8 @@ def write_rows(db: sa.Connection, added: Collection[Row], removed: Collection[Ro
             db.execute(statement, [_columns(*row) for row in sorted(rows)])
 
 
-def _read(db: sa.Connection, statement: sa.Executable, ids: Collection[str]) -> list[Row]:
-    rows = db.execute(statement, {"ids": list(ids)}).all() if ids else []
+def _read(db: sa.Connection, statement: sa.Executable, **parameters: object) -> list[Row]:
+    rows = db.execute(statement, parameters).all()
     return [(name, f"{source} {value}") for name, source, value in rows]
 
 

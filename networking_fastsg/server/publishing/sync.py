@@ -1,84 +1,67 @@
-"""Answers a host's "here is what I hold and want"."""
+"""Answers ``sync``, the one call of RPC 1.0: "here is what I hold and want".
 
-import contextlib
+Such an agent takes only whole sets, and installs a group only with the sets that it names. So a
+reply may hold one large group, up to what the broker carries, and a little besides.
+"""
+
 import dataclasses
-import threading
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Collection
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
-from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION, SyncReply, SyncRequest
+from networking_fastsg.model import messages
+from networking_fastsg.model.messages import ALL_GROUPS, SyncReply, SyncRequest
 from networking_fastsg.model.sets import SetKind, kind_of
-from networking_fastsg.server.publishing import following, sources, store
-from networking_fastsg.server.publishing.batching import Batcher
-from networking_fastsg.server.publishing.following import HostView
+from networking_fastsg.server.db.sets import entries
+from networking_fastsg.server.publishing import (
+    delivery,
+    failures,
+    filling,
+    following,
+    looking,
+    sources,
+    store,
+    turnstile,
+)
+from networking_fastsg.server.publishing.following import Caller, HostView, Report, SetReport
 
-# Entries of tenant groups that may go along in a reply without holding up provider groups.
-_TENANT_BUDGET = 1_000
-
-# Per process. Bulk loads have their own turn, so that they never keep a provider group waiting.
-_ORDINARY_TURNS = threading.BoundedSemaphore(3)
-_BULK_TURNS = threading.BoundedSemaphore(1)
-# Beyond its pool, the database's connections cost many checks each, and a backlog feeds itself.
-_LOOK_TURNS = threading.BoundedSemaphore(2)
-_TURN_WAIT = 4
-# Seconds between two reads for periodic checks, which nobody is waiting for.
-_CHECK_SPACING = 0.1
+# Bytes. RabbitMQ 4 refuses a message over 16 MiB.
+LARGEST_GROUP = 15 << 20
+_BESIDES = 900 << 10
+# Of tenant groups, that may go along without holding up provider groups.
+_TENANT_ROOM = 60_000
+# The line break after an entry is escaped twice.
+_BYTES_PER_BREAK = 3
+_PASSES_PER_CALL = 20
+_TEXT_LENGTH = 65_535
 
 
-class TryLater(Exception):
-    """The host backs off and asks again."""
+class _Parcel(NamedTuple):
+    """A set that the host wants or holds wrong, with the sets that it names and the host lacks."""
 
-
-@dataclasses.dataclass(frozen=True)
-class _Plan:
-    follow: set[str]
-    complete: bool
-    # The wanted sets of tenant groups.
-    tenant: list[str]
+    name: str
+    names: frozenset[str]
 
 
 def answer(host: str, request: SyncRequest) -> SyncReply:
-    view, stale_ports = _look(host, request)
+    caller = Caller(host, messages.RPC_VERSION, request.epoch, request.revision)
+    question = looking.Question(host, request.port_revisions, functools.partial(_report, request))
+    view, stale_ports = looking.look(question, at_once=bool(request.wanted or request.repair))
     complete = _cannot_wait_for_updates(view, request)
-    if _needs_work(view, request, complete):
-        with _turn(_BULK_TURNS if request.bulk else _ORDINARY_TURNS):
-            reply = _work(host, view, request, complete)
+    resent = _differing(view, request) if complete else []
+    if (
+        resent
+        or request.wanted
+        or view.followed.keys() != request.held.keys()
+        or not view.knows(caller)
+    ):
+        with (turnstile.BULK_LOADS if request.bulk else turnstile.FETCHES).turn():
+            reply = _work(caller, view, request, complete)
     else:
         reply = SyncReply(view.epoch, view.revision, view.sent_revision, complete, {})
     return dataclasses.replace(reply, stale_ports=stale_ports)
-
-
-def _look(host: str, request: SyncRequest) -> tuple[HostView, tuple[str, ...]]:
-    if not (request.wanted or request.repair):
-        # If the batch fails, each tries alone: one host's bad request must not fail the others.
-        with contextlib.suppress(Exception):
-            return _CHECKS.ask((host, request))
-    with _turn(_LOOK_TURNS):
-        return _look_at_all([(host, request)])[0]
-
-
-def _look_at_all(
-    syncs: Sequence[tuple[str, SyncRequest]],
-) -> list[tuple[HostView, tuple[str, ...]]]:
-    """For each host, its view and its stale ports."""
-    names, requests = zip(*syncs, strict=True)
-    with store.transaction() as db:
-        views = following.read_views(db, names)
-        current = sources.port_revisions(db, {p for r in requests for p in r.port_revisions})
-    following.note_reports(zip(names, views, requests, strict=True))
-    return [(view, _stale_ports(r, current)) for view, r in zip(views, requests, strict=True)]
-
-
-_CHECKS = Batcher(_look_at_all, _CHECK_SPACING)
-
-
-def _stale_ports(request: SyncRequest, current: dict[str, int]) -> tuple[str, ...]:
-    return tuple(
-        port_id
-        for port_id, revision in request.port_revisions.items()
-        if current.get(port_id, UNKNOWN_PORT_REVISION) != revision
-    )
 
 
 def _cannot_wait_for_updates(view: HostView, request: SyncRequest) -> bool:
@@ -87,76 +70,128 @@ def _cannot_wait_for_updates(view: HostView, request: SyncRequest) -> bool:
         request.repair
         or request.epoch != view.epoch
         or request.revision >= view.sent_revision
-        or not view.followed.issuperset(request.held)
+        or not view.followed.keys() >= request.held.keys()
     )
 
 
-def _needs_work(view: HostView, request: SyncRequest, complete: bool) -> bool:
-    return (
-        bool(request.wanted)
-        or view.seen_at is None
-        or view.is_behind(request)
-        or view.followed != request.held.keys()
-        or (complete and view.digests != request.held)
-    )
+def _differing(view: HostView, request: SyncRequest) -> list[str]:
+    return [name for name, digest in request.held.items() if view.digest(name) != digest]
 
 
-@contextlib.contextmanager
-def _turn(turns: threading.BoundedSemaphore) -> Iterator[None]:
-    if not turns.acquire(timeout=_TURN_WAIT):
-        raise TryLater("too many hosts are syncing")
-    try:
-        yield
-    finally:
-        turns.release()
-
-
-def _work(host: str, view: HostView, request: SyncRequest, complete: bool) -> SyncReply:
+def _work(caller: Caller, view: HostView, request: SyncRequest, complete: bool) -> SyncReply:
+    host = caller.host
     with store.transaction() as db:
-        plan = _plan(db, view, request, complete)
-    if plan.follow != view.followed or view.seen_at is None or view.is_behind(request):
-        following.follow(host, plan.follow, request)
-    if unchecked := plan.follow - view.digests.keys():
-        following.fill_in(unchecked)
-    return _read_reply(host, request, plan)
+        providers = sources.provider_sets(db, request.wanted)
+        tenant = [n for n in request.wanted if kind_of(n) is SetKind.RULES and n not in providers]
+        resent = _differing(view, request) if complete else []
+        parcels, too_large = _plan(db, host, request, resent, tenant)
+    names = list(dict.fromkeys(name for parcel in parcels for name in sorted(parcel.names)))
+    follow = {*request.held, *names}
+    if follow != view.followed.keys() or not view.knows(caller):
+        following.follow(caller, follow - view.followed.keys(), view.followed.keys() - follow)
+    failed = filling.fill_in(names, _PASSES_PER_CALL)
 
-
-def _plan(db: sa.Connection, view: HostView, request: SyncRequest, complete: bool) -> _Plan:
-    """Every rules set goes with the sets that it admits, so that a group can land whole."""
-    held = set(request.held)
-    differing = [name for name in held if view.digests.get(name) != request.held[name]]
-    resent = differing if complete else []
-    remotes = sources.remote_sets(db, [*request.wanted, *resent])
-    providers = sources.provider_sets(db, request.wanted)
-
-    follow = held.union(*(remotes[name] for name in resent))
-    tenant = [n for n in request.wanted if kind_of(n) is SetKind.RULES and n not in providers]
-    for name in set(request.wanted).difference(tenant).union(request.forced):
-        follow |= {name} | remotes[name]
-
-    sizes = sources.sizes(db, set(tenant).union(*(remotes[name] for name in tenant)) - follow)
-    budget = _TENANT_BUDGET
-    for name in tenant:
-        extra = ({name} | remotes[name]) - follow
-        size = sum(sizes[part] for part in extra)
-        if size <= budget:
-            budget -= size
-            follow |= extra
-    return _Plan(follow, complete, tenant)
-
-
-def _read_reply(host: str, request: SyncRequest, plan: _Plan) -> SyncReply:
     with store.transaction() as db:
         view = following.read_view(db, host)
-        if view.seen_at is None or not view.digests.keys() >= request.held.keys():
-            raise TryLater("a set that the host holds is not published")
-        complete = plan.complete or request.epoch != view.epoch
-        snapshots: dict[str, list[str]] = {
-            name: []
-            for name, digest in view.digests.items()
-            if name not in request.held or (complete and digest != request.held[name])
-        }
+        complete |= request.epoch != view.epoch
+        behind = set(_differing(view, request)) if complete else set()
+        # Those that have changed since the plan.
+        parcels += [_Parcel(name, frozenset([name])) for name in behind.difference(resent)]
+        ready = [p for p in parcels if all(view.digest(name) is not None for name in p.names)]
+        snapshots: dict[str, list[str]] = {name: [] for name in _pack(db, ready, too_large)}
         for name, entry in store.rows_of_sets(db, snapshots):
             snapshots[name].append(entry)
-    deferred = tuple(name for name in plan.tenant if name not in snapshots)
+    for name in too_large:
+        _note_too_large(host, name)
+    if not (behind <= snapshots.keys() | failed or failed or too_large):
+        # The host takes the reply for complete, and learns of the rest at its next check.
+        delivery.prompt([host])
+    deferred = tuple(name for name in tenant if name not in snapshots)
     return SyncReply(view.epoch, view.revision, view.sent_revision, complete, snapshots, deferred)
+
+
+def _plan(
+    db: sa.Connection, host: str, request: SyncRequest, resent: list[str], tenant: list[str]
+) -> tuple[list[_Parcel], list[str]]:
+    """The small parcels and then at most one large one; and the sets that are too large."""
+    asked = [*resent, *request.wanted]
+    resting = failures.among(db, [failures.of_reply(name, host) for name in asked], resting=True)
+    asked = [name for name in asked if failures.of_reply(name, host) not in resting]
+    remotes = sources.remote_sets(db, asked)
+    sizes = sources.sizes(db, set(asked).union(*remotes.values()))
+    broken = failures.among(db, [*map(failures.of_set, sizes)], resting=True)
+
+    def size(names: Collection[str]) -> int:
+        return sum(sizes[n].characters + _BYTES_PER_BREAK * sizes[n].entries for n in names)
+
+    small, large, too_large = [], [], []
+    room = {True: _TENANT_ROOM, False: _BESIDES // 2}
+    for name in sorted(asked, key=lambda name: name in tenant):
+        names, is_tenant = frozenset({name} | (remotes[name] - request.held.keys())), name in tenant
+        if name in resent and size(names) > room[is_tenant]:
+            # It may have lost a rule, which must not wait for the sets of a new one.
+            names = frozenset([name])
+        if size(names) <= room[is_tenant]:
+            room[is_tenant] -= size(names)
+            small.append(_Parcel(name, names))
+        elif size(names) > LARGEST_GROUP:
+            too_large.append(name)
+        elif (not is_tenant or name in request.forced) and broken.isdisjoint(
+            map(failures.of_set, names)
+        ):
+            large.append(_Parcel(name, names))
+    return small + large[:1], too_large
+
+
+def _pack(db: sa.Connection, parcels: list[_Parcel], too_large: list[str]) -> set[str]:
+    """By their true sizes: the plan could not see how many addresses a port has."""
+    length = sa.func.length(entries.c.source) + 1 + sa.func.length(entries.c.value)
+    query = sa.select(entries.c.set_name, sa.func.sum(length + _BYTES_PER_BREAK))
+    names = {name for parcel in parcels for name in parcel.names}
+    rows = db.execute(query.where(entries.c.set_name.in_(names)).group_by(entries.c.set_name))
+    sizes = {name: int(size) for name, size in rows}
+    packed: set[str] = set()
+    room, has_large = _BESIDES, False
+    for parcel in parcels:
+        size = sum(sizes.get(name, 0) for name in parcel.names - packed)
+        if size > LARGEST_GROUP:
+            too_large.append(parcel.name)
+        elif size <= room:
+            room -= size
+            packed |= parcel.names
+        elif not has_large:
+            has_large = True
+            packed |= parcel.names
+    return packed
+
+
+@store.retried
+def _note_too_large(host: str, name: str) -> None:
+    cause = (
+        f"With its sets, {name} is over {LARGEST_GROUP >> 20} MiB, which is too large for an agent "
+        "that has not been upgraded"
+    )
+    with store.next_revision() as revision:
+        failures.record(revision.db, failures.of_reply(name, host), [name], cause)
+
+
+def _report(request: SyncRequest, view: HostView) -> Report:
+    failed = " ".join(request.failed_groups)
+    by_set = {
+        name: SetReport(it.revision if request.held.get(name, -1) == it.digest else 0)
+        for name, it in view.followed.items()
+    }
+    applied = _applied_revision(view, request)
+    return Report(applied, failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS, by_set)
+
+
+def _applied_revision(view: HostView, request: SyncRequest) -> int:
+    """For all its sets at once, which is what a server of RPC 1.0 reads."""
+    if request.epoch != view.epoch or request.revision > view.revision:
+        return 0
+    has_all = view.followed.keys() <= request.held.keys()
+    if request.revision < view.sent_revision:
+        return request.revision if has_all and not request.repair else 0
+    in_step = has_all and all(it.digest == request.held[n] for n, it in view.followed.items())
+    # Revisions that did not concern the host would otherwise cause a write at every check.
+    return max((it.revision for it in view.followed.values()), default=0) if in_step else 0

@@ -1,0 +1,216 @@
+"""A part is the flows that one set yields: a group's rules, or a set's members in one direction.
+
+It follows its set entry by entry, as the loader gives it turns, so a part may lag behind the
+replica. Its flows are inert until a group's flow points at them.
+"""
+
+import collections
+import enum
+from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
+
+from networking_fastsg.model.addresses import Member
+from networking_fastsg.model.rules import Direction, Rule, provider_entry
+from networking_fastsg.model.sets import id_of, source_of
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.problems import Problem, Problems
+
+
+class PartKey(NamedTuple):
+    name: str
+    # None for a group's rules.
+    direction: Direction | None = None
+
+    @property
+    def owners(self) -> list[bytes]:
+        """See `layout.grant_owner`."""
+        if self.direction:
+            return [layout.members_owner(self.direction, self.name)]
+        return [layout.rules_owner(direction, id_of(self.name)) for direction in Direction]
+
+
+class Stage(enum.Enum):
+    # The budget has yet to say whether it fits.
+    NEW = enum.auto()
+    REFUSED = enum.auto()
+    LOADING = enum.auto()
+    ON = enum.auto()
+    LEAVING = enum.auto()
+
+
+class Part:
+    def __init__(self, key: PartKey, ledger: Ledger, problems: Problems) -> None:
+        self.key = key
+        self._ledger = ledger
+        self._problems = problems
+        self.stage = Stage.NEW
+        # The projects whose ports need it.
+        self.projects: frozenset[str] = frozenset()
+        self.provider = False
+        self.has_set = False
+        # Each entry of the set is in one of these four.
+        self._live: set[str] = set()
+        self._faulty: set[str] = set()
+        self.to_add: set[str] = set()
+        self.over_budget: set[str] = set()
+        # Entries that have left the set, and still have flows.
+        self.to_remove: set[str] = set()
+        # Flows from before a restart or a recomputation, which no entry has accounted for yet.
+        self.inherited: dict[bytes, bytes] = {}
+        self._flows = 0
+        # The size for which it was admitted, until it is on.
+        self.reserved = 0
+        # The parts that its rules look up, and by how many rules.
+        self.remotes: collections.Counter[PartKey] = collections.Counter()
+
+    @property
+    def project(self) -> str:
+        """The one in whose turn it is worked on."""
+        return min(self.projects, default="")
+
+    @property
+    def flows(self) -> int:
+        return self._flows + len(self.inherited)
+
+    @property
+    def removals(self) -> int:
+        """Inherited flows are known to be unwanted only once every entry has had its turn."""
+        all_added = self.stage is Stage.LEAVING or (self.has_set and not self.to_add)
+        return len(self.to_remove) + (len(self.inherited) if all_added else 0)
+
+    @property
+    def is_current(self) -> bool:
+        return self.has_set and not (self.to_add or self.removals)
+
+    @property
+    def is_undecided(self) -> bool:
+        return self.stage in (Stage.NEW, Stage.REFUSED)
+
+    @property
+    def is_behind(self) -> bool:
+        """The switch is yet to get some of it."""
+        return self.stage not in (Stage.REFUSED, Stage.LEAVING) and not self.is_current
+
+    @property
+    def is_past_budget(self) -> bool:
+        return self.stage is Stage.REFUSED or bool(self.over_budget)
+
+    def follow(self, entries: set[str]) -> None:
+        """Starts over from the whole set."""
+        self.has_set = True
+        self._forget_faults(list(self._faulty))
+        self.over_budget = set()
+        self._live |= self.to_remove
+        self.to_add, self.to_remove = entries - self._live, self._live - entries
+        self._live -= self.to_remove
+
+    def leave(self) -> None:
+        self.follow(set())
+        self.stage, self.has_set, self.reserved = Stage.LEAVING, False, 0
+
+    def changed(self, added: Collection[str], removed: Collection[str]) -> None:
+        returning, leaving = self.to_remove.intersection(added), self._live.intersection(removed)
+        self.to_remove -= returning
+        self.to_remove |= leaving
+        self._live -= leaving
+        self._live |= returning
+        # While flows are inherited, an entry that has not had its turn may be in force.
+        unloaded = self.to_add.intersection(removed)
+        self.to_add -= unloaded
+        for entry in unloaded if self.inherited else ():
+            self._release_inherited(self._flows_if_any(entry))
+        self.to_add.update(entry for entry in added if entry not in returning)
+        self.over_budget.difference_update(removed)
+        self._forget_faults(self._faulty.intersection(removed))
+
+    def try_again(self, room: float) -> None:
+        for _ in range(int(min(room, len(self.over_budget)))):
+            self.to_add.add(self.over_budget.pop())
+
+    def remove_some(self, most: int) -> int:
+        """Returns how many flows that was; the last entry may take it past `most`."""
+        done = 0
+        while self.to_remove and done < most:
+            flows, remote = self._compile(self.to_remove.pop())
+            self._ledger.release(flows)
+            self._count(flows, remote, -1)
+            done += max(1, len(flows))
+        while self.removals and done < most:
+            self._ledger.release([Flow(*self.inherited.popitem())])
+            done += 1
+        return done
+
+    def add_some(self, most: int, has_room: Callable[[int], bool]) -> int:
+        """`has_room` says whether the part may have that many flows."""
+        done = 0
+        while self.to_add and done < most:
+            entry = self.to_add.pop()
+            try:
+                flows, remote = self._compile(entry)
+            except Exception as error:
+                self._note_fault(entry, error)
+                done += 1
+                continue
+            done += max(1, len(flows))
+            new = sum(key not in self.inherited for key, _ in flows)
+            if new and not has_room(self.flows + new):
+                self.over_budget.add(entry)
+                continue
+            self._release_inherited(flows)
+            self._ledger.claim(flows)
+            self._count(flows, remote, 1)
+            self._live.add(entry)
+        return done
+
+    def start_over(self, inherited: dict[bytes, bytes]) -> None:
+        """Forgets which entry has which flow."""
+        self.inherited, self._flows, self.has_set = inherited, 0, False
+        self._live, self.to_add, self.to_remove = set(), set(), set()
+        self.remotes = collections.Counter()
+
+    def _compile(self, entry: str) -> tuple[list[Flow], PartKey | None]:
+        name, direction = self.key
+        if direction:
+            return [layout.member_flow(direction, name, Member.parse(entry))], None
+        if entry == provider_entry(id_of(name)):
+            return [], None
+        rule = Rule.parse(entry)
+        remote = PartKey(rule.remote, rule.direction) if rule.remote else None
+        return list(layout.rule_flows(id_of(name), rule)), remote
+
+    def _flows_if_any(self, entry: str) -> list[Flow]:
+        try:
+            return self._compile(entry)[0]
+        except ValueError:
+            return []
+
+    def _count(self, flows: list[Flow], remote: PartKey | None, step: int) -> None:
+        self._flows += step * len(flows)
+        if remote:
+            self.remotes[remote] += step
+            if not self.remotes[remote]:
+                del self.remotes[remote]
+
+    def _release_inherited(self, flows: Iterable[Flow]) -> None:
+        for key, _ in flows:
+            if key in self.inherited:
+                self._ledger.release([Flow(key, self.inherited.pop(key))])
+
+    def _note_fault(self, entry: str, error: Exception) -> None:
+        self._faulty.add(entry)
+        name, source = self.key.name, source_of(entry)
+        if self.key.direction:
+            problem = Problem(f"An entry of {name} from {source} admits nobody: {error}")
+        else:
+            text = f"Rule {source} of group {id_of(name)} allows nothing: {error}"
+            problem = Problem(text, (id_of(name),), text)
+        # Parsing raises ValueError for what is known not to be enforceable.
+        surprise = None if isinstance(error, ValueError) else error
+        self._problems.note((self.key, entry), problem, surprise)
+
+    def _forget_faults(self, entries: Iterable[str]) -> None:
+        for entry in entries:
+            self._faulty.remove(entry)
+            self._problems.clear((self.key, entry))

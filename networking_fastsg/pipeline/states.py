@@ -1,0 +1,71 @@
+"""The states of a port, and every transition between them.
+
+A port is closed until its groups are in the switch, and is then admitted: reported to Neutron as
+up. There are three exceptions. A port that was running before the agent started keeps the flows
+that it has. A new port with a provider group is admitted without its tenant groups, so that they
+cannot hold up a boot. A running port that swaps groups keeps the old ones for a moment, so that
+traffic which both allow goes on.
+"""
+
+import enum
+
+
+class State(enum.Enum):
+    # Its flows are an earlier run's, and it has not changed since.
+    INHERITED = enum.auto()
+    # The same, but it has changed, so they stay only for a bounded time.
+    OUTDATED = enum.auto()
+    # The stock driver's flows filter it.
+    STOCK = enum.auto()
+    # New, and waiting a while for all its groups.
+    BOOTING = enum.auto()
+    # New, and waiting only for its provider groups by now.
+    IMPATIENT = enum.auto()
+    # Migrating in or wired before, so its traffic may need any of its groups.
+    WAITING = enum.auto()
+    # Admitted, with some groups still to come.
+    PARTIAL = enum.auto()
+    # Admitted, and keeping the groups that it has left until their replacements are here.
+    HANDOVER = enum.auto()
+    UP = enum.auto()
+
+
+class Event(enum.Enum):
+    # All its groups are in the switch; or some are not.
+    WHOLE = enum.auto()
+    INCOMPLETE = enum.auto()
+    # It has a provider group, and none that is still to come can be one.
+    PROVIDERS_IN = enum.auto()
+    # Its addresses or groups have changed.
+    CHANGED = enum.auto()
+    # One change took groups away and added some that are not here yet.
+    SWAPPED = enum.auto()
+    # It is on another VLAN, the stock driver's flows are gone, or new ones would lose nothing.
+    OLD_FLOWS_USELESS = enum.auto()
+    # A group that it has left now allows more than it did.
+    OLD_GROUP_WIDENED = enum.auto()
+    TIMEOUT = enum.auto()
+
+
+UNTOUCHED = {State.INHERITED, State.OUTDATED, State.STOCK}
+ADMITTED = {State.PARTIAL, State.HANDOVER, State.UP}
+
+_TRANSITIONS = {
+    **{(state, Event.WHOLE): State.UP for state in State},
+    **{(state, Event.OLD_FLOWS_USELESS): State.WAITING for state in UNTOUCHED},
+    (State.INHERITED, Event.CHANGED): State.OUTDATED,
+    (State.STOCK, Event.CHANGED): State.OUTDATED,
+    (State.OUTDATED, Event.TIMEOUT): State.WAITING,
+    (State.BOOTING, Event.TIMEOUT): State.IMPATIENT,
+    (State.IMPATIENT, Event.PROVIDERS_IN): State.PARTIAL,
+    (State.UP, Event.INCOMPLETE): State.PARTIAL,
+    (State.UP, Event.SWAPPED): State.HANDOVER,
+    (State.PARTIAL, Event.SWAPPED): State.HANDOVER,
+    (State.HANDOVER, Event.TIMEOUT): State.PARTIAL,
+    (State.HANDOVER, Event.OLD_GROUP_WIDENED): State.PARTIAL,
+}
+
+
+def after(state: State, event: Event) -> State:
+    """An event that is not in the table changes nothing."""
+    return _TRANSITIONS.get((state, event), state)

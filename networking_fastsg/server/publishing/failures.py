@@ -1,0 +1,115 @@
+"""The record of what cannot be published: sources, whole sets, and replies that are too large."""
+
+import datetime
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from oslo_utils import timeutils
+
+from networking_fastsg.model.sets import SetKind, id_of
+from networking_fastsg.server.db.sets import CAUSE_LENGTH, failures
+from networking_fastsg.server.publishing import store
+from networking_fastsg.server.publishing.sources import ADDRESS, Source
+
+# Kinds of failure beside those of sources. The hosts' own requests retry these two.
+SET, REPLY = "set", "reply"
+# Seconds.
+_LONGEST_PAUSE = 30
+_SUBJECTS: dict[str, str] = {
+    SetKind.RULES: "Rule or setting {id}",
+    SetKind.MEMBERS: "A member port",
+    SetKind.SCOPES: "The scope",
+    ADDRESS: "An address of address group {id}",
+    SET: "The set {detail}",
+}
+
+_KEY = (failures.c.kind, failures.c.source, failures.c.detail)
+_READ_KEYS = (
+    sa.select(*_KEY).where(failures.c.source.in_(sa.bindparam("ids", expanding=True))).distinct()
+)
+
+
+def of_set(name: str) -> Source:
+    return Source(SET, id_of(name), name)
+
+
+def of_reply(name: str, host: str) -> Source:
+    return Source(REPLY, id_of(name), host)
+
+
+def culprits(
+    sources: Sequence[Source], attempt: Callable[[Sequence[Source]], object]
+) -> Iterator[tuple[Source, Exception]]:
+    """Tries them in halves, so that all but those at fault go through."""
+    try:
+        attempt(sources)
+    except store.TRANSIENT_ERRORS:
+        raise
+    except Exception as error:
+        if len(sources) == 1:
+            yield sources[0], error
+        elif sources:
+            yield from culprits(sources[: len(sources) // 2], attempt)
+            yield from culprits(sources[len(sources) // 2 :], attempt)
+
+
+def cause_of(source: Source, error: Exception) -> str:
+    """Tenants read it, so the error's text, which may quote any row, stays in the log."""
+    subject = _SUBJECTS[source.kind].format(**source._asdict())
+    return f"{subject} cannot be published ({type(error).__name__}); the server's log says why"
+
+
+def record(db: sa.Connection, source: Source, names: Collection[str], cause: str) -> None:
+    """Under the revision's lock. The pause doubles each time."""
+    attempts = db.scalar(sa.select(sa.func.max(failures.c.attempts)).where(_is(source))) or 0
+    pause = datetime.timedelta(seconds=min(_LONGEST_PAUSE, 2 ** min(attempts, 8)))
+    row = dict(zip(("kind", "source", "detail"), map(str, source), strict=True)) | {
+        "cause": cause[:CAUSE_LENGTH],
+        "attempts": attempts + 1,
+        "retry_at": timeutils.utcnow() + pause,
+    }
+    clear(db, source)
+    db.execute(failures.insert(), [row | {"set_name": name} for name in names or [""]])
+
+
+def clear(db: sa.Connection, source: Source) -> None:
+    db.execute(failures.delete().where(_is(source)))
+
+
+def retry_soon(db: sa.Connection, source: Source) -> None:
+    db.execute(failures.update().where(_is(source)).values(retry_at=timeutils.utcnow()))
+
+
+def among(db: sa.Connection, sources: Collection[Source], resting: bool = False) -> set[Source]:
+    """Those that have failed; with `resting`, only while their pause lasts."""
+    if not sources:
+        return set()
+    query = _READ_KEYS.where(failures.c.retry_at > timeutils.utcnow()) if resting else _READ_KEYS
+    rows = db.execute(query, {"ids": list({source.id for source in sources})})
+    return set(map(Source._make, rows)).intersection(sources)
+
+
+def due_sources(db: sa.Connection, most: int) -> list[Source]:
+    due = failures.c.kind.not_in([SET, REPLY]) & (failures.c.retry_at <= timeutils.utcnow())
+    query = sa.select(*_KEY).where(due).group_by(*_KEY).order_by(sa.func.min(failures.c.retry_at))
+    return list(map(Source._make, db.execute(query.limit(most))))
+
+
+def forget_unasked(db: sa.Connection) -> None:
+    """The failures of sets and replies that no host has asked for since their pause ended."""
+    cutoff = timeutils.utcnow() - datetime.timedelta(seconds=_LONGEST_PAUSE)
+    unasked = sa.select(*_KEY).where(
+        failures.c.kind.in_([SET, REPLY]), failures.c.retry_at < cutoff
+    )
+    for row in db.execute(unasked).all():
+        clear(db, Source._make(row))
+
+
+def count(db: sa.Connection) -> int:
+    distinct = sa.select(*_KEY).where(failures.c.kind != REPLY).distinct().subquery()
+    return db.scalar(sa.select(sa.func.count()).select_from(distinct)) or 0
+
+
+def _is(source: Source) -> Any:
+    return sa.and_(*(column == str(value) for column, value in zip(_KEY, source, strict=True)))

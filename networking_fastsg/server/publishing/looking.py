@@ -1,0 +1,57 @@
+"""What a periodic check has in every RPC version: one look at the host's sets and ports."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from oslo_log import log as logging
+
+from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
+from networking_fastsg.server.publishing import following, sources, store, turnstile
+from networking_fastsg.server.publishing.batching import Batcher
+from networking_fastsg.server.publishing.following import HostView, Report
+
+LOG = logging.getLogger(__name__)
+
+# Seconds between two reads for periodic checks.
+_SPACING = 0.1
+
+
+class Question(NamedTuple):
+    host: str
+    port_revisions: Mapping[str, int]
+    # What the host's request amounts to, given the published state.
+    report: Callable[[HostView], Report]
+
+
+class Sight(NamedTuple):
+    view: HostView
+    stale_ports: tuple[str, ...]
+
+
+def look(question: Question, at_once: bool = False) -> Sight:
+    if not at_once:
+        try:
+            return _BATCHES.ask(question)
+        except Exception as error:
+            # One host's bad request must not fail the others.
+            LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
+    with turnstile.LOOKS.turn():
+        return look_at_all([question])[0]
+
+
+def look_at_all(questions: Sequence[Question]) -> list[Sight]:
+    with store.transaction() as db:
+        views = following.read_views(db, [question.host for question in questions])
+        current = sources.port_revisions(db, {p for it in questions for p in it.port_revisions})
+    asked = list(zip(views, questions, strict=True))
+    following.note_reports((view, question.report(view)) for view, question in asked)
+    return [Sight(view, _stale(question.port_revisions, current)) for view, question in asked]
+
+
+def _stale(held: Mapping[str, int], current: Mapping[str, int]) -> tuple[str, ...]:
+    return tuple(
+        port for port, it in held.items() if current.get(port, UNKNOWN_PORT_REVISION) != it
+    )
+
+
+_BATCHES = Batcher(look_at_all, _SPACING)

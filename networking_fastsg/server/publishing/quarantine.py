@@ -1,0 +1,88 @@
+"""Sets a source that cannot be published aside, and tries it again alone.
+
+What it allowed is withdrawn meanwhile: it may have been changed to allow less.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from oslo_log import log as logging
+
+from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.server.publishing import (
+    backlog,
+    delivery,
+    failures,
+    revisions,
+    sources,
+    store,
+)
+from networking_fastsg.server.publishing.sources import Source
+
+LOG = logging.getLogger(__name__)
+
+CULPRITS_PER_SEARCH = 8
+_RETRIES_PER_ROUND = 50
+_MAX_WITHDRAWALS = 100
+
+
+def refresh_healthy(
+    revision: store.Revision, changed: set[Source], request_ids: Iterable[str] = ()
+) -> revisions.Outcome:
+    """A change to a source that is set aside only brings its next try forward."""
+    aside = failures.among(revision.db, changed)
+    for source in aside:
+        failures.retry_soon(revision.db, source)
+    return revisions.refresh(revision, changed - aside, request_ids)
+
+
+def set_aside(source: Source, error: Exception, marker_ids: Collection[int] = ()) -> None:
+    LOG.error("Cannot publish %s, which is set aside and will be retried", source, exc_info=error)
+    _record(source, failures.cause_of(source, error), marker_ids)
+    try:
+        for _ in range(_MAX_WITHDRAWALS):
+            if not _withdraw_some(source):
+                break
+    except Exception:
+        LOG.exception("Cannot withdraw what %s allowed; it stays until the next try", source)
+
+
+def retry_due() -> None:
+    with store.transaction() as db:
+        due = failures.due_sources(db, _RETRIES_PER_ROUND)
+    for source in due:
+        for _, error in failures.culprits([source], _release):
+            set_aside(source, error)
+
+
+@store.retried
+def _record(source: Source, cause: str, marker_ids: Collection[int]) -> None:
+    with store.next_revision() as revision:
+        db = revision.db
+        names = sources.sets_fed_by(db, [source])[source]
+        names.update(name for name, _ in store.rows_from_sources(db, {source}) if name != SCOPES)
+        failures.record(db, source, names, cause)
+        backlog.remove(db, marker_ids)
+
+
+@store.retried
+def _withdraw_some(source: Source) -> bool:
+    """True if some is left."""
+    with store.next_revision() as revision:
+        # Another server may have retried it with success by now.
+        aside = failures.among(revision.db, {source})
+        rows = store.rows_from_sources(revision.db, aside)
+        outcome = revisions.apply(revision, [(row, False) for row in rows])
+    delivery.send(outcome)
+    return bool(outcome.unfinished)
+
+
+@store.retried
+def _release(released: Sequence[Source]) -> None:
+    with store.next_revision() as revision:
+        outcome = revisions.refresh(revision, set(released))
+        for source in released:
+            failures.clear(revision.db, source)
+        if outcome.unfinished:
+            backlog.add(revision.db, dict.fromkeys(outcome.unfinished, False))
+    delivery.send(outcome)
+    LOG.info("Published %s, which had been set aside", ", ".join(map(str, released)))

@@ -1,0 +1,42 @@
+"""Bounds how many calls of one kind a server process works on, and how many may wait."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+# Seconds.
+_LONGEST_WAIT = 4
+
+
+class TryLater(Exception):
+    """The host backs off and asks again."""
+
+
+class Turnstile:
+    """A waiting call holds one of the RPC server's 64 threads, which all kinds of call share."""
+
+    def __init__(self, working: int, waiting: int) -> None:
+        self._inside = threading.BoundedSemaphore(working + waiting)
+        self._working = threading.BoundedSemaphore(working)
+
+    @contextlib.contextmanager
+    def turn(self) -> Iterator[None]:
+        with _holding(self._inside, 0), _holding(self._working, _LONGEST_WAIT):
+            yield
+
+
+@contextlib.contextmanager
+def _holding(semaphore: threading.BoundedSemaphore, timeout: float) -> Iterator[None]:
+    if not semaphore.acquire(timeout=timeout):
+        raise TryLater("too many hosts are syncing")
+    try:
+        yield
+    finally:
+        semaphore.release()
+
+
+# More at once would only wait for the database's pool, and a backlog feeds itself.
+LOOKS = Turnstile(working=2, waiting=12)
+REPAIRS = Turnstile(working=2, waiting=8)
+FETCHES = Turnstile(working=3, waiting=16)
+BULK_LOADS = Turnstile(working=1, waiting=4)
