@@ -46,13 +46,18 @@ def _differences(cloud: Cloud) -> Iterator[str]:
 
 
 def _in_published_sets(cursor: Any, tables: NeutronTables) -> Iterator[str]:
-    cursor.execute("SELECT name FROM fastsg_sets")
-    names = {row["name"] for row in cursor.fetchall()}
+    # A set that is not ready and that nobody follows is on its way out, and need not be whole.
+    cursor.execute(
+        "SELECT name, ready OR name IN (SELECT set_name FROM fastsg_followers) AS due"
+        " FROM fastsg_sets"
+    )
+    due = {row["name"]: row["due"] for row in cursor.fetchall()}
     entries = lines_by(cursor, "set_name", "source, ' ', value", "fastsg_entries")
-    for name in names | entries.keys():
-        wanted = tables.sets[name] if name in names else set()
+    for name in due.keys() | entries.keys():
+        wanted = tables.sets[name] if name in due else set()
         found = set(entries.get(name, ()))
-        yield from [f"{name}: entry not published"] * len(wanted - found)
+        if due.get(name):
+            yield from [f"{name}: entry not published"] * len(wanted - found)
         yield from [f"{name}: surplus entry published"] * len(found - wanted)
 
 
