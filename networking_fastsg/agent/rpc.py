@@ -31,7 +31,7 @@ class PortCopies(Protocol):
 
     def revisions(self) -> Mapping[str, int]: ...
 
-    def refresh(self, stale_revisions: Mapping[str, int]) -> None: ...
+    def refresh(self, held: Mapping[str, int], stored: Mapping[str, int]) -> None: ...
 
 
 class UpdateEndpoint:
@@ -111,7 +111,8 @@ class Syncer:
             return
         if request.epoch and epoch != request.epoch:
             LOG.warning("The server's state was rebuilt or rewound: reading all ports again")
-            self._ports.refresh(self._ports.revisions())
+            revisions = self._ports.revisions()
+            self._ports.refresh(revisions, revisions)
 
     def _check(self, request: CheckRequest) -> str:
         revisions = {} if request.after else self._ports.revisions()
@@ -119,7 +120,7 @@ class Syncer:
         reply = CheckReply.from_wire(self._call("check", wire))
         self._engine.post(lambda host, now: host.checked(request, reply, now))
         if reply.stale_ports:
-            self._ports.refresh({port_id: revisions[port_id] for port_id in reply.stale_ports})
+            self._ports.refresh(revisions, reply.stale_ports)
         return reply.epoch
 
     def _read(self, lane: Lane, request: ReadRequest) -> str:

@@ -73,10 +73,11 @@ class CheckReply:
     revision: int
     # The held sets that differ, each with the last revision that changed it.
     differing: Mapping[str, int]
-    stale_ports: tuple[str, ...] = ()
+    # The ports that differ, each with its revision. One lower than the host's is certain.
+    stale_ports: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
     def to_wire(self) -> Wire:
-        return vars(self) | {"stale_ports": list(self.stale_ports)}
+        return dict(vars(self))
 
     @classmethod
     def from_wire(cls, wire: object) -> Self:
@@ -84,7 +85,7 @@ class CheckReply:
             fields.value(wire, "epoch", str),
             fields.value(wire, "revision", int),
             fields.by_set(wire, "differing", int),
-            fields.strings(wire, "stale_ports"),
+            fields.mapping(wire, "stale_ports", int),
         )
 
 

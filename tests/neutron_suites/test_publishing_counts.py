@@ -139,7 +139,7 @@ def test_a_check_at_rest_is_two_reads(group, join, database):
 
     with statements(database) as seen:
         reply = host.check(port_revisions=ports)
-    assert (reply.differing, reply.stale_ports) == ({}, ())
+    assert (reply.differing, reply.stale_ports) == ({}, {})
     assert verbs(seen) == ["SELECT", "SELECT"]
 
 
@@ -163,7 +163,27 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
     digests = [{name: view.digest(name) for name in view.followed} for view in views]
     assert digests == [check.held for check in checks.values()]
     assert [view.seen_at is None for view in views] == [False, False, True]
-    assert stale_ports == ((), (port["id"],), ())
+    assert stale_ports == ({}, current, {})
+
+
+def test_a_port_that_a_lagging_node_shows_older_or_not_at_all_is_not_stale(
+    group, join, monkeypatch
+):
+    """The stand-in for such a node catches up when it has committed a write, as Galera's does."""
+    old, new = join(group), join(group)
+    held = {port["id"]: port["revision_number"] for port in (old, new)}
+    host, read = follow("host", group), sources.port_revisions
+    host.check()
+
+    def lagging(db, port_ids):
+        if store.read_state(db)[1] > host.revision:
+            return read(db, port_ids)
+        return {old["id"]: held[old["id"]] - 1}
+
+    monkeypatch.setattr(sources, "port_revisions", lagging)
+    assert host.check(port_revisions=held).stale_ports == {}
+    restored = host.check(port_revisions={old["id"]: 99, "gone": 1}).stale_ports
+    assert restored == {old["id"]: held[old["id"]], "gone": -1}
 
 
 def test_a_check_whose_batch_fails_is_answered_alone(group, monkeypatch):

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import oslo_messaging
 from neutron.agent import rpc as agent_rpc
@@ -26,6 +26,13 @@ _PUSHED_FOR_STOCK = {resources.SECURITYGROUP, resources.SECURITYGROUPRULE, resou
 _PORTS_PER_PULL = 20
 
 
+class _Stale(NamedTuple):
+    """A port's revision here and in the database, when they were compared."""
+
+    held: int
+    stored: int
+
+
 def decline_security_group_pushes() -> None:
     api = agent_rpc.CacheBackedPluginApi
     api.RESOURCE_TYPES = [kind for kind in api.RESOURCE_TYPES if kind not in _PUSHED_FOR_STOCK]
@@ -36,8 +43,8 @@ class PortCache:
         self._agent = agent
         self._loop = loop
         self._cache = agent.plugin_rpc.remote_resource_cache
-        # The revisions at which ports were found stale: first to pull, and failing that to evict.
-        self._to_pull: dict[str, int] = {}
+        self._to_pull: dict[str, _Stale] = {}
+        # Ports that are gone or were never had, with the revisions at which they were found so.
         self._to_evict: dict[str, int] = {}
         self._has_work = threading.Event()
         run_forever("fastsg-ports", self._pull_stale)
@@ -80,8 +87,13 @@ class PortCache:
         plugged = filter(uuidutils.is_uuid_like, list(self._agent.vifname_to_ofport_map))
         return {port_id: self._revision(port_id) for port_id in plugged}
 
-    def refresh(self, stale_revisions: Mapping[str, int]) -> None:
-        self._to_pull.update(stale_revisions)
+    def refresh(self, held: Mapping[str, int], stored: Mapping[str, int]) -> None:
+        for port_id, revision in stored.items():
+            if UNKNOWN_PORT_REVISION in (held[port_id], revision):
+                self._to_evict[port_id] = held[port_id]
+                self._loop.wake()
+            else:
+                self._to_pull[port_id] = _Stale(held[port_id], revision)
         self._has_work.set()
 
     def _revision(self, port_id: str) -> int:
@@ -96,26 +108,22 @@ class PortCache:
             try:
                 self._pull(stale)
             except oslo_messaging.MessagingException as error:
-                LOG.warning("Cannot read ports again; leaving them to the agent's loop: %s", error)
-            self._to_evict.update(stale)
-            self._loop.wake()
+                LOG.warning("Cannot read ports again, until the next check: %s", error)
 
-    def _pull(self, stale: dict[str, int]) -> None:
-        """Leaves in `stale` the ports that are gone, and those that the loop has never had."""
-        known = [i for i, revision in stale.items() if revision != UNKNOWN_PORT_REVISION]
-        if not known:
-            return
+    def _pull(self, stale: dict[str, _Stale]) -> None:
+        """The answer may come from a lagging database node. The cache refuses an older port."""
         admin = context.get_admin_context()
         primitives = self._cache._puller.client.prepare(**CALL_OPTIONS).call(
             admin,
             "bulk_pull",
             resource_type=resources.PORT,
             version=Port.VERSION,
-            filter_kwargs={"id": known},
+            filter_kwargs={"id": list(stale)},
         )
         for port in map(Port.clean_obj_from_primitive, primitives):
-            if port.revision_number < stale.pop(port.id) == self._revision(port.id):
-                # The database was restored, and the cache would refuse to go back.
+            held, stored = stale[port.id]
+            if stored <= port.revision_number < held == self._revision(port.id):
+                # The database was restored.
                 self._cache.record_resource_remove(resources.PORT, port.id)
             self._cache.record_resource_update(admin, resources.PORT, port)
 

@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 class Sight(NamedTuple):
     view: HostView
-    stale_ports: tuple[str, ...]
+    stale_ports: dict[str, int]
 
 
 def look(question: Question, at_once: bool = False) -> Sight:
@@ -43,15 +43,29 @@ def look_at_all(questions: Sequence[Question]) -> list[Sight]:
     with store.transaction() as db:
         views = following.read_views(db, [question.host for question in questions])
         current = sources.port_revisions(db, {p for it in questions for p in it.port_revisions})
+    if older := {
+        port_id
+        for question in questions
+        for port_id, held in question.port_revisions.items()
+        if current.get(port_id, UNKNOWN_PORT_REVISION) < held
+    }:
+        # A host may go back to an older port only if the database really has.
+        current = {port_id: it for port_id, it in current.items() if port_id not in older}
+        current |= _certain_revisions(older)
     asked = list(zip(views, questions, strict=True))
     following.note_reports((view, question.report(view)) for view, question in asked)
     return [Sight(view, _stale(question.port_revisions, current)) for view, question in asked]
 
 
-def _stale(held: Mapping[str, int], current: Mapping[str, int]) -> tuple[str, ...]:
-    return tuple(
-        port for port, it in held.items() if current.get(port, UNKNOWN_PORT_REVISION) != it
-    )
+@store.retried
+def _certain_revisions(port_ids: set[str]) -> dict[str, int]:
+    with store.transaction(caught_up=True) as db:
+        return sources.port_revisions(db, port_ids)
+
+
+def _stale(held: Mapping[str, int], current: Mapping[str, int]) -> dict[str, int]:
+    stored = {port_id: current.get(port_id, UNKNOWN_PORT_REVISION) for port_id in held}
+    return {port_id: revision for port_id, revision in stored.items() if revision != held[port_id]}
 
 
 _BATCHES = Batcher(look_at_all, _SPACING)

@@ -65,13 +65,20 @@ class Revision:
 
 
 @contextlib.contextmanager
-def transaction() -> Iterator[sa.Connection]:
-    """One snapshot, always on the primary: a replica may be behind a host."""
-    with db_api.CONTEXT_WRITER.get_engine().begin() as db:
-        # Some clouds make READ COMMITTED the default, at which each statement has its own.
-        if db.default_isolation_level in ("READ COMMITTED", "READ UNCOMMITTED"):
-            db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        yield db
+def transaction(caught_up: bool = False) -> Iterator[sa.Connection]:
+    """One snapshot, always on the primary: a replica may be behind a host.
+
+    So may a Galera node, until it has committed a write. With `caught_up`, it first does.
+    """
+    with db_api.CONTEXT_WRITER.get_engine().connect() as db:
+        if caught_up:
+            with db.begin():
+                db.execute(_TAKE_REVISION)
+        with db.begin():
+            # Some clouds make READ COMMITTED the default, at which each statement has its own.
+            if db.default_isolation_level in ("READ COMMITTED", "READ UNCOMMITTED"):
+                db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            yield db
 
 
 @contextlib.contextmanager

@@ -61,7 +61,7 @@ def answer(host: str, request: SyncRequest) -> SyncReply:
             reply = _work(caller, view, request, complete)
     else:
         reply = SyncReply(view.epoch, view.revision, view.sent_revision, complete, {})
-    return dataclasses.replace(reply, stale_ports=stale_ports)
+    return dataclasses.replace(reply, stale_ports=tuple(stale_ports))
 
 
 def _cannot_wait_for_updates(view: HostView, request: SyncRequest) -> bool:
