@@ -22,7 +22,7 @@ def sample(scene: Scene, huge: HugeSets) -> Sample:
     server, sql = scene.cloud.server, scene.cloud.database.sql
     lasting = {"agent": scene.home.agent, "RPC": server.rpc, "periodic": server.periodic}
     sizes = {f"{name} MB": processes.resident_megabytes(s.pids()) for name, s in lasting.items()}
-    for table in ("markers", "hosts", "followers"):
+    for table in ("markers", "hosts", "followers", "failures"):
         sizes[table] = sql(f"SELECT COUNT(*) AS n FROM fastsg_{table}")[0]["n"]
     by_right = huge.published_by_right(_COLLECTED_WITHIN * scene.pace)
     for table, column in (("sets", "name"), ("entries", "set_name")):
