@@ -18,6 +18,7 @@ from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device
 from networking_fastsg.agent.engine import run_forever
 from networking_fastsg.agent.rpc import CALL_OPTIONS
+from networking_fastsg.model.ids import folded
 from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
 
 LOG = logging.getLogger(__name__)
@@ -61,7 +62,8 @@ class PortCache:
         return port_id in self._agent.vifname_to_ofport_map
 
     def is_bound_here(self, port: Any) -> bool:
-        return self._is_migrating_in(port) or any(b.host == self._agent.host for b in port.bindings)
+        hosts = {folded(binding.host) for binding in port.bindings}
+        return self._is_migrating_in(port) or folded(self._agent.host) in hosts
 
     def device(self, port: Any) -> Device:
         trusted = net.is_port_trusted({"device_owner": port.device_owner})
@@ -140,6 +142,6 @@ class PortCache:
     def _is_migrating_in(self, port: Any) -> bool:
         host = self._agent.host
         return bool(agent_rpc.migrating_to_host(port.bindings, host)) or any(
-            binding.host == host and binding.status == constants.INACTIVE
+            folded(binding.host) == folded(host) and binding.status == constants.INACTIVE
             for binding in port.bindings
         )

@@ -3,11 +3,10 @@
 from typing import Any
 
 import webob.exc
-from neutron import policy
-from neutron.extensions import securitygroup
 from neutron_lib.plugins import directory
 
 from networking_fastsg.server.api import policies
+from networking_fastsg.server.compat.rest import SecurityGroupNotFound, policy
 from networking_fastsg.server.publishing import status
 
 ALIAS = "security-group-status"
@@ -59,7 +58,7 @@ def _visible_group(context: Any, group_id: str) -> dict[str, Any]:
         context, group_id, fields=["id", "project_id", "tenant_id", "shared"]
     )
     if not policy.check(context, "get_security_group", group):
-        raise securitygroup.SecurityGroupNotFound(id=group_id)
+        raise SecurityGroupNotFound(id=group_id)
     return group
 
 

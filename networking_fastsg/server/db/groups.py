@@ -1,10 +1,11 @@
 """What we add to a security group."""
 
 import sqlalchemy as sa
-from neutron.db.models import securitygroup as sg_models
 from neutron_lib.db import constants as db_const
 from neutron_lib.db import model_base
 from sqlalchemy import orm
+
+from networking_fastsg.server.compat import models
 
 
 class GroupSettings(model_base.BASEV2):
@@ -30,14 +31,14 @@ class GroupSettings(model_base.BASEV2):
 
     # Both backrefs are joined, so that a group or a rule brings its class in its own query.
     security_group = orm.relationship(
-        sg_models.SecurityGroup,
+        models.SecurityGroup,
         load_on_pending=True,
         backref=orm.backref(
             "fastsg_settings", lazy="joined", uselist=False, cascade="all, delete-orphan"
         ),
     )
     rules = orm.relationship(
-        sg_models.SecurityGroupRule,
+        models.SecurityGroupRule,
         primaryjoin="foreign(SecurityGroupRule.security_group_id)"
         " == GroupSettings.security_group_id",
         viewonly=True,
