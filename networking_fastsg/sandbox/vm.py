@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import dhcp
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.echo import Echo
 from networking_fastsg.sandbox.errors import SandboxError
@@ -105,16 +104,6 @@ class VM:
             if (":" in address) == (version == 6):
                 return address
         raise SandboxError(f"{self} has no IPv{version} address")
-
-    def add_address(self, cidr: str) -> None:
-        """Give the guest an address, whether or not Neutron allows it."""
-        self.namespace.ip(f"address replace {cidr} dev eth0")
-
-    def dhcp(self, timeout: float = 30) -> dhcp.Lease:
-        """Take an IPv4 lease and use it."""
-        lease = dhcp.take_lease(self.namespace, "eth0", self.mac, timeout)
-        self.add_address(f"{lease.address}/{lease.prefix_length}")
-        return lease
 
     def listen(self, *ports: int) -> None:
         """Echo TCP and UDP on these ports."""

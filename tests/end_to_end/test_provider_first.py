@@ -12,6 +12,7 @@ from tests.end_to_end.observing import (
     was_reported_up,
     withheld,
 )
+from tests.support.dhcp import take_lease
 
 DNS, CONFIG, MONITORING, APP = 53, 8775, 9100, 8080
 
@@ -61,7 +62,7 @@ def test_a_guest_boots_before_its_large_tenant_group_is_there(cloud, tenant, sit
     with withheld(cloud, large):
         guest = home.plug(port, addresses=False)
         assert has_group(home, site.provider)
-        assert guest.dhcp(PATIENCE).address == guest.address()
+        assert take_lease(guest, PATIENCE).address == guest.address()
         assert guest.to(site.servers, "udp", DNS).passes(PATIENCE)
         assert guest.to(site.servers, "tcp", CONFIG).passes(PATIENCE)
         assert not guest.to(site.servers, "tcp", 22).passes()

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import pytest
 
 from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, Driver, wait_until
+from tests.support.dhcp import take_lease
 
 pytestmark = pytest.mark.long
 
@@ -92,7 +93,7 @@ def test_flow_mods_are_counted_in_bundles_and_when_they_change_nothing(stock):
 def test_a_guest_takes_a_lease(stock):
     network = stock.api.create_network("10.0.0.0/24", dhcp=True)
     vm = stock.computes[0].plug(stock.api.create_port(network, []), addresses=False)
-    assert vm.dhcp().address == vm.address()
+    assert take_lease(vm).address == vm.address()
 
 
 def test_the_cloud_survives_its_faults(stock):

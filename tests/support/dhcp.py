@@ -8,8 +8,7 @@ import struct
 import time
 from dataclasses import dataclass
 
-from networking_fastsg.sandbox.netns import Namespace
-from networking_fastsg.sandbox.waiting import wait_until
+from networking_fastsg.sandbox import VM, wait_until
 
 _MAGIC = bytes([99, 130, 83, 99])
 _DISCOVER, _OFFER, _REQUEST, _ACK = 1, 2, 3, 5
@@ -49,11 +48,12 @@ def _exchange(
     return None
 
 
-def take_lease(namespace: Namespace, device: str, mac: str, timeout: float) -> Lease:
-    mac = mac.replace(":", "")
+def take_lease(vm: VM, timeout: float = 30) -> Lease:
+    """Take an IPv4 lease and use it."""
+    namespace, mac = vm.namespace, vm.mac.replace(":", "")
     with namespace.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
         sock.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
-        sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, device.encode())
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
         sock.bind(("", 68))
 
         def attempt() -> bytes | None:
@@ -65,8 +65,10 @@ def take_lease(namespace: Namespace, device: str, mac: str, timeout: float) -> L
         ack = wait_until(attempt, f"a DHCP lease in {namespace.name}", timeout, interval=0)
     options = _options(ack)
     servers = options.get(_DNS, b"")
-    return Lease(
+    lease = Lease(
         address=str(ipaddress.ip_address(ack[16:20])),
         prefix_length=int.from_bytes(options[_NETMASK]).bit_count(),
         dns_servers=[socket.inet_ntoa(servers[i : i + 4]) for i in range(0, len(servers), 4)],
     )
+    namespace.ip(f"address replace {lease.address}/{lease.prefix_length} dev eth0")
+    return lease
