@@ -66,7 +66,8 @@ def group_status(group_id: str) -> GroupStatus:
             names = _sets_of(db, group_id)
             causes, verdicts = _server_failures(db, names)
             if not unpublished:
-                verdicts = _verdicts(db, group_id, names) | verdicts
+                # A host that has the group by now is past a reply that was too large.
+                verdicts |= _verdicts(db, group_id, names)
         known = {host: verdicts[folded(host)] for host in reporting if folded(host) in verdicts}
         failed = reporting if causes else {host for host, cause in known.items() if cause}
         pending, now = reporting - known.keys() - failed, time.monotonic()
