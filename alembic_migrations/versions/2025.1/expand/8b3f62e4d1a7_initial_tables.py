@@ -3,12 +3,15 @@
 import sqlalchemy as sa
 from alembic import op
 
+from networking_fastsg.alembic_migrations import table_options
+
 revision = "8b3f62e4d1a7"
 down_revision = "5d1c0f7a92be"
 branch_labels = ("expand",)
 
 
 def upgrade() -> None:
+    options = table_options(like="securitygroups.id")
     op.create_table(
         "fastsg_security_groups",
         sa.Column(
@@ -21,7 +24,7 @@ def upgrade() -> None:
         sa.Column(
             "provider_scope", sa.String(16), nullable=False, server_default="none", index=True
         ),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_exempt_projects",
@@ -32,7 +35,7 @@ def upgrade() -> None:
             primary_key=True,
         ),
         sa.Column("project_id", sa.String(255), primary_key=True),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_markers",
@@ -41,14 +44,14 @@ def upgrade() -> None:
         sa.Column("source", sa.String(36), nullable=False),
         sa.Column("request_id", sa.String(64)),
         sa.Column("created_at", sa.DateTime(), nullable=False),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_state",
         sa.Column("id", sa.Integer(), primary_key=True, autoincrement=False),
         sa.Column("epoch", sa.String(36), nullable=False),
         sa.Column("revision", sa.BigInteger(), nullable=False),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_sets",
@@ -57,14 +60,14 @@ def upgrade() -> None:
         sa.Column("revision", sa.BigInteger(), nullable=False),
         sa.Column("ready", sa.Boolean(), nullable=False),
         sa.Column("used_at", sa.DateTime(), nullable=False),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_entries",
         sa.Column("set_name", sa.String(48), primary_key=True),
         sa.Column("source", sa.String(36), primary_key=True, index=True),
         sa.Column("value", sa.String(200), primary_key=True),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_hosts",
@@ -73,11 +76,11 @@ def upgrade() -> None:
         sa.Column("seen_at", sa.DateTime(), nullable=False),
         sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
         sa.Column("failed_groups", sa.Text()),
-        mysql_engine="InnoDB",
+        **options,
     )
     op.create_table(
         "fastsg_followers",
         sa.Column("host", sa.String(255), primary_key=True),
         sa.Column("set_name", sa.String(48), primary_key=True, index=True),
-        mysql_engine="InnoDB",
+        **options,
     )

@@ -6,6 +6,8 @@ Every new column has a default, so servers of the revision before keep working.
 import sqlalchemy as sa
 from alembic import op
 
+from networking_fastsg.alembic_migrations import table_options
+
 revision = "e2a7c51d90f3"
 down_revision = "8b3f62e4d1a7"
 
@@ -33,7 +35,7 @@ def upgrade() -> None:
         sa.Column("cause", sa.String(255), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("retry_at", sa.DateTime(), nullable=False),
-        mysql_engine="InnoDB",
+        **table_options(like="fastsg_sets.name"),
     )
 
 
