@@ -112,10 +112,7 @@ class SyncRequest:
         return cls(
             fields.value(wire, "epoch", str),
             fields.value(wire, "revision", int),
-            {
-                fields.set_name(name): fields.digest(text)
-                for name, text in fields.mapping(wire, "held", str).items()
-            },
+            {name: fields.digest(text) for name, text in fields.by_set(wire, "held", str).items()},
             tuple(map(fields.set_name, fields.strings(wire, "wanted"))),
             fields.value(wire, "bulk", bool),
             fields.value(wire, "repair", bool),

@@ -105,9 +105,9 @@ class Replica:
                     held.revision = revision
                     self._advance(name)
             elif differing[name] > held.revision:
-                self._note_lag(name, Lag(differing[name], now + GAP_WAIT, "difference"))
+                self.lags.setdefault(name, Lag(differing[name], now + GAP_WAIT, "difference"))
             elif held.digest == asked:
-                self._note_lag(name, Lag(held.revision + 1, now, "difference"))
+                self.lags.setdefault(name, Lag(held.revision + 1, now, "difference"))
 
     def begin_reading(self, name: str) -> str:
         """Keeps the set's deltas from now on. Returns the entry after which to go on."""
@@ -163,17 +163,13 @@ class Replica:
                 held.digest, held.revision = delta.digest, revision
                 self.applied[revision] = arrival
                 self._listener(name, added, removed)
-        # A set that is being read again needs no more than what is ahead of the old copy.
         self._early[name] = {r: arrival for r, arrival in early.items() if r > held.revision}
         if name in self.lags and held.revision >= self.lags[name].revision:
             del self.lags[name]
             self.readings.pop(name, None)
         if waiting := self._early[name]:
             since = min(arrival.arrived for arrival in waiting.values())
-            self._note_lag(name, Lag(min(waiting), since + GAP_WAIT, "gap"))
-
-    def _note_lag(self, name: str, lag: Lag) -> None:
-        self.lags.setdefault(name, lag)
+            self.lags.setdefault(name, Lag(min(waiting), since + GAP_WAIT, "gap"))
 
     def _finish_reading(self, name: str, now: float) -> None:
         reading = self.readings.get(name)

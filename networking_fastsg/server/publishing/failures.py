@@ -38,20 +38,28 @@ def of_reply(name: str, host: str) -> Source:
     return Source(REPLY, id_of(name), host)
 
 
+def error_of(action: Callable[..., object], *arguments: object) -> Exception | None:
+    """What the action raises, if the data may be to blame. Trouble with the database is raised."""
+    try:
+        action(*arguments)
+    except store.TRANSIENT_ERRORS:
+        raise
+    except Exception as error:
+        return error
+    return None
+
+
 def culprits(
     sources: Sequence[Source], attempt: Callable[[Sequence[Source]], object]
 ) -> Iterator[tuple[Source, Exception]]:
     """Tries them in halves, so that all but those at fault go through."""
-    try:
-        attempt(sources)
-    except store.TRANSIENT_ERRORS:
-        raise
-    except Exception as error:
-        if len(sources) == 1:
-            yield sources[0], error
-        elif sources:
-            yield from culprits(sources[: len(sources) // 2], attempt)
-            yield from culprits(sources[len(sources) // 2 :], attempt)
+    if not sources or (error := error_of(attempt, sources)) is None:
+        return
+    if len(sources) == 1:
+        yield sources[0], error
+    else:
+        yield from culprits(sources[: len(sources) // 2], attempt)
+        yield from culprits(sources[len(sources) // 2 :], attempt)
 
 
 def cause_of(source: Source, error: Exception) -> str:

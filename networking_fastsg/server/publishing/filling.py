@@ -36,11 +36,7 @@ def fill_in(names: Sequence[str], passes: int) -> set[str]:
         slices = _next_slices(names, failed)
         if not slices:
             break
-        try:
-            _publish(slices)
-        except store.TRANSIENT_ERRORS:
-            raise
-        except Exception:
+        if failures.error_of(_publish, slices):
             failed.update(it.name for it in slices if not _publish_alone(it))
     return failed
 
@@ -107,14 +103,9 @@ def _publish_alone(piece: _Slice) -> bool:
         return False
     for source, cause in found:
         quarantine.set_aside(source, cause)
-    try:
-        _publish([piece])
-    except store.TRANSIENT_ERRORS:
-        raise
-    except Exception as error:
+    if error := failures.error_of(_publish, [piece]):
         _blame_set(piece.name, error)
-        return False
-    return True
+    return error is None
 
 
 @store.retried

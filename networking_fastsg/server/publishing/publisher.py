@@ -84,17 +84,8 @@ def _publish_by_project() -> None:
             outcome = _refresh(revision, markers_of(set(some)))
         delivery.send(outcome)
 
-    def passes(some: Sequence[Source]) -> bool:
-        try:
-            attempt(some)
-        except store.TRANSIENT_ERRORS:
-            raise
-        except Exception:
-            return False
-        return True
-
     shares = sorted(map(sorted, by_project.values()), key=len)
-    for share in [share for share in shares if not passes(share)]:
+    for share in [share for share in shares if failures.error_of(attempt, share)]:
         found = failures.culprits(share, attempt)
         for source, error in itertools.islice(found, quarantine.CULPRITS_PER_SEARCH):
             quarantine.set_aside(source, error, [marker.id for marker in markers_of({source})])

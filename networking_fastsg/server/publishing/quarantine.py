@@ -3,7 +3,7 @@
 What it allowed is withdrawn meanwhile: it may have been changed to allow less.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 
 from oslo_log import log as logging
 
@@ -50,7 +50,7 @@ def retry_due() -> None:
     with store.transaction() as db:
         due = failures.due_sources(db, _RETRIES_PER_ROUND)
     for source in due:
-        for _, error in failures.culprits([source], _release):
+        if error := failures.error_of(_release, source):
             set_aside(source, error)
 
 
@@ -77,12 +77,11 @@ def _withdraw_some(source: Source) -> bool:
 
 
 @store.retried
-def _release(released: Sequence[Source]) -> None:
+def _release(source: Source) -> None:
     with store.next_revision() as revision:
-        outcome = revisions.refresh(revision, set(released))
-        for source in released:
-            failures.clear(revision.db, source)
+        outcome = revisions.refresh(revision, {source})
+        failures.clear(revision.db, source)
         if outcome.unfinished:
             backlog.add(revision.db, dict.fromkeys(outcome.unfinished, False))
     delivery.send(outcome)
-    LOG.info("Published %s, which had been set aside", ", ".join(map(str, released)))
+    LOG.info("Published %s, which had been set aside", source)
