@@ -257,6 +257,7 @@ def test_status_names_hosts_to_admins_only(admin, tenant, scoped):
             "security_group_id",
             "status",
             "unpublished",
+            "causes",
             "counts",
         }
         assert admin.status(group)["hosts"].keys() == tenant.status(group)["counts"].keys()
@@ -281,6 +282,6 @@ def test_status_is_read_only(admin):
 
 def test_only_an_admin_sees_the_publishers_lag(admin, tenant):
     reply = admin.request("GET", "security-group-publisher")["security_group_publisher"]
-    assert reply.keys() == {"oldest_marker_age"}
+    assert reply.keys() == {"oldest_marker_age", "failed_sources"}
     with refusal(403):
         tenant.request("GET", "security-group-publisher")
