@@ -6,7 +6,8 @@ import random
 import pytest
 
 from networking_fastsg.model.addresses import Member, Prefix, member_entry
-from networking_fastsg.model.messages import Delta, MalformedMessage, Update
+from networking_fastsg.model.fields import MalformedMessage
+from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
 
 

@@ -10,6 +10,8 @@ REQUEST_ID_LENGTH = ADDRESS_LENGTH = PROJECT_LENGTH = 64
 CAUSE_LENGTH = 255
 
 _metadata = model_base.BASEV2.metadata
+# Quoted, as MariaDB reports it. Alembic would take a plain "" for a difference.
+_EMPTY = sa.text("''")
 
 # "This object changed": inserted by the transaction that changed it.
 markers = sa.Table(
@@ -26,9 +28,9 @@ markers = sa.Table(
     sa.Column("request_id", sa.String(REQUEST_ID_LENGTH)),
     sa.Column("created_at", sa.DateTime(), nullable=False),
     # Which address of an address group.
-    sa.Column("detail", sa.String(ADDRESS_LENGTH), nullable=False, server_default=""),
+    sa.Column("detail", sa.String(ADDRESS_LENGTH), nullable=False, server_default=_EMPTY),
     # Its queue: who asked, and whether the change may take access away.
-    sa.Column("project_id", sa.String(PROJECT_LENGTH), nullable=False, server_default=""),
+    sa.Column("project_id", sa.String(PROJECT_LENGTH), nullable=False, server_default=_EMPTY),
     sa.Column("urgent", sa.Boolean(), nullable=False, server_default="0"),
     sa.Index("ix_fastsg_markers_queue", "urgent", "project_id"),
     sa.Index("ix_fastsg_markers_source", "kind", "source"),
@@ -57,7 +59,7 @@ sets = sa.Table(
     # When a host last began or ceased to follow it.
     sa.Column("used_at", sa.DateTime(), nullable=False),
     # The last source that was filled in.
-    sa.Column("filled_through", sa.String(ADDRESS_LENGTH), nullable=False, server_default=""),
+    sa.Column("filled_through", sa.String(ADDRESS_LENGTH), nullable=False, server_default=_EMPTY),
     mysql_engine="InnoDB",
 )
 
@@ -94,7 +96,7 @@ followers = sa.Table(
     sa.Column("since_revision", sa.BigInteger(), nullable=False, server_default="0"),
     # The set's revision that the host's switch holds, and why the group allows less there.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
-    sa.Column("failure", sa.String(CAUSE_LENGTH), nullable=False, server_default=""),
+    sa.Column("failure", sa.String(CAUSE_LENGTH), nullable=False, server_default=_EMPTY),
     mysql_engine="InnoDB",
 )
 
