@@ -184,7 +184,7 @@ class Fleet:
         call = {
             "method": "oslo_rpc_server_ping" if self.pinging else method,
             "args": {"host": host.name, "request": request.to_wire()},
-            "version": calls.RPC_VERSION,
+            "version": "1.0" if self.pinging else calls.RPC_VERSION,
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._reply_queue,
