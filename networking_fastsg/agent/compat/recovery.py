@@ -28,6 +28,8 @@ class Recovery:
         self._unresolved: set[str] = set(agent.int_br.get_vif_port_set())
         # Ports that were ACTIVE before the restart, and have not been reported as up since.
         self.unreported = set(self._unresolved)
+        # Ports whose network has not been set up again since the switch restarted.
+        self._unprovisioned: set[str] = set()
         self._sweep = agent.cleanup_stale_flows
         self._sweep_wanted = False
         self._safe_since: float | None = None
@@ -38,12 +40,17 @@ class Recovery:
         agent.cleanup_stale_flows = self._want_sweep
         loop.after_sleep(self._between_iterations)
 
-    def _treat_devices(self, original: Any, port_ids: Collection[str], *args: Any) -> Any:
+    def _treat_devices(
+        self, original: Any, port_ids: Collection[str], provisioning_needed: bool, *args: Any
+    ) -> Any:
         self._unresolved.update(port_ids)
-        result = original(port_ids, *args)
+        # Stock asks for this only in the iteration that saw the restart, which may treat no port.
+        provisioning_needed = provisioning_needed or not self._unprovisioned.isdisjoint(port_ids)
+        result = original(port_ids, provisioning_needed, *args)
         to_report, failed = result[2], result[3]
         resolved = set(port_ids) - failed
         self._unresolved -= resolved
+        self._unprovisioned -= resolved
         self.unreported -= resolved - {
             port["device"]
             for port in to_report
@@ -67,7 +74,8 @@ class Recovery:
             return status
         if not self._engine.restore():
             return int(ovs_constants.OVS_DEAD)
-        self.unreported |= self._agent.int_br.get_vif_port_set()
+        self._unprovisioned = set(self._agent.int_br.get_vif_port_set())
+        self.unreported |= self._unprovisioned
         return status
 
     def _want_sweep(self) -> None:
