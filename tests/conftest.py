@@ -1,12 +1,13 @@
 """The cloud that end-to-end tests share, its logs in a failure's report, and what is `long`."""
 
 import gc
+import os
 from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import pytest
 
-from networking_fastsg.sandbox import Cloud, CloudSpec
+from networking_fastsg.sandbox import Cloud, CloudSpec, stack
 
 _LOG_LINES = 25
 _TESTS = Path(__file__).parent
@@ -22,6 +23,18 @@ _LONG = (
 
 # With Neutron loaded, collecting at the default rate takes a sixth of a test's time.
 gc.set_threshold(100_000)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--profile", choices=list(map(str, stack.Profile)), help="for every cloud")
+    parser.addoption("--datapath", choices=list(map(str, stack.Datapath)), help="for every cloud")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    variables = {"profile": stack.PROFILE_VARIABLE, "datapath": stack.DATAPATH_VARIABLE}
+    for option, variable in variables.items():
+        if value := config.getoption(option):
+            os.environ[variable] = value
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.compute import Compute
 from networking_fastsg.sandbox.errors import ApiError, SandboxError, WaitTimeout
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
+from networking_fastsg.sandbox.stack import Datapath, Stack
 from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
@@ -16,9 +17,11 @@ __all__ = [
     "CloudSpec",
     "Compute",
     "ComputeSpec",
+    "Datapath",
     "Driver",
     "Resource",
     "SandboxError",
+    "Stack",
     "WaitTimeout",
     "wait_until",
 ]

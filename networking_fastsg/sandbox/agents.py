@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from networking_fastsg.sandbox import fabric, settings
-from networking_fastsg.sandbox.database import Database
-from networking_fastsg.sandbox.server import neutron_command
+from networking_fastsg.sandbox.server import Server, neutron_command
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.spec import ComputeSpec, Settings
 from networking_fastsg.sandbox.switch import Switch
@@ -15,19 +14,20 @@ from networking_fastsg.sandbox.switch import Switch
 class Agent(Service):
     """`settings` may be changed; the agent reads them when it next starts."""
 
-    def __init__(self, switch: Switch, database: Database, kind: str) -> None:
-        super().__init__(database.site, switch.namespace, f"{switch.host}-{kind}")
+    def __init__(self, switch: Switch, server: Server, kind: str) -> None:
+        super().__init__(server.database.site, switch.namespace, f"{switch.host}-{kind}")
         self.env |= switch.env
         self.settings: Settings = {}
         self.config_path = switch.folder / f"{kind}.conf"
         self._switch = switch
-        self._database = database
+        self._server = server
 
     def _write_config(self, own: Settings) -> Path:
         return settings.write(
             self.config_path,
             settings.common(self._switch.host, self._switch.folder),
-            settings.switch_client(self._switch.ovsdb.address),
+            self._server.broker.client_settings(),
+            self._switch.client_settings(),
             own,
             self.settings,
         )
@@ -39,14 +39,14 @@ class Agent(Service):
 
     def _registered(self, program: str) -> bool:
         query = "SELECT 1 FROM agents WHERE host = %s AND `binary` = %s"
-        return bool(self._database.sql(query, self._switch.host, program))
+        return bool(self._server.database.sql(query, self._switch.host, program))
 
 
 class OvsAgent(Agent):
     """Ready once its loop has made one pass."""
 
-    def __init__(self, switch: Switch, database: Database, spec: ComputeSpec) -> None:
-        super().__init__(switch, database, "agent")
+    def __init__(self, switch: Switch, server: Server, spec: ComputeSpec) -> None:
+        super().__init__(switch, server, "agent")
         self.driver = spec.driver
         self.settings = spec.settings
 
@@ -62,8 +62,8 @@ class OvsAgent(Agent):
 class DhcpAgent(Agent):
     """Stopping it also ends its dnsmasq processes and their namespaces."""
 
-    def __init__(self, switch: Switch, database: Database) -> None:
-        super().__init__(switch, database, "dhcp")
+    def __init__(self, switch: Switch, server: Server) -> None:
+        super().__init__(switch, server, "dhcp")
 
     def _command(self) -> Sequence[object]:
         dnsmasq_config = self._switch.folder / "dnsmasq.conf"

@@ -13,10 +13,10 @@ from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.requirements import RABBITMQ_SERVER
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.spec import Settings
 
 # Not "guest", who may only connect over loopback.
 _USER = "neutron"
-TRANSPORT_URL = f"rabbit://{_USER}:{_USER}@{CONTROLLER_ADDRESS}:5672/"
 
 
 class Broker(Service):
@@ -34,6 +34,11 @@ class Broker(Service):
             "RABBITMQ_LOGS": "-",
             # Erlang's schedulers spin while idle, which would take a core from the tests.
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+
+    def client_settings(self) -> Settings:
+        return {
+            "DEFAULT": {"transport_url": f"rabbit://{_USER}:{_USER}@{CONTROLLER_ADDRESS}:5672/"}
         }
 
     def _command(self) -> Sequence[object]:

@@ -17,6 +17,7 @@ from networking_fastsg.sandbox.compute import Compute
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.fabric import Fabric
+from networking_fastsg.sandbox.identity import make_identity
 from networking_fastsg.sandbox.server import Server
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Janitor, Site
@@ -59,12 +60,13 @@ class Cloud:
         self._fabric = Fabric(self.controller)
         self.database = Database(self.site, self.controller)
         self.broker = Broker(self.site, self.controller)
-        self.server = Server(self.spec, self.database, self.broker)
+        self.identity = make_identity(self.spec.stack, self.database)
+        self.server = Server(self.spec, self.database, self.broker, self.identity)
         self.computes = [
             Compute(number, compute, self._fabric, self.server)
             for number, compute in enumerate(self.spec.computes, start=1)
         ]
-        self.dhcp = DhcpAgent(self.computes[0].switch, self.database)
+        self.dhcp = DhcpAgent(self.computes[0].switch, self.server)
         self.bulk = BulkLoader(self.database)
         # The caller's own services, which then end with the cloud.
         self.added_services: list[Service] = []
@@ -75,13 +77,14 @@ class Cloud:
     @property
     def api(self) -> Api:
         """The REST API, as an admin."""
-        return Api(self.server.api.port, self.server.api.secret)
+        return self.server.admin
 
     @property
     def services(self) -> list[Service]:
-        services: list[Service] = [self.database, self.broker, *self.server.services, self.dhcp]
+        services: list[Service] = [self.database, self.broker, *self.identity.services]
+        services += [*self.server.services, self.dhcp]
         for compute in self.computes:
-            services += [compute.switch.ovsdb, compute.switch.vswitchd, compute.agent]
+            services += compute.services
         return services + self.added_services
 
     def __enter__(self) -> Self:
@@ -132,7 +135,9 @@ class Cloud:
         for compute in self.computes:
             compute.create()
         self.database.wait_ready()
+        self.identity.launch()
         self.broker.wait_ready()
+        self.identity.wait_ready()
 
         self._progress("Starting Neutron's API, RPC server and periodic workers")
         self.server.start()

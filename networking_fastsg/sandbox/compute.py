@@ -5,9 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 
 from networking_fastsg.sandbox.agents import OvsAgent
-from networking_fastsg.sandbox.api import Api, Resource
+from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.fabric import Fabric
 from networking_fastsg.sandbox.server import Server
+from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.spec import ComputeSpec, Driver
 from networking_fastsg.sandbox.switch import Switch
 from networking_fastsg.sandbox.vm import VM
@@ -35,10 +36,14 @@ class Compute:
         self.host = f"compute{number}"
         self.namespace = self._site.namespace(self.host)
         self.switch = Switch(self._site, self.namespace, self.host, number)
-        self.agent = OvsAgent(self.switch, self._database, spec)
+        self.agent = OvsAgent(self.switch, server, spec)
         self.vms: list[VM] = []
         # Seconds between two looks at a booting port's status.
         self.active_poll = 0.1
+
+    @property
+    def services(self) -> list[Service]:
+        return [self.switch.ovsdb, self.switch.vswitchd, self.agent]
 
     def create(self) -> None:
         self._fabric.add_host(self.namespace, self._number)
@@ -99,8 +104,7 @@ class Compute:
     def bind(self, port: Resource) -> Resource:
         if port.get("binding:host_id") == self.host:
             return port
-        admin = Api(self._server.api.port, self._server.api.secret)
-        return admin.update("port", port["id"], **{"binding:host_id": self.host})
+        return self._server.admin.update("port", port["id"], **{"binding:host_id": self.host})
 
     def _wire(self, ports: Sequence[Resource], addresses: bool) -> list[VM]:
         subnets = self._database.sql("SELECT id, cidr FROM subnets")

@@ -2,12 +2,13 @@
 
 import argparse
 import functools
+import os
 import shlex
 import sys
 import time
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import bench, demo, requirements, soak
+from networking_fastsg.sandbox import bench, demo, requirements, soak, stack
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.site import Site
@@ -52,6 +53,26 @@ def _down(arguments: argparse.Namespace) -> None:
     print(f"Removed the cloud {site.name}" if existed else f"There is no cloud {site.name}")
 
 
+def _add_stack_options(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "--profile",
+        choices=[profile.value for profile in stack.Profile],
+        help="production: Galera, a RabbitMQ cluster, two servers, Keystone, agents without root",
+    )
+    command.add_argument(
+        "--datapath",
+        choices=[datapath.value for datapath in stack.Datapath],
+        help="kernel: the machine's own module, or else Debian's kernel under QEMU",
+    )
+
+
+def _choose_stack(arguments: argparse.Namespace) -> None:
+    variables = {"profile": stack.PROFILE_VARIABLE, "datapath": stack.DATAPATH_VARIABLE}
+    for option, variable in variables.items():
+        if value := getattr(arguments, option, None):
+            os.environ[variable] = value
+
+
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fastsg-sandbox", description="A private Neutron cloud in network namespaces."
@@ -67,10 +88,12 @@ def _parser() -> argparse.ArgumentParser:
     ):
         long_run = commands.add_parser(name, help=summary)
         module.add_arguments(long_run)
+        _add_stack_options(long_run)
         long_run.set_defaults(run=functools.partial(module.run, progress=_progress))
 
     up = commands.add_parser("up", help="start a cloud and leave it running")
     up.set_defaults(run=_up)
+    _add_stack_options(up)
     up.add_argument(
         "--drivers",
         nargs="+",
@@ -90,6 +113,7 @@ def _parser() -> argparse.ArgumentParser:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
+    _choose_stack(arguments)
     try:
         arguments.run(arguments)
     except SandboxError as error:

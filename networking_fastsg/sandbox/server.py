@@ -1,6 +1,5 @@
 """Neutron's server: the API, the RPC server and the periodic workers."""
 
-import secrets
 import signal
 import socket
 import sys
@@ -8,8 +7,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from networking_fastsg.sandbox import processes, settings
+from networking_fastsg.sandbox.api import Api
 from networking_fastsg.sandbox.broker import Broker
 from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.identity import Identity
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.spec import CloudSpec, Settings
 
@@ -21,7 +22,11 @@ def neutron_command(program: str, config: Path) -> Sequence[object]:
 class Server:
     """Its attributes may be changed; each process reads them when it next starts."""
 
-    def __init__(self, spec: CloudSpec, database: Database, broker: Broker) -> None:
+    def __init__(
+        self, spec: CloudSpec, database: Database, broker: Broker, identity: Identity
+    ) -> None:
+        self.stack = spec.stack
+        self.identity = identity
         self.fastsg = spec.fastsg
         self.api_workers = spec.api_workers
         self.rpc_workers = spec.rpc_workers
@@ -34,15 +39,21 @@ class Server:
         self.periodic = PeriodicWorkers(self, "periodic")
         self.services = (self.api, self.rpc, self.periodic)
 
+    @property
+    def admin(self) -> Api:
+        return self.identity.admin(self.api.port)
+
     def write_config(self, name: str = "neutron") -> Path:
         folder = self.database.site.folder / "controller"
         folder.mkdir(exist_ok=True)
         paste = folder / f"{name}-paste.ini"
-        paste.write_text(settings.PASTE)
+        paste.write_text(settings.PASTE.format(identity=self.identity.filters))
         return settings.write(
             folder / f"{name}.conf",
             settings.common("controller", folder),
             settings.server(paste, self.database.url, self.rpc_workers, self.fastsg),
+            self.broker.client_settings(),
+            self.identity.server_settings(),
             self.settings,
         )
 
@@ -75,9 +86,10 @@ class ApiServer(_ServerProcess):
     def __init__(self, server: Server) -> None:
         super().__init__(server, "api")
         self.port = 0
-        self.secret = self.env["FASTSG_SANDBOX_SECRET"] = secrets.token_hex(8)
+        self.secret = server.identity.secret
 
     def launch(self) -> None:
+        self.env |= self._server.identity.api_environment()
         self.env["OS_NEUTRON_CONFIG_FILES"] = str(self._server.write_config(self.name))
         with socket.create_server(("127.0.0.1", self.port)) as listener:
             self.port = listener.getsockname()[1]

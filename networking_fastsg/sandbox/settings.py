@@ -3,7 +3,6 @@
 import configparser
 from pathlib import Path
 
-from networking_fastsg.sandbox.broker import TRANSPORT_URL
 from networking_fastsg.sandbox.fabric import PHYSNET
 from networking_fastsg.sandbox.spec import Driver, Settings
 
@@ -14,13 +13,16 @@ use = egg:Paste#urlmap
 /v2.0: api
 
 [pipeline:api]
-pipeline = request_id catch_errors keystonecontext extensions v2
+pipeline = request_id catch_errors {identity} extensions v2
 
 [filter:request_id]
 paste.filter_factory = oslo_middleware:RequestId.factory
 
 [filter:catch_errors]
 paste.filter_factory = oslo_middleware:CatchErrors.factory
+
+[filter:authtoken]
+paste.filter_factory = keystonemiddleware.auth_token:filter_factory
 
 [filter:keystonecontext]
 paste.filter_factory = neutron.auth:NeutronKeystoneContext.factory
@@ -53,7 +55,6 @@ def common(host: str, folder: Path) -> Settings:
         "DEFAULT": {
             "host": host,
             "state_path": folder,
-            "transport_url": TRANSPORT_URL,
             "use_stderr": True,
         },
         "oslo_concurrency": {"lock_path": folder / "locks"},
@@ -93,10 +94,6 @@ def server(paste: Path, database_url: str, rpc_workers: int, fastsg: bool) -> Se
         "ml2_type_vlan": {"network_vlan_ranges": f"{PHYSNET}:100:299"},
         "ml2_type_flat": {"flat_networks": PHYSNET},
     }
-
-
-def switch_client(ovsdb: str) -> Settings:
-    return {"ovs": {"ovsdb_connection": ovsdb, "datapath_type": "netdev"}}
 
 
 def ovs_agent(driver: Driver, tunnel_address: str) -> Settings:

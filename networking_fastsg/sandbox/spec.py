@@ -4,6 +4,8 @@ import enum
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from networking_fastsg.sandbox.stack import Stack
+
 # Options by section, laid over the sandbox's own: {"fastsg": {"tenant_wait": 0}}.
 Settings = Mapping[str, Mapping[str, object]]
 
@@ -34,6 +36,7 @@ class CloudSpec:
     # Whether to start the DHCP agent, on the first compute. It can also be started later.
     dhcp: bool = False
     settings: Settings = field(default_factory=dict)
+    stack: Stack = field(default_factory=Stack.chosen)
 
     @classmethod
     def stock(cls, computes: int = 2, driver: Driver = Driver.OPENVSWITCH) -> "CloudSpec":

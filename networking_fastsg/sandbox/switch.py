@@ -11,6 +11,7 @@ from networking_fastsg.sandbox.netns import Namespace
 from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.spec import Settings
 from networking_fastsg.sandbox.waiting import wait_until
 
 _UNDERLAY_BRIDGE = f"br-{fabric.UNDERLAY}"
@@ -28,6 +29,10 @@ class Switch:
         self.ovsdb = Ovsdb(site, self)
         self.vswitchd = Vswitchd(site, self)
         self._recordings = 0
+
+    def client_settings(self) -> Settings:
+        """What points an agent at this switch."""
+        return {"ovs": {"ovsdb_connection": self.ovsdb.address, "datapath_type": "netdev"}}
 
     def create(self) -> None:
         self.folder.mkdir()

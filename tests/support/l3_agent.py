@@ -8,7 +8,7 @@ from networking_fastsg.sandbox.agents import Agent
 
 class L3Agent(Agent):
     def __init__(self, cloud: Cloud, compute: Compute, mode: str) -> None:
-        super().__init__(compute.switch, cloud.database, "l3")
+        super().__init__(compute.switch, cloud.server, "l3")
         self._mode = mode
         cloud.added_services.append(self)
 
