@@ -55,12 +55,22 @@ def send(pids: Iterable[int], number: signal.Signals) -> None:
 
 
 def kill_labelled(prefix: str) -> None:
+    killed: set[int] = set()
+
     def none_left() -> bool:
         pids = labelled(prefix)
         send(pids, signal.SIGKILL)
-        return not pids
+        killed.update(pids)
+        # A dying process loses its label before it closes its sockets and gives up its locks.
+        return not pids and all(map(_has_ended, killed))
 
-    wait_until(none_left, f"the processes of {prefix} to die", timeout=30)
+    wait_until(none_left, f"the processes of {prefix} to die", timeout=60)
+
+
+def _has_ended(pid: int) -> bool:
+    """It is gone, or a zombie whose other threads are gone."""
+    fields = stat(pid)
+    return not fields or (fields[0] in "ZX" and int(fields[17]) <= 1)
 
 
 def stat(pid: int) -> list[str]:

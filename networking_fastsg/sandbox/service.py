@@ -95,8 +95,8 @@ class Service:
 
     def kill(self) -> None:
         if self._process:
-            self._process.kill()
             processes.kill_labelled(self.site.label(self.name))
+            self._process.kill()
             self._process.wait(30)
 
     def restart(self) -> None:
