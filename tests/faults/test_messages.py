@@ -124,6 +124,27 @@ def test_updates_that_die_with_the_broker_are_made_up_for(cloud, scene, change, 
     assert change.is_in_force()
 
 
+def test_a_broker_that_takes_no_message_holds_up_no_publisher(cloud, scene, change, recovers):
+    """During a memory alarm, a cast waits without end."""
+
+    def is_published():
+        return not cloud.database.sql("SELECT 1 FROM fastsg_markers WHERE kind != 'audit'")
+
+    with hitless(scene):
+        cloud.broker.control("set_vm_memory_high_watermark", "0")
+        try:
+            # More than there are publishers.
+            for _ in range(len(cloud.server.api.pids()) + 2):
+                Door(scene).grant()
+                wait_until(is_published, "a rule to be published", 60)
+            change.make()
+            wait_until(is_published, "the revocation to be published", 60)
+        finally:
+            cloud.broker.control("set_vm_memory_high_watermark", "0.4")
+        recovers()
+    assert change.is_in_force()
+
+
 @pytest.mark.parametrize(
     ("cast", "complaint"),
     [

@@ -8,6 +8,7 @@ import pytest
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
 from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.publishing import (
     checking,
     delivery,
@@ -81,9 +82,10 @@ def test_many_hosts_get_one_broadcast_and_those_of_the_old_version_a_cast(group,
         follow(f"host{number}", group)
     sync.answer("old", SyncRequest("", 0, {}, sets_of(group)[:1]))
     client = mock.Mock()
-    monkeypatch.setattr(delivery, "_client", lambda transport: client)
+    monkeypatch.setattr(delivery, "_client", lambda pid: client)
     join(group)
     publisher.publish()
+    wait_until(lambda: client.prepare.call_count >= 2, "both casts")
     assert client.prepare.call_args_list == [
         mock.call(topic=messages.BROADCAST_TOPIC, fanout=True),
         mock.call(server="old"),

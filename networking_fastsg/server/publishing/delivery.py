@@ -1,18 +1,17 @@
 """Casts to the agents."""
 
 import functools
+import os
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import oslo_messaging
-from neutron_lib import rpc as n_rpc
-from oslo_log import log as logging
 
+from networking_fastsg import transport
 from networking_fastsg.model import messages
 from networking_fastsg.model.messages import Update
+from networking_fastsg.server.publishing.courier import Courier
 from networking_fastsg.server.publishing.revisions import Outcome
-
-LOG = logging.getLogger(__name__)
 
 # Each cast waits for the broker. For this many hosts, one fanout cast goes to all hosts instead.
 MANY_HOSTS = 50
@@ -20,25 +19,29 @@ MANY_HOSTS = 50
 
 def send(outcome: Outcome) -> None:
     """Never raises: the revision is committed, and a lost update heals."""
-    updates = dict(outcome.updates)
-    try:
-        if len(outcome.listeners) >= MANY_HOSTS:
-            merged = _merged([updates.pop(host) for host in outcome.listeners])
-            everyone = _client(n_rpc.TRANSPORT).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
-            everyone.cast({}, "update", update=merged.to_wire())
-        for host, update in updates.items():
-            _cast(host, "update", update=update.to_wire())
-    except Exception as error:
-        LOG.warning("An update was not sent; hosts will get it when they next check: %r", error)
+    if outcome.updates:
+        _couriers(os.getpid()).updates.deliver(functools.partial(_cast_updates, outcome))
 
 
 def prompt(hosts: Iterable[str]) -> None:
     """Has them check now."""
-    try:
-        for host in hosts:
-            _cast(host, "report")
-    except oslo_messaging.MessagingException as error:
-        LOG.warning("Cannot prompt hosts to report: %s", error)
+    if names := list(hosts):
+        _couriers(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
+
+
+def _cast_updates(outcome: Outcome) -> None:
+    updates = dict(outcome.updates)
+    if len(outcome.listeners) >= MANY_HOSTS:
+        merged = _merged([updates.pop(host) for host in outcome.listeners])
+        everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
+        everyone.cast({}, "update", update=merged.to_wire())
+    for host, update in updates.items():
+        _cast(host, "update", update=update.to_wire())
+
+
+def _cast_prompts(hosts: list[str]) -> None:
+    for host in hosts:
+        _cast(host, "report")
 
 
 def _merged(updates: list[Update]) -> Update:
@@ -48,12 +51,24 @@ def _merged(updates: list[Update]) -> Update:
 
 
 def _cast(host: str, method: str, **arguments: Any) -> None:
-    _client(n_rpc.TRANSPORT).prepare(server=host).cast({}, method, **arguments)
+    _client(os.getpid()).prepare(server=host).cast({}, method, **arguments)
 
 
-# Making a client empties oslo.config's cache for the whole process.
-@functools.lru_cache(maxsize=1)
-def _client(transport: Any) -> Any:
+class _Couriers(NamedTuple):
+    """Two, so that no question about a status holds up a revocation."""
+
+    updates: Courier
+    prompts: Courier
+
+
+# These are keyed by process id, since threads and connections do not survive a fork.
+@functools.cache
+def _couriers(_pid: int) -> _Couriers:
+    return _Couriers(Courier("updates", backlog=100), Courier("prompts", backlog=4))
+
+
+@functools.cache
+def _client(_pid: int) -> Any:
     target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
-    # One retry covers a stale connection. To wait for the broker would only hold up the caller.
-    return oslo_messaging.get_rpc_client(transport, target, retry=1)
+    # Enough to get past a stale connection and a dead node of a cluster.
+    return oslo_messaging.get_rpc_client(transport.create(), target, retry=2)
