@@ -16,8 +16,10 @@ _LONG = (
     "behaviour/test_limits.py",
     "behaviour/test_stock.py",
     "deployment",
+    "kernel",
     "neutron_firewall",
     "neutron_suites/test_neutron_security_groups.py",
+    "production",
     "upgrade",
 )
 
@@ -35,6 +37,7 @@ def pytest_configure(config: pytest.Config) -> None:
     for option, variable in variables.items():
         if value := config.getoption(option):
             os.environ[variable] = value
+    config.addinivalue_line("markers", "by_hand: too slow for CI; its profile's command runs it")
 
 
 @pytest.fixture(scope="session")

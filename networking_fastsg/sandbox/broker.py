@@ -20,9 +20,15 @@ _USER = "neutron"
 
 
 class Broker(Service):
-    def __init__(self, site: Site, namespace: Namespace) -> None:
-        super().__init__(site, namespace, "broker")
-        self._folder = site.folder / "broker"
+    # Whether its clients declare their exchanges so.
+    durable = False
+
+    def __init__(self, site: Site, namespace: Namespace, name: str = "broker") -> None:
+        super().__init__(site, namespace, name)
+        self.address = CONTROLLER_ADDRESS
+        self.config: dict[str, object] = {"default_user": _USER, "default_pass": _USER}
+        self.services: Sequence[Service] = [self]
+        self._folder = site.folder / name
         self.env |= {
             "RABBITMQ_NODENAME": "rabbit@localhost",
             "RABBITMQ_CONF_ENV_FILE": str(self._folder / "env.conf"),
@@ -36,16 +42,20 @@ class Broker(Service):
             "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+sbwt none +sbwtdcpu none +sbwtdio none",
         }
 
+    @property
+    def login(self) -> str:
+        return f"{_USER}:{_USER}@{self.address}:5672"
+
     def client_settings(self) -> Settings:
-        return {
-            "DEFAULT": {"transport_url": f"rabbit://{_USER}:{_USER}@{CONTROLLER_ADDRESS}:5672/"}
-        }
+        return {"DEFAULT": {"transport_url": f"rabbit://{self.login}/"}}
+
+    def create(self) -> None:
+        """One node makes all that it needs when it starts."""
 
     def _command(self) -> Sequence[object]:
         self._folder.mkdir(exist_ok=True)
-        (self._folder / "rabbitmq.conf").write_text(
-            f"default_user = {_USER}\ndefault_pass = {_USER}\n"
-        )
+        lines = [f"{key} = {value}\n" for key, value in self.config.items()]
+        (self._folder / "rabbitmq.conf").write_text("".join(lines))
         return [RABBITMQ_SERVER]
 
     def _ready(self) -> bool:
@@ -58,9 +68,10 @@ class Broker(Service):
     @contextlib.contextmanager
     def channel(self) -> Iterator[Any]:
         """A py-amqp channel."""
-        connection = amqp.Connection(CONTROLLER_ADDRESS, _USER, _USER, read_timeout=30)
+        node = self._reachable()
+        connection = amqp.Connection(node.address, _USER, _USER, read_timeout=30)
         try:
-            with self.namespace.entered():
+            with node.namespace.entered():
                 connection.connect()
             yield connection.channel()
             connection.close()
@@ -77,4 +88,8 @@ class Broker(Service):
     def control(self, *arguments: str) -> str:
         """Run rabbitmqctl."""
         program = Path(RABBITMQ_SERVER).with_name("rabbitmqctl")
-        return run(*self.namespace.command(program, "--silent", *arguments), env=self.env)
+        node = self._reachable()
+        return run(*node.namespace.command(program, "--silent", *arguments), env=node.env)
+
+    def _reachable(self) -> "Broker":
+        return self

@@ -12,13 +12,15 @@ from networking_fastsg.sandbox import requirements
 from networking_fastsg.sandbox.agents import DhcpAgent
 from networking_fastsg.sandbox.api import Api
 from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.broker_cluster import BrokerCluster
 from networking_fastsg.sandbox.bulk import BulkLoader
 from networking_fastsg.sandbox.compute import Compute
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.fabric import Fabric
+from networking_fastsg.sandbox.galera import Galera
 from networking_fastsg.sandbox.identity import make_identity
-from networking_fastsg.sandbox.server import Server
+from networking_fastsg.sandbox.server import ApiPort, Server
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Janitor, Site
 from networking_fastsg.sandbox.spec import CloudSpec
@@ -58,10 +60,18 @@ class Cloud:
         self.site = Site(secrets.token_hex(3) if name is None else name)
         self.controller = self.site.namespace("controller")
         self._fabric = Fabric(self.controller)
-        self.database = Database(self.site, self.controller)
-        self.broker = Broker(self.site, self.controller)
-        self.identity = make_identity(self.spec.stack, self.database)
-        self.server = Server(self.spec, self.database, self.broker, self.identity)
+        stack = self.spec.stack
+        self.database = (Galera if stack.galera else Database)(self.site, self.controller)
+        self.broker = (BrokerCluster if stack.broker_cluster else Broker)(
+            self.site, self.controller
+        )
+        self.identity = make_identity(stack, self.database)
+        self._port = ApiPort()
+        self.servers = [
+            Server(self.spec, self.database, self.broker, self.identity, self._port, suffix)
+            for suffix in ("", *map(str, range(2, stack.servers + 1)))
+        ]
+        self.server = self.servers[0]
         self.computes = [
             Compute(number, compute, self._fabric, self.server)
             for number, compute in enumerate(self.spec.computes, start=1)
@@ -81,8 +91,10 @@ class Cloud:
 
     @property
     def services(self) -> list[Service]:
-        services: list[Service] = [self.database, self.broker, *self.identity.services]
-        services += [*self.server.services, self.dhcp]
+        services = [*self.database.services, *self.broker.services, *self.identity.services]
+        for server in self.servers:
+            services += server.services
+        services.append(self.dhcp)
         for compute in self.computes:
             services += compute.services
         return services + self.added_services
@@ -122,6 +134,7 @@ class Cloud:
         for service in reversed(self.services):
             service.kill()
         self.site.destroy()
+        self._port.release()
         for compute in self.computes:
             for vm in compute.vms:
                 vm.silence()
@@ -129,6 +142,7 @@ class Cloud:
     def _start(self) -> None:
         self._progress("Starting RabbitMQ, MariaDB and Open vSwitch (the first time takes longer)")
         self._fabric.create()
+        self.broker.create()
         self.broker.launch()
         self.database.create(self.spec.fastsg)
         self.database.launch()
@@ -141,12 +155,14 @@ class Cloud:
 
         self._progress("Starting Neutron's API, RPC server and periodic workers")
         self.server.start()
+        # Further servers come up beside the agents.
+        further: list[Service] = [it for server in self.servers[1:] for it in server.services]
 
         self._progress("Starting the agents")
         agents: list[Service] = [compute.agent for compute in self.computes]
         if self.spec.dhcp:
             agents.append(self.dhcp)
-        for agent in agents:
-            agent.launch()
-        for agent in agents:
-            agent.wait_ready()
+        for service in further + agents:
+            service.launch()
+        for service in further + agents:
+            service.wait_ready()

@@ -42,10 +42,12 @@ def _cache_path(subprojects: Sequence[str]) -> Path:
 
 
 class Database(Service):
-    def __init__(self, site: Site, namespace: Namespace) -> None:
-        super().__init__(site, namespace, "database")
-        self._data = site.folder / "database"
-        self.socket = site.folder / "database.sock"
+    def __init__(self, site: Site, namespace: Namespace, name: str = "database") -> None:
+        super().__init__(site, namespace, name)
+        self.services: Sequence[Service] = [self]
+        self.socket = site.folder / f"{name}.sock"
+        self.data = site.folder / name
+        self._migrating = False
         # There is no TLS on the socket, but PyMySQL would load the CA certificates for each new
         # connection. The heap keeps that memory, which would hide a leak of ours from the soak.
         options = f"unix_socket={self.socket}&charset=utf8&ssl_disabled=true"
@@ -53,7 +55,7 @@ class Database(Service):
 
     def _command(self) -> Sequence[object]:
         return [
-            *("mariadbd", "--no-defaults", "--user=root", f"--datadir={self._data}"),
+            *("mariadbd", "--no-defaults", "--user=root", f"--datadir={self.data}"),
             *(f"--socket={self.socket}", "--skip-networking", "--max-connections=1000", *_TUNING),
         ]
 
@@ -62,19 +64,21 @@ class Database(Service):
 
     def create(self, fastsg: bool) -> None:
         """Make the data files. Migrating takes long, so each stage's result is cached."""
+        self._migrating = True
         self._create(["neutron", "networking-fastsg"] if fastsg else ["neutron"])
+        self._migrating = False
 
     def _create(self, subprojects: Sequence[str]) -> None:
         cached = _cache_path(subprojects)
         if cached.exists():
-            shutil.copytree(cached, self._data)
+            shutil.copytree(cached, self.data, dirs_exist_ok=True)
             return
         if earlier := subprojects[:-1]:
             self._create(earlier)
         else:
             run(
                 *("mariadb-install-db", "--no-defaults", "--user=root", "--skip-test-db"),
-                *(f"--datadir={self._data}", "--auth-root-authentication-method=normal", *_TUNING),
+                *(f"--datadir={self.data}", "--auth-root-authentication-method=normal", *_TUNING),
                 env=self.env,
             )
         self.start()
@@ -83,7 +87,7 @@ class Database(Service):
         self.stop()
         CACHE_DIR.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=CACHE_DIR) as scratch:
-            copy = shutil.copytree(self._data, Path(scratch, "data"))
+            copy = shutil.copytree(self.data, Path(scratch, "data"))
             with contextlib.suppress(OSError):  # Another cloud got there first.
                 copy.rename(cached)
 

@@ -1,9 +1,10 @@
 """Neutron's server: the API, the RPC server and the periodic workers."""
 
+import contextlib
 import signal
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from networking_fastsg.sandbox import processes, settings
@@ -19,12 +20,34 @@ def neutron_command(program: str, config: Path) -> Sequence[object]:
     return [Path(sys.executable).with_name(program), "--config-file", config]
 
 
+class ApiPort:
+    """A port on the machine's loopback. The kernel deals its connections out to the servers that
+    are up, and gives it to nobody else while none is.
+    """
+
+    def __init__(self) -> None:
+        self._reservation = socket.socket()
+        self._reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self._reservation.bind(("127.0.0.1", 0))
+        self.number: int = self._reservation.getsockname()[1]
+
+    def release(self) -> None:
+        self._reservation.close()
+
+
 class Server:
     """Its attributes may be changed; each process reads them when it next starts."""
 
     def __init__(
-        self, spec: CloudSpec, database: Database, broker: Broker, identity: Identity
+        self,
+        spec: CloudSpec,
+        database: Database,
+        broker: Broker,
+        identity: Identity,
+        port: ApiPort,
+        suffix: str = "",
     ) -> None:
+        self.host = f"controller{suffix}"
         self.stack = spec.stack
         self.identity = identity
         self.fastsg = spec.fastsg
@@ -34,9 +57,9 @@ class Server:
         self.settings: Settings = spec.settings
         self.database = database
         self.broker = broker
-        self.api = ApiServer(self)
-        self.rpc = RpcServer(self, "rpc")
-        self.periodic = PeriodicWorkers(self, "periodic")
+        self.api = ApiServer(self, f"api{suffix}", port)
+        self.rpc = RpcServer(self, f"rpc{suffix}")
+        self.periodic = PeriodicWorkers(self, f"periodic{suffix}")
         self.services = (self.api, self.rpc, self.periodic)
 
     @property
@@ -44,13 +67,13 @@ class Server:
         return self.identity.admin(self.api.port)
 
     def write_config(self, name: str = "neutron") -> Path:
-        folder = self.database.site.folder / "controller"
+        folder = self.database.site.folder / self.host
         folder.mkdir(exist_ok=True)
         paste = folder / f"{name}-paste.ini"
         paste.write_text(settings.PASTE.format(identity=self.identity.filters))
         return settings.write(
             folder / f"{name}.conf",
-            settings.common("controller", folder),
+            settings.common(self.host, folder),
             settings.server(paste, self.database.url, self.rpc_workers, self.fastsg),
             self.broker.client_settings(),
             self.identity.server_settings(),
@@ -73,6 +96,14 @@ class Server:
         for service in self.services:
             service.kill()
 
+    @contextlib.contextmanager
+    def down(self) -> Iterator[None]:
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
 
 class _ServerProcess(Service):
     def __init__(self, server: Server, name: str) -> None:
@@ -83,16 +114,15 @@ class _ServerProcess(Service):
 class ApiServer(_ServerProcess):
     """Runs in the controller's namespace, on a socket handed in from the machine's loopback."""
 
-    def __init__(self, server: Server) -> None:
-        super().__init__(server, "api")
-        self.port = 0
+    def __init__(self, server: Server, name: str, port: ApiPort) -> None:
+        super().__init__(server, name)
+        self.port = port.number
         self.secret = server.identity.secret
 
     def launch(self) -> None:
         self.env |= self._server.identity.api_environment()
         self.env["OS_NEUTRON_CONFIG_FILES"] = str(self._server.write_config(self.name))
-        with socket.create_server(("127.0.0.1", self.port)) as listener:
-            self.port = listener.getsockname()[1]
+        with socket.create_server(("127.0.0.1", self.port), reuse_port=True) as listener:
             self._listener = listener.fileno()
             self._spawn(self._command(), pass_fds=[self._listener])
 
@@ -126,7 +156,8 @@ class RpcServer(_ServerProcess):
     def _ready(self) -> bool:
         # A call made before its queue exists is lost, and costs the agent a minute.
         return all(
-            self._server.broker.consumers(queue) >= self._server.rpc_workers
+            self._server.broker.consumers(f"{queue}.{self._server.host}")
+            >= self._server.rpc_workers
             for queue in ("q-plugin", "q-reports-plugin", "q-server-resource-versions")
         )
 

@@ -9,13 +9,12 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.alembic_migrations import VERSION_TABLE
 from networking_fastsg.sandbox import Cloud, CloudSpec, Compute, ComputeSpec, wait_until
+from networking_fastsg.sandbox.broker_cluster import MESSAGE_LIMIT
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.service import Service
 from tests.upgrade.scene import PATIENCE
 from tests.upgrade.versions import Version
 
-# RabbitMQ 4's default. Older releases take more.
-_BROKER_LIMIT = 16 * 2**20
 _METRICS_PORT = 9697
 
 
@@ -24,8 +23,7 @@ def released_cloud(released: Version) -> Iterator[Cloud]:
     agent = ComputeSpec(settings={"fastsg": {"sync_interval": 3, "metrics_port": _METRICS_PORT}})
     # No periodic audit comes in time, so what is repaired is repaired by the one at a start.
     cloud = Cloud(CloudSpec([agent, agent], settings={"fastsg": {"audit_interval": 86400}}))
-    limit = f" -rabbit max_message_size {_BROKER_LIMIT}"
-    cloud.broker.env["RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS"] += limit
+    cloud.broker.config["max_message_size"] = MESSAGE_LIMIT
     database = cloud.database
     for service in (database, *_our_services(cloud)):
         released.give_to(service)

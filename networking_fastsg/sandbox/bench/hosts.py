@@ -111,7 +111,6 @@ class Fleet:
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
         self._consume(self._reply_queue, self._on_reply)
-        self._channel.exchange_declare(_BROADCASTS, "fanout")
         for host in self.hosts:
             own = f"{messages.AGENT_TOPIC}.{host.name}"
             for exchange, queue in ((EXCHANGE, own), (_BROADCASTS, f"{_BROADCASTS}_{host.name}")):
@@ -229,6 +228,7 @@ def simulated(
 ) -> Iterator[Fleet]:
     """`ports` are the revisions that each host names in its checks."""
     with broker.channel() as channel:
+        channel.exchange_declare(_BROADCASTS, "fanout", durable=broker.durable)
         fleet = Fleet(channel, count, group_id, ports)
         with fleet.running():
             yield fleet

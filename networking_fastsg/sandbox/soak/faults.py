@@ -1,7 +1,7 @@
 """The soak's faults. Each lasts for the length of a `with` block.
 
-The first compute's agent, the RPC server and the periodic workers are never restarted: that would
-hide a leak.
+The first compute's agent, and the first server's RPC and periodic workers, are never restarted:
+that would hide a leak.
 """
 
 import contextlib
@@ -11,16 +11,23 @@ from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import layout
+from networking_fastsg.sandbox.broker_cluster import BrokerCluster
+from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import WaitTimeout
+from networking_fastsg.sandbox.galera import Galera
 from networking_fastsg.sandbox.service import START_TIMEOUT, Service
 from networking_fastsg.sandbox.soak.interception import Updates, port_updates_lost
 from networking_fastsg.sandbox.soak.scene import Scene
+
+_FAILOVER = 10
 
 
 class Fault(NamedTuple):
     inject: Callable[[Scene, random.Random], contextlib.AbstractContextManager[object]]
     # Whether allowed traffic must lose nothing.
     hitless: bool = True
+    # Seconds more than others, so that a cluster has noticed it and gone on without the node.
+    longer: float = 0
 
 
 @contextlib.contextmanager
@@ -70,7 +77,7 @@ def _switch_restarted(scene: Scene, rng: random.Random, keeping_flows: bool) -> 
     yield
 
 
-FAULTS = {
+_ON_ANY_STACK = {
     "agent stopped": Fault(lambda scene, _: _down(scene, scene.away.agent, gracefully=True)),
     "agent killed": Fault(lambda scene, _: _down(scene, scene.away.agent)),
     "RPC server silent": Fault(lambda scene, _: scene.cloud.server.rpc.paused()),
@@ -91,3 +98,33 @@ FAULTS = {
         lambda s, rng: _switch_restarted(s, rng, True), hitless=False
     ),
 }
+
+
+def faults_of(cloud: Cloud) -> dict[str, Fault]:
+    """Of a cluster, "database killed" hits the balancer, and "broker killed" every node."""
+    faults = dict(_ON_ANY_STACK)
+    if isinstance(galera := cloud.database, Galera):
+        first = galera.nodes[0]
+        faults |= {
+            "Galera node lags": Fault(lambda _, rng: _lagging(galera, rng), longer=_FAILOVER),
+            "Galera node cut off": Fault(lambda *_: first.cut_off(), longer=_FAILOVER),
+            "Galera node killed": Fault(lambda scene, _: _down(scene, first), longer=_FAILOVER),
+            "writes on all nodes": Fault(lambda *_: galera.served_by(*galera.nodes)),
+        }
+    if isinstance(broker := cloud.broker, BrokerCluster):
+        nodes = broker.nodes
+        faults |= {
+            "broker node killed": Fault(lambda s, rng: _down(s, rng.choice(nodes))),
+            "broker node silent": Fault(
+                lambda _, rng: rng.choice(nodes).cut_off(), longer=_FAILOVER
+            ),
+        }
+    if len(cloud.servers) > 1:
+        faults["server killed"] = Fault(lambda *_: cloud.servers[-1].down())
+    return faults
+
+
+@contextlib.contextmanager
+def _lagging(galera: Galera, rng: random.Random) -> Iterator[None]:
+    with galera.served_by(*galera.nodes), rng.choice(galera.nodes).lagging():
+        yield

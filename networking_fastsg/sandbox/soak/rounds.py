@@ -8,10 +8,11 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
+from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import comparison, sizes
 from networking_fastsg.sandbox.soak.churn import Churn, Project
-from networking_fastsg.sandbox.soak.faults import FAULTS
+from networking_fastsg.sandbox.soak.faults import faults_of
 from networking_fastsg.sandbox.soak.huge import HugeSets
 from networking_fastsg.sandbox.soak.scene import Scene
 from networking_fastsg.sandbox.soak.spelling import MisspellingApi
@@ -19,6 +20,11 @@ from networking_fastsg.sandbox.soak.spelling import MisspellingApi
 _RECOVERY_SECONDS = 30
 # Between two changes of the watched project, on average.
 _PAUSE = 0.25
+
+
+def epoch(cloud: Cloud) -> str:
+    """Only a restored database is a reason for a new one, at which every host starts over."""
+    return str(cloud.database.sql("SELECT epoch FROM fastsg_state")[0]["epoch"])
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +60,8 @@ class Soak:
             "huge sets": self._huge,
         }
         self._scene = scene
-        self._faults = self._each_in_turn(list(FAULTS), rng("order"))
+        self._faults = faults_of(cloud)
+        self._order = self._each_in_turn(list(self._faults), rng("order"))
         self._seed = seed
         # A host that never hears of a deleted port keeps its groups for a while, used by no port.
         self._timeout = PREFETCH_LIFETIME + _RECOVERY_SECONDS * scene.slowdown
@@ -68,17 +75,18 @@ class Soak:
                 return
 
     def play_round(self) -> Round:
-        name, scene, problems = next(self._faults), self._scene, []
-        fault, rng = FAULTS[name], random.Random(f"{self._seed} {len(self.rounds)}")
+        name, scene, problems = next(self._order), self._scene, []
+        fault, rng = self._faults[name], random.Random(f"{self._seed} {len(self.rounds)}")
         before, during = scene.pace * rng.uniform(1, 3), scene.pace * rng.uniform(2, 10)
         self._huge.begin_round()
+        began_in = epoch(scene.cloud)
         with scene.watched() as watch:
             with contextlib.ExitStack() as acting:
                 for actor in self.actors.values():
                     acting.enter_context(actor.running())
                 time.sleep(before)
                 with fault.inject(scene, rng):
-                    time.sleep(during)
+                    time.sleep(during + fault.longer)
             healed = time.monotonic()
             try:
                 self._huge.end_round(self._timeout)
@@ -88,6 +96,8 @@ class Soak:
             except WaitTimeout as error:
                 problems.append(str(error))
             recovery = time.monotonic() - healed
+        if epoch(scene.cloud) != began_in:
+            problems.append("the server started a new epoch")
         if watch.leaked:
             problems.append(f"{watch.leaked} forbidden packets passed")
         # A userspace switch that is starved of CPU drops packets, whatever its flows say.
