@@ -131,7 +131,7 @@ def test_a_galera_node_is_cut_off(cloud, scene, takes_effect):
     first = cloud.database.nodes[0]
     with unharmed(scene), first.cut_off():
         takes_effect()
-        assert first.status("wsrep_cluster_status") == "non-Primary"
+        assert not first.is_synced()
 
 
 @pytest.mark.by_hand
