@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from networking_fastsg.sandbox import fabric, settings
+from networking_fastsg.sandbox import fabric, settings, unprivileged
 from networking_fastsg.sandbox.server import Server, neutron_command
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.spec import ComputeSpec, Settings
@@ -22,13 +22,13 @@ class Agent(Service):
         self._switch = switch
         self._server = server
 
-    def _write_config(self, own: Settings) -> Path:
+    def _write_config(self, *own: Settings) -> Path:
         return settings.write(
             self.config_path,
             settings.common(self._switch.host, self._switch.folder),
             self._server.broker.client_settings(),
             self._switch.client_settings(),
-            own,
+            *own,
             self.settings,
         )
 
@@ -49,10 +49,25 @@ class OvsAgent(Agent):
         super().__init__(switch, server, "agent")
         self.driver = spec.driver
         self.settings = spec.settings
+        self.unprivileged = server.stack.unprivileged_agents
+        self._home = switch.folder / "agent-home"
+        if self.unprivileged:
+            self.env |= {"HOME": str(self._home), "TMPDIR": str(self._home)}
 
     def _command(self) -> Sequence[object]:
         own = settings.ovs_agent(self.driver, fabric.tunnel_address(self._switch.number))
-        return neutron_command("neutron-openvswitch-agent", self._write_config(own))
+        if not self.unprivileged:
+            return neutron_command("neutron-openvswitch-agent", self._write_config(own))
+        config = self._write_config(own, {"agent": {"root_helper": unprivileged.ROOT_HELPER}})
+        folder = self._switch.folder
+        self._home.mkdir(exist_ok=True)
+        for writable in (folder, self._home):
+            unprivileged.share(writable, 0o1770)
+        unprivileged.share(config, 0o640)
+        # Deployments let the agent into the switch's database, and not into its control socket.
+        unprivileged.share(folder / "db.sock", 0o660)
+        command = neutron_command("neutron-openvswitch-agent", config)
+        return unprivileged.command(command, self.env, [folder], self.site.folder / self.name)
 
     def _ready(self) -> bool:
         looped = re.search(r"rpc_loop - iteration:\d+ completed", self.log())

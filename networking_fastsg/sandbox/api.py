@@ -4,7 +4,7 @@ import http.client
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from networking_fastsg.sandbox.errors import ApiError
@@ -23,12 +23,22 @@ def _path(kind: str) -> str:
     return _PREFIXES.get(kind, "") + _plural(kind).replace("_", "-")
 
 
+class Issuer(Protocol):
+    """A real identity service."""
+
+    @property
+    def url(self) -> str: ...
+
+    def token(self, project: str, roles: Sequence[str]) -> str: ...
+
+
 @dataclass(frozen=True)
 class Api:
     """A `kind` is a resource's singular name, like "security_group_rule"."""
 
     port: int
-    secret: str
+    # What tokens are made from: the secret of the stand-in for Keystone, or Keystone's accounts.
+    secret: str | Issuer
     project: str = "admin"
     roles: Sequence[str] = ("admin", "member", "reader")
 
@@ -38,14 +48,18 @@ class Api:
 
     @property
     def token(self) -> str:
-        return f"{self.secret}:{self.project}:{','.join(self.roles)}"
+        if isinstance(self.secret, str):
+            return f"{self.secret}:{self.project}:{','.join(self.roles)}"
+        return self.secret.token(self.project, self.roles)
 
     def as_project(self, project: str, roles: Sequence[str] = ("member", "reader")) -> "Api":
         return replace(self, project=project, roles=roles)
 
     def client_environment(self) -> dict[str, str]:
         """What points the `openstack` client here."""
-        return {"OS_AUTH_TYPE": "admin_token", "OS_ENDPOINT": self.url, "OS_TOKEN": self.token}
+        if isinstance(self.secret, str):
+            return {"OS_AUTH_TYPE": "admin_token", "OS_ENDPOINT": self.url, "OS_TOKEN": self.token}
+        return {"OS_AUTH_TYPE": "v3token", "OS_AUTH_URL": self.secret.url, "OS_TOKEN": self.token}
 
     def request(self, method: str, path: str, body: object = None) -> Any:
         """Send one request to a path below /v2.0/; raise ApiError unless it succeeds."""

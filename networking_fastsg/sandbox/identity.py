@@ -3,8 +3,10 @@
 import secrets
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox.api import Api
+from networking_fastsg.sandbox.accounts import Accounts
+from networking_fastsg.sandbox.api import Api, Issuer
 from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.keystone import DOMAIN, FOUNDER, Keystone
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.spec import Settings
 from networking_fastsg.sandbox.stack import Stack
@@ -17,7 +19,7 @@ class Identity:
     filters = "keystonecontext"
 
     def __init__(self) -> None:
-        self.secret = secrets.token_hex(8)
+        self.secret: str | Issuer = secrets.token_hex(8)
         self.services: Sequence[Service] = ()
 
     def launch(self) -> None:
@@ -27,7 +29,7 @@ class Identity:
         """Called before Neutron's API starts."""
 
     def api_environment(self) -> dict[str, str]:
-        return {"FASTSG_SANDBOX_SECRET": self.secret}
+        return {"FASTSG_SANDBOX_SECRET": str(self.secret)}
 
     def server_settings(self) -> Settings:
         return {}
@@ -37,5 +39,48 @@ class Identity:
         return Api(port, self.secret)
 
 
+class KeystoneIdentity(Identity):
+    filters = "authtoken keystonecontext"
+
+    def __init__(self, keystone: Keystone) -> None:
+        self.keystone = keystone
+        self.secret = self.accounts = Accounts(keystone)
+        self.services = (keystone,)
+
+    def launch(self) -> None:
+        self.keystone.create()
+        self.keystone.launch()
+
+    def wait_ready(self) -> None:
+        self.keystone.wait_ready()
+        self.accounts.publish("identity", self.keystone.url)
+
+    def api_environment(self) -> dict[str, str]:
+        return {"FASTSG_SANDBOX_KEYSTONE": "1"}
+
+    def server_settings(self) -> Settings:
+        return {
+            "keystone_authtoken": {
+                "www_authenticate_uri": self.keystone.url,
+                "auth_url": self.keystone.url,
+                "auth_type": "v3password",
+                "username": FOUNDER,
+                "password": self.keystone.password,
+                "project_name": FOUNDER,
+                "user_domain_id": DOMAIN,
+                "project_domain_id": DOMAIN,
+                "interface": "public",
+                "service_token_roles_required": True,
+            }
+        }
+
+    def admin(self, port: int) -> Api:
+        api = super().admin(port)
+        self.accounts.publish("network", api.url)
+        return api
+
+
 def make_identity(stack: Stack, database: Database) -> Identity:
+    if stack.keystone:
+        return KeystoneIdentity(Keystone(database.site, database.namespace))
     return Identity()

@@ -1,8 +1,4 @@
-"""Neutron's API as gunicorn or uWSGI loads it, with a stand-in for Keystone.
-
-A token is `secret:project:role,role`. It becomes the headers that Keystone's middleware would
-set, so Neutron's real policy checks apply. The secret keeps the machine's other users out.
-"""
+"""Neutron's API and Keystone as gunicorn or uWSGI loads them, and a stand-in for Keystone."""
 
 import hmac
 import os
@@ -16,6 +12,27 @@ def load() -> WSGIApplication:
     from neutron.wsgi import api
 
     neutron: WSGIApplication = api.application
+    if "FASTSG_SANDBOX_KEYSTONE" not in os.environ:
+        neutron = _behind_stand_in(neutron)
+    print("API worker loaded", flush=True)
+    return neutron
+
+
+def load_keystone() -> WSGIApplication:
+    del sys.argv[1:]
+    from keystone.wsgi import api
+
+    keystone: WSGIApplication = api.application
+    print("Keystone loaded", flush=True)
+    return keystone
+
+
+def _behind_stand_in(neutron: WSGIApplication) -> WSGIApplication:
+    """A token is `secret:project:role,role`.
+
+    It becomes the headers that Keystone's middleware would set, so Neutron's real policy checks
+    apply. The secret keeps the machine's other users out.
+    """
     expected = os.environ["FASTSG_SANDBOX_SECRET"].encode()
 
     def application(environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
@@ -28,5 +45,4 @@ def load() -> WSGIApplication:
             return [b"unknown token\n"]
         return neutron(environ, start_response)
 
-    print("API worker loaded", flush=True)
     return application
