@@ -58,7 +58,10 @@ def require_schema() -> None:
     if missing := missing_schema():
         raise StartupRefused(
             f"The database lacks the fastsg migrations (missing: {', '.join(missing)}): "
-            "run `neutron-db-manage upgrade heads`."
+            "run `neutron-db-manage upgrade heads` where networking-fastsg is installed. "
+            "If your deployment tool migrates only the subprojects that it lists, as Kolla does "
+            "with neutron_subprojects, add networking-fastsg to them, or run "
+            "`neutron-db-manage --subproject networking-fastsg upgrade heads`."
         )
 
 

@@ -63,7 +63,7 @@ def test_a_pass_costs_the_same_for_any_number_of_changes_members_and_hosts(
     publisher.publish()
     hosts, few = queries(changes=1)
     assert hosts == 1
-    assert few <= 12
+    assert few <= 14
     for number in range(20):
         follow(f"host{number}", group)
     assert queries(changes=8) == (21, few)
@@ -161,7 +161,8 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
     ]
     with statements(database) as seen:
         views, stale_ports = zip(*looking.look_at_all(questions), strict=True)
-    assert verbs(seen) == ["SELECT", "SELECT", "UPDATE"]
+    # The third read is of the tickets, as before every write.
+    assert verbs(seen) == ["SELECT", "SELECT", "SELECT", "UPDATE"]
     digests = [{name: view.digest(name) for name in view.followed} for view in views]
     assert digests == [check.held for check in checks.values()]
     assert [view.seen_at is None for view in views] == [False, False, True]
@@ -169,7 +170,7 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
 
 
 def test_a_port_that_a_lagging_node_shows_older_or_not_at_all_is_not_stale(
-    group, join, monkeypatch
+    group, join, database, monkeypatch
 ):
     """The stand-in for such a node catches up when it has committed a write, as Galera's does."""
     old, new = join(group), join(group)
@@ -178,13 +179,14 @@ def test_a_port_that_a_lagging_node_shows_older_or_not_at_all_is_not_stale(
     host.check()
 
     def lagging(db, port_ids):
-        if store.read_state(db)[1] > host.revision:
+        if "INSERT" in verbs(seen):
             return read(db, port_ids)
         return {old["id"]: held[old["id"]] - 1}
 
     monkeypatch.setattr(sources, "port_revisions", lagging)
-    assert host.check(port_revisions=held).stale_ports == {}
-    restored = host.check(port_revisions={old["id"]: 99, "gone": 1}).stale_ports
+    with statements(database) as seen:
+        assert host.check(port_revisions=held).stale_ports == {}
+        restored = host.check(port_revisions={old["id"]: 99, "gone": 1}).stale_ports
     assert restored == {old["id"]: held[old["id"]], "gone": -1}
 
 

@@ -1,19 +1,11 @@
 """What tox runs on each Neutron release, with the package installed from a wheel."""
 
-import pytest
-
 from networking_fastsg.pipeline import layout
-from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
+from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import assert_joins_many_hosts
 
 PATIENCE = 60
-
-
-@pytest.fixture
-def cloud():
-    with Cloud(CloudSpec([ComputeSpec()])) as running:
-        yield running
 
 
 def test_members_and_a_scope(cloud):

@@ -49,11 +49,13 @@ def upgrade():
         cloud.database.sql("UPDATE agents SET heartbeat_timestamp = '2000-01-01'")
         checked = upgrade_check(cloud, fastsg={"project_flow_budget": 1})
         cloud.server.fastsg = True
+        # Its database is as Kolla leaves it: only the listed subproject, neutron, is migrated.
         # Not the API: gunicorn would respawn its refusing worker for ever.
         refusal = cloud.server.rpc.start_refused(timeout=60)
         before = _schema(cloud.database)
         cloud.database.manage("upgrade", "heads")
         after = _schema(cloud.database)
+        cloud.server.api_workers = 2  # For requests that race.
         cloud.server.api.start()
         yield Upgrade(cloud, group, port, address_group, checked, refusal, before, after)
 

@@ -7,7 +7,16 @@ from pathlib import Path
 import pytest
 import sqlalchemy as sa
 
-from networking_fastsg.server.publishing import store
+from networking_fastsg import options
+from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.sandbox import wait_until
+from networking_fastsg.server.publishing import publisher, quarantine, store, sync, upkeep
+from networking_fastsg.server.publishing.sources import Source
+from tests.neutron_suites.publishing import Follower, sets_of
+from tests.server.rest import refusal, scopes_removed
+from tests.support import contention, races
+from tests.support.interleaving import database_set_to, status_of
 
 
 @pytest.fixture
@@ -63,3 +72,62 @@ def test_a_transaction_has_one_snapshot_where_the_default_is_read_committed(
 
     assert rows_that_appear(engine.begin()) == 1
     assert rows_that_appear(store.transaction()) == 0
+
+
+def test_the_revision_does_not_run_out_of_retries_under_snapshot_isolation(api_cloud):
+    with database_set_to(api_cloud.database, "snapshot-isolation"):
+        contention.assert_slow_passes_win(api_cloud.database.url)
+
+
+def test_calls_and_periodic_jobs_need_one_connection(api_cloud, tenant):
+    options.register()
+    sql, group = api_cloud.database.sql, tenant.create_group()
+    port = tenant.create_port(tenant.create_network("10.0.0.0/24"), [group])
+    address_group = tenant.create("address_group", addresses=["192.0.2.1/32"])
+    (rules, members), addresses = sets_of(group), SetKind.ADDRESSES.of(address_group["id"])
+
+    with contention.publishing_here(api_cloud.database.url) as host:
+        follower = Follower(host, rules, members, addresses)
+        assert follower.check(port_revisions={"gone": 1}).stale_ports == {"gone": -1}
+        assert rules in sync.answer(host, SyncRequest("", 0, {}, (rules,))).snapshots
+
+        quarantine.set_aside(Source(SetKind.MEMBERS, port["id"]), ValueError())
+        sql("UPDATE fastsg_failures SET retry_at = '2000-01-01'")
+        quarantine.retry_due()
+        assert not sql("SELECT 1 FROM fastsg_failures WHERE source = %s", port["id"])
+
+        tenant.delete("address_group", address_group["id"])
+        upkeep.break_up_markers()
+        publisher.publish()
+        sql("DELETE FROM fastsg_entries WHERE set_name = %s", members)
+        assert upkeep.audit() == 2
+        sql("UPDATE fastsg_sets SET used_at = '2000-01-01' WHERE name = %s", addresses)
+        upkeep.collect()
+        assert not sql("SELECT 1 FROM fastsg_sets WHERE name = %s", addresses)
+
+
+@pytest.fixture
+def pool_of_one(api_cloud):
+    server = api_cloud.server
+    before = server.settings
+    server.settings = {**before, "database": contention.POOL_OF_ONE}
+    server.api.restart()
+    yield
+    server.settings = before
+    server.api.restart()
+
+
+@pytest.mark.long
+def test_the_api_starts_and_works_with_one_connection(api_cloud, pool_of_one, admin, tenant):
+    for prepare in races.RACES:
+        race = prepare(admin, tenant)
+        assert [status_of(it) for it in (race.admins, race.tenants)] == [200, 403]
+    with scopes_removed(admin) as create_scoped:
+        scoped = create_scoped(provider_exempt_projects=[admin.project])
+        port = tenant.create_member(tenant.create_group())
+        assert tenant.show("port", port["id"])["provider_security_groups"] == [scoped["id"]]
+        assert tenant.show("security_group", scoped["id"])["provider_scope"] == "cloud"
+        wait_until(lambda: tenant.status(scoped)["status"] == "applied", "publishing")
+        with refusal(409):
+            admin.delete("security_group", scoped["id"])
+    assert "QueuePool" not in api_cloud.server.api.log()

@@ -5,13 +5,14 @@ from alembic import autogenerate, migration
 from neutron.db.migration.models import head
 
 from networking_fastsg import alembic_migrations
-from networking_fastsg.server.db import groups, sets  # noqa: F401 (fills the metadata)
+from networking_fastsg.server.db import groups, locks, sets  # noqa: F401 (fills the metadata)
 
 
 def test_server_refuses_to_start_before_the_migrations(upgrade):
     assert "The database lacks the fastsg migrations" in upgrade.refusal
     assert "fastsg_security_groups" in upgrade.refusal
     assert "neutron-db-manage upgrade heads" in upgrade.refusal
+    assert "neutron-db-manage --subproject networking-fastsg upgrade heads" in upgrade.refusal
 
 
 def test_models_match_the_migrations(api_cloud):

@@ -12,7 +12,7 @@ from neutron_lib.db import model_query, resource_extend
 from oslo_utils import uuidutils
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import errors, stock_agents
+from networking_fastsg.server.api import claims, errors, stock_agents
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER, PROVIDER_CLASS, RULES, TENANT
 from networking_fastsg.server.api.scope_definition import EXEMPT_PROJECTS, NONE, PROVIDER_SCOPE
 from networking_fastsg.server.compat import core_plugin, rest
@@ -119,11 +119,15 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
     if {PROVIDER_CLASS, PROVIDER_SCOPE, EXEMPT_PROJECTS}.isdisjoint(payload.request_body):
         return
     session = payload.context.session
+    if not claims.lock_group(session, payload.resource_id):
+        raise rest.SecurityGroupNotFound(id=payload.resource_id)
     group = session.get(SecurityGroup, payload.resource_id)
     if group.fastsg_settings is not None:
         _lock(session, group.fastsg_settings)
     stored = _Settings.of(group.fastsg_settings)
     wanted = stored.after(payload.request_body, group.id)
+    if wanted.provider_class == PROVIDER and stored.provider_class != PROVIDER:
+        claims.watch_group(session, group.id)
     if wanted != stored:
         _store(payload.context, group, wanted, payload.desired_state)
 

@@ -5,6 +5,7 @@ a callback's refusal for a group into a 409. So we look at what a session is abo
 which covers every route, single or bulk, whatever the policy of the request itself says.
 
 Those rows hold ids as the request spelled them, so only the database compares them here.
+`claims` keeps a guard's answer true until the commit.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,7 +19,7 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import errors, new_ports, policies
+from networking_fastsg.server.api import claims, errors, new_ports, policies
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
 from networking_fastsg.server.api.scope_definition import NONE
 from networking_fastsg.server.compat import rest, sessions
@@ -66,7 +67,9 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
             guard.address_group(row.id, "delete this address group")
     for row in (*session.new, *deleted, *session.dirty):
         if isinstance(row, SecurityGroupRule) and (row in deleted or sa.inspect(row).pending):
-            guard.group(row.security_group_id, "add or delete rules of this security group")
+            action = "add or delete rules of this security group"
+            if guard.group(row.security_group_id, action) and row not in deleted:
+                claims.watch_remote(session, row)
         elif isinstance(row, AddressAssociation):
             guard.address_group(row.address_group_id, "change the addresses of this address group")
         elif isinstance(row, SecurityGroupRBAC):
@@ -112,7 +115,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
         added = _ranges(new_ports.described(payload))
     else:
         added = _ranges(payload.desired_state) - _ranges(payload.states[0])
-    guard = _Guard(payload.context.session, [payload.context])
+    guard = _Guard(payload.context.session, [payload.context], for_port=True)
     for group_id, cidr in sorted(added):
         guard.remote_group(
             group_id, f"give the address range {cidr} to a member of security group {group_id}"
@@ -131,16 +134,22 @@ def _ranges(port: Mapping[str, Any]) -> set[tuple[str, str]]:
 class _Guard:
     """Refuses an action on something that a provider group depends on, unless policy allows it."""
 
-    def __init__(self, session: orm.Session, callers: Sequence[Any]) -> None:
+    def __init__(
+        self, session: orm.Session, callers: Sequence[Any], for_port: bool = False
+    ) -> None:
         self._session = session
         self._callers = callers
-        self._passed: set[tuple[str, str]] = set()  # One query for all the rules of a group.
+        self._for_port = for_port
+        # One look for all the rules of a group, and for all the addresses of an address group.
+        self._is_provider: dict[str, bool] = {}
+        self._passed_remotes: set[tuple[str, str]] = set()
 
-    def group(self, group_id: str, action: str) -> None:
-        if not self._first_time("group", group_id):
-            return
-        # A locking read sees past this transaction's snapshot, and makes a change of class wait
-        # for us: no tenant's rule can land after the admin has been told that the group is theirs.
+    def group(self, group_id: str, action: str) -> bool:
+        """True if it is a provider group, which the callers may then change."""
+        if group_id in self._is_provider:
+            return self._is_provider[group_id]
+        claims.lock_group(self._session, group_id)
+        # A locking read sees past this transaction's snapshot.
         provider_class = self._session.scalar(
             sa.select(GroupSettings.provider_class)
             .filter_by(security_group_id=group_id)
@@ -151,6 +160,7 @@ class _Guard:
                 sa.select(SecurityGroup.project_id).filter_by(id=group_id)
             )
             self._authorise(owners, action, f"{group_id} is a provider group")
+        return self._is_provider.setdefault(group_id, provider_class == PROVIDER)
 
     def remote_group(self, group_id: str, action: str) -> None:
         self._remote(SecurityGroupRule.remote_group_id, group_id, action)
@@ -159,22 +169,21 @@ class _Guard:
         self._remote(SecurityGroupRule.remote_address_group_id, address_group_id, action)
 
     def _remote(self, column: Any, remote_id: str, action: str) -> None:
-        if not self._first_time(column.key, remote_id):
+        if (column.key, remote_id) in self._passed_remotes:
             return
-        owners = self._session.scalars(
+        query = (
             sa.select(SecurityGroup.project_id)
             .distinct()
             .join(GroupSettings, GroupSettings.security_group_id == SecurityGroup.id)
             .join(SecurityGroupRule, SecurityGroupRule.security_group_id == SecurityGroup.id)
             .where(GroupSettings.provider_class == PROVIDER, column == remote_id)
         )
+        if claims.claim(self._session, remote_id, self._for_port):
+            query = query.with_for_update(read=True)
+        owners = self._session.scalars(query)
         # The provider group is not named: the tenant may have no right to know of it.
         self._authorise(owners, action, f"a rule of a provider group refers to {remote_id}")
-
-    def _first_time(self, kind: str, object_id: str) -> bool:
-        first = (kind, object_id) not in self._passed
-        self._passed.add((kind, object_id))
-        return first
+        self._passed_remotes.add((column.key, remote_id))
 
     def _authorise(self, owners: Iterable[str], action: str, reason: str) -> None:
         for project_id in list(owners):

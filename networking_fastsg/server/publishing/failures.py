@@ -56,7 +56,12 @@ def culprits(
     if not sources or (error := error_of(attempt, sources)) is None:
         return
     if len(sources) == 1:
-        yield sources[0], error
+        # oslo.db does not know every error of a node that is failing, such as 1180 or 1290.
+        # So the source must fail again after the database has shown that it takes writes.
+        with store.transaction(caught_up=True):
+            pass
+        if error := error_of(attempt, sources):
+            yield sources[0], error
     else:
         yield from culprits(sources[: len(sources) // 2], attempt)
         yield from culprits(sources[len(sources) // 2 :], attempt)

@@ -57,7 +57,6 @@ def look_at_all(questions: Sequence[Question]) -> list[Sight]:
     return [Sight(view, _stale(question.port_revisions, current)) for view, question in asked]
 
 
-@store.retried
 def _certain_revisions(port_ids: set[str]) -> dict[str, int]:
     with store.transaction(caught_up=True) as db:
         return sources.port_revisions(db, port_ids)

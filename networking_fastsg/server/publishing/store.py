@@ -2,17 +2,17 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Collection, Iterator
-from typing import Any, ParamSpec, TypeVar, cast
+from collections.abc import Collection, Iterator
+from typing import Any
 
 import sqlalchemy as sa
 from neutron_lib.db import api as db_api
-from oslo_db import api as oslo_db_api
 from oslo_db import exception as db_exc
 from oslo_utils import uuidutils
 
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.db.sets import entries, followers, hosts, state
+from networking_fastsg.server.publishing import retrying
 from networking_fastsg.server.publishing.sources import (
     ADDRESS,
     Row,
@@ -21,8 +21,8 @@ from networking_fastsg.server.publishing.sources import (
     source_of_row,
 )
 
-_P = ParamSpec("_P")
-_T = TypeVar("_T")
+# For every function that writes: it must be one that can run again from its start.
+retried = retrying.retried
 
 # These say nothing about the data that was being published.
 TRANSIENT_ERRORS = (db_exc.DBConnectionError, db_exc.DBDeadlock, sa.exc.TimeoutError)
@@ -72,11 +72,11 @@ def transaction(caught_up: bool = False) -> Iterator[sa.Connection]:
     """
     with db_api.CONTEXT_WRITER.get_engine().connect() as db:
         if caught_up:
-            with db.begin():
-                db.execute(_TAKE_REVISION)
+            retrying.catch_up(db)
         with db.begin():
             # Some clouds make READ COMMITTED the default, at which each statement has its own.
-            if db.default_isolation_level in ("READ COMMITTED", "READ UNCOMMITTED"):
+            # Always, since the default may differ from one node to the next.
+            if db.dialect.name in ("mysql", "mariadb"):
                 db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield db
 
@@ -97,18 +97,6 @@ def next_revision() -> Iterator[Revision]:
             first = Revision(db, "", 1)
             first.start_epoch()
             yield first
-
-
-def retried(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Runs a whole transaction again after a deadlock or a lost race for the first revision."""
-    retry = oslo_db_api.wrap_db_retry(
-        max_retries=8,
-        retry_interval=0.02,
-        max_retry_interval=0.5,
-        jitter=True,
-        retry_on_deadlock=True,
-    )
-    return cast(Callable[_P, _T], retry(function))
 
 
 def read_state(db: sa.Connection) -> tuple[str, int]:

@@ -1,0 +1,85 @@
+"""Makes a tenant's change conflict with the admin's change that would have it refused.
+
+A locking read is not enough. At READ COMMITTED it locks no absent row, and Galera's nodes learn
+only of each other's writes. So both sides write one row: on one node the second waits, and on two
+it is rolled back and retried. Either way it then sees the first.
+
+A group's own changes all write its revision number. Changes to what a rule names write a *claim*.
+Ports draw one of many slots, so that they seldom meet each other, and the admin writes all slots.
+"""
+
+import random
+from collections.abc import Collection
+from typing import Any
+
+import sqlalchemy as sa
+from neutron_lib.db import api as db_api
+from neutron_lib.db.standard_attr import StandardAttribute
+from oslo_db import exception as db_exc
+from sqlalchemy import orm
+
+from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
+from networking_fastsg.server.db.locks import claims
+
+# Servers that run side by side must agree on it.
+_SLOTS = 128
+_PORT_SLOT = "fastsg_port_slot"
+
+
+def lock_group(session: orm.Session, group_id: str) -> bool:
+    """Locks the row with its revision number. False if the group is gone.
+
+    Not its own row, on which every port that is joining it has a shared lock.
+    """
+    own = sa.select(SecurityGroup.standard_attr_id).filter_by(id=group_id).scalar_subquery()
+    query = sa.select(StandardAttribute.id).where(StandardAttribute.id == own)
+    return session.scalar(query.with_for_update()) is not None
+
+
+def claim(session: orm.Session, object_id: str, for_port: bool = False) -> bool:
+    """For the tenant's side. True if the guard must read past its snapshot."""
+    slot = session.info.setdefault(_PORT_SLOT, random.randrange(_SLOTS)) if for_port else 0
+    is_it = (claims.c.object_id == object_id) & (claims.c.slot == slot)
+    watched = sa.select(claims.c.watched).where(is_it)
+    # To update an absent row would lock the gap, and with it other objects' claims.
+    if session.scalar(watched) is None:
+        _insert(session, object_id, [slot], watched=False)
+        return False
+    session.execute(claims.update().where(is_it).values(writes=claims.c.writes + 1))
+    return bool(session.scalar(watched))
+
+
+def watch_remote(session: orm.Session, rule: Any) -> None:
+    """For a rule that a provider group gains."""
+    if rule.remote_group_id:
+        _watch(session, rule.remote_group_id, _SLOTS)
+    elif rule.remote_address_group_id:
+        _watch(session, rule.remote_address_group_id, slots=1)
+
+
+def watch_group(session: orm.Session, group_id: str) -> None:
+    """For a promotion, with the group locked."""
+    # A change of its sharing leaves the revision number alone, but has a claim.
+    _watch(session, group_id, slots=1)
+    remotes = sa.select(
+        SecurityGroupRule.remote_group_id, SecurityGroupRule.remote_address_group_id
+    ).filter_by(security_group_id=group_id)
+    for rule in sorted(set(session.execute(remotes.with_for_update(read=True))), key=str):
+        watch_remote(session, rule)
+
+
+def _watch(session: orm.Session, object_id: str, slots: int) -> None:
+    is_its = claims.c.object_id == object_id
+    present = set(session.scalars(sa.select(claims.c.slot).where(is_its)))
+    if present:
+        write = claims.update().values(writes=claims.c.writes + 1, watched=True)
+        session.execute(write.where(is_its, claims.c.slot.in_(present)))
+    if absent := [slot for slot in range(slots) if slot not in present]:
+        _insert(session, object_id, absent, watched=True)
+
+
+def _insert(session: orm.Session, object_id: str, slots: Collection[int], watched: bool) -> None:
+    row = {"object_id": object_id, "writes": 0, "watched": watched}
+    # Neutron would take the duplicate for one of the object that it is creating.
+    with db_api.exc_to_retry(db_exc.DBDuplicateEntry):
+        session.execute(claims.insert(), [row | {"slot": slot} for slot in slots])
