@@ -35,7 +35,7 @@ class Compute:
         self._site = server.database.site
         self.host = f"compute{number}"
         self.namespace = self._site.namespace(self.host)
-        self.switch = Switch(self._site, self.namespace, self.host, number)
+        self.switch = Switch(self._site, self.namespace, self.host, number, server.stack.datapath)
         self.agent = OvsAgent(self.switch, server, spec)
         self.vms: list[VM] = []
         # Seconds between two looks at a booting port's status.
@@ -43,7 +43,7 @@ class Compute:
 
     @property
     def services(self) -> list[Service]:
-        return [self.switch.ovsdb, self.switch.vswitchd, self.agent]
+        return [*self.switch.services, self.agent]
 
     def create(self) -> None:
         self._fabric.add_host(self.namespace, self._number)
@@ -96,6 +96,8 @@ class Compute:
         if not vms:
             return
         self.detach(vms)
+        if self.switch.emulator:
+            self.switch.emulator.remove_twins([vm.interface for vm in vms])
         self.namespace.ip(*(command for vm in vms for command in vm.unwiring()))
         for vm in vms:
             vm.destroy()
@@ -117,6 +119,8 @@ class Compute:
             guest = self._site.namespace(f"{self.host}-{port['id'][:11]}")
             vms.append(VM(port, self.namespace, guest, cidrs, hybrid))
         self.namespace.ip(*(command for vm in vms for command in vm.wiring()))
+        if self.switch.emulator:
+            self.switch.emulator.add_twins([vm.interface for vm in vms])
         self.vms += vms
         return vms
 

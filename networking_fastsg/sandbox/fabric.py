@@ -12,6 +12,10 @@ CONTROLLER_ADDRESS = "198.18.0.254"
 _NO_IPV6 = {"ipv6/conf/default/disable_ipv6": 1}
 
 
+def management_address(number: int) -> str:
+    return f"198.18.0.{number}"
+
+
 def tunnel_address(number: int) -> str:
     return f"198.18.1.{number}"
 
@@ -43,7 +47,7 @@ class Fabric:
             self._controller.fill_checksums(f"{name}{number}")
         host.fill_checksums(*_NETWORKS)
         host.ip(
-            f"address add 198.18.0.{number}/24 dev {MANAGEMENT}",
+            f"address add {management_address(number)}/24 dev {MANAGEMENT}",
             # The kernel sees these packets too, and must leave the answers to the switch.
             f"link set dev {UNDERLAY} arp off",
             f"link set dev {PHYSNET} arp off",

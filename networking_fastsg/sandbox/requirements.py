@@ -5,8 +5,10 @@ import os
 import shutil
 from pathlib import Path
 
+from networking_fastsg.sandbox import emulator
 from networking_fastsg.sandbox.errors import MissingRequirement
 from networking_fastsg.sandbox.spec import CloudSpec, Driver
+from networking_fastsg.sandbox.stack import Datapath
 
 # Debian's /usr/sbin/rabbitmq-server is a wrapper that acts on the machine's own broker.
 RABBITMQ_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
@@ -23,6 +25,12 @@ _ALWAYS = {
 }
 _FOR_DHCP = {"dnsmasq": "dnsmasq-base"}
 _FOR_HYBRID = {"iptables": "iptables", "ipset": "ipset"}
+_FOR_EMULATOR = {
+    "busybox": "busybox-static",
+    "depmod": "kmod",
+    "qemu-system-x86_64": "qemu-system-x86",
+    "socat": "socat",
+}
 _MODULES = ("neutron", "eventlet", "gunicorn", "pymysql")
 
 
@@ -38,6 +46,8 @@ def check(spec: CloudSpec) -> None:
         programs |= _FOR_DHCP
     if any(compute.driver == Driver.IPTABLES_HYBRID for compute in spec.computes):
         programs |= _FOR_HYBRID
+    if spec.stack.datapath == Datapath.KERNEL and emulator.is_needed():
+        programs |= _FOR_EMULATOR
 
     missing = []
     if packages := {package for name, package in programs.items() if not shutil.which(name)}:

@@ -1,10 +1,10 @@
-"""One compute's Open vSwitch, on the userspace datapath."""
+"""One compute's Open vSwitch."""
 
 import contextlib
 import time
 from collections.abc import Iterator, Sequence
 
-from networking_fastsg.sandbox import fabric
+from networking_fastsg.sandbox import emulator, emulator_client, fabric
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.flowmods import FlowMods
 from networking_fastsg.sandbox.netns import Namespace
@@ -12,41 +12,82 @@ from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Site
 from networking_fastsg.sandbox.spec import Settings
+from networking_fastsg.sandbox.stack import Datapath
 from networking_fastsg.sandbox.waiting import wait_until
 
 _UNDERLAY_BRIDGE = f"br-{fabric.UNDERLAY}"
 _PHYSNET_BRIDGE = f"br-{fabric.PHYSNET}"
+_OVSDB_PORT = 6640
 
 
 class Switch:
-    def __init__(self, site: Site, namespace: Namespace, host: str, number: int) -> None:
+    def __init__(
+        self,
+        site: Site,
+        namespace: Namespace,
+        host: str,
+        number: int,
+        datapath: Datapath = Datapath.USERSPACE,
+    ) -> None:
         self.namespace = namespace
         self.host = host
         self.number = number
+        self.datapath = datapath
+        self.datapath_type = "system" if datapath == Datapath.KERNEL else "netdev"
         self.folder = site.folder / host
         self.env = {f"OVS_{kind}DIR": str(self.folder) for kind in ("RUN", "DB", "LOG", "SYSCONF")}
-        self._tool_env = site.environment(f"{host}-tools") | self.env
+        tool_env = site.environment(f"{host}-tools")
+        self.emulator = None
+        if datapath == Datapath.KERNEL and emulator.is_needed():
+            agent_address = fabric.management_address(number)
+            self.emulator = emulator.Emulator(site, namespace, host, agent_address)
+            self.env["PATH"] = f"{self.emulator.programs}:{tool_env['PATH']}"
+        # Where ovs-vswitchd runs, and has its devices.
+        self.machine = self.emulator or namespace
+        self._tool_env = tool_env | self.env
         self.ovsdb = Ovsdb(site, self)
         self.vswitchd = Vswitchd(site, self)
         self._recordings = 0
 
+    @property
+    def services(self) -> list[Service]:
+        return [service for service in (self.emulator, self.ovsdb, self.vswitchd) if service]
+
     def client_settings(self) -> Settings:
         """What points an agent at this switch."""
-        return {"ovs": {"ovsdb_connection": self.ovsdb.address, "datapath_type": "netdev"}}
+        settings = {"ovsdb_connection": self.ovsdb.address, "datapath_type": self.datapath_type}
+        if self.emulator:
+            settings["of_listen_address"] = fabric.management_address(self.number)
+        return {"ovs": settings}
 
     def create(self) -> None:
         self.folder.mkdir()
+        if self.emulator:
+            self.emulator.create()
+            self.emulator.start()
+            self.emulator.add_twins([fabric.UNDERLAY, fabric.PHYSNET])
+            # The agent insists on seeing its tunnel address.
+            self.namespace.ip(f"address add {fabric.tunnel_address(self.number)}/32 dev lo")
         self.run("ovsdb-tool", "create", self.folder / "conf.db")
         self.ovsdb.start()
         self.vsctl("--no-wait", "init")
-        for name in (fabric.UNDERLAY, fabric.PHYSNET):
-            self.vsctl(
-                *f"--no-wait add-br br-{name} -- add-port br-{name} {name}".split(),
-                *f"-- set Bridge br-{name} datapath_type=netdev".split(),
+        self._add_bridge(fabric.PHYSNET)
+        if self.datapath == Datapath.KERNEL:
+            self.machine.ip(
+                f"link set dev {fabric.UNDERLAY} arp on",
+                f"address add {fabric.tunnel_address(self.number)}/24 dev {fabric.UNDERLAY}",
             )
-        hwaddr = f'other_config:hwaddr="{fabric.tunnel_mac(self.number)}"'
-        self.vsctl("--no-wait", "set", "Bridge", _UNDERLAY_BRIDGE, hwaddr)
+        else:
+            self._add_bridge(fabric.UNDERLAY)
+            hwaddr = f'other_config:hwaddr="{fabric.tunnel_mac(self.number)}"'
+            self.vsctl("--no-wait", "set", "Bridge", _UNDERLAY_BRIDGE, hwaddr)
         self.vswitchd.start()
+
+    def _add_bridge(self, device: str) -> None:
+        self.vsctl(
+            *f"--no-wait add-br br-{device} -- add-port br-{device} {device}".split(),
+            *f"-- set Bridge br-{device} datapath_type={self.datapath_type}".split(),
+        )
 
     def run(self, *command: object, stdin: str = "") -> str:
         """Run a command on this host, with the OVS tools pointed at this switch."""
@@ -117,7 +158,10 @@ class Ovsdb(_Daemon):
 
     def _command(self) -> Sequence[object]:
         database = self._switch.folder / "conf.db"
-        return ["ovsdb-server", database, f"--remote=p{self.address}", "-vsyslog:off"]
+        remotes = [f"--remote=p{self.address}"]
+        if self._switch.emulator:
+            remotes.append(f"--remote=ptcp:{_OVSDB_PORT}:{emulator_client.OUTSIDE}")
+        return ["ovsdb-server", database, *remotes, "-vsyslog:off"]
 
     def _ready(self) -> bool:
         return "ovsdb-server (Open vSwitch)" in self.log()
@@ -128,12 +172,19 @@ class Vswitchd(_Daemon):
         super().__init__(site, switch, "vswitchd")
 
     def _command(self) -> Sequence[object]:
-        address = self._switch.ovsdb.address
-        return ["ovs-vswitchd", address, "--disable-system", "--pidfile", "-vsyslog:off"]
+        command = ["ovs-vswitchd", "--pidfile", "-vsyslog:off"]
+        if self._switch.datapath == Datapath.USERSPACE:
+            command.append("--disable-system")
+        if self._switch.emulator:
+            return [*emulator.STAND_IN, *command, f"tcp:{emulator_client.OUTSIDE}:{_OVSDB_PORT}"]
+        return [*command, self._switch.ovsdb.address]
 
     def _ready(self) -> bool:
         if "ovs-vswitchd (Open vSwitch)" not in self.log():
             return False
+        return self._switch.datapath == Datapath.KERNEL or self._route_tunnels()
+
+    def _route_tunnels(self) -> bool:
         self.namespace.ip(
             f"address replace {fabric.tunnel_address(self._switch.number)}/24 "
             f"dev {_UNDERLAY_BRIDGE}",

@@ -1,7 +1,8 @@
 """Sends real frames into VM ports, and sees which come out of the receiver's.
 
 A drop is not told by a timeout. An ARP request, which every port may send and receive, follows
-the probes on the same path: once it is through, so is every probe that will ever be.
+the probes on the same path: once it is through, so is every probe that will ever be. On the
+kernel datapath it could pass probes that wait for ovs-vswitchd, so those are waited for first.
 """
 
 import collections
@@ -13,7 +14,7 @@ import socket
 import time
 from typing import NamedTuple
 
-from networking_fastsg.sandbox import WaitTimeout
+from networking_fastsg.sandbox import Datapath, WaitTimeout, wait_until
 from tests.behaviour.frames import ARP, ECHO, TAG_LENGTH, TCP, UDP, Packet
 
 _ALL_ETHERTYPES = 3
@@ -86,6 +87,10 @@ class Wire:
                 serials |= {self._send(probe): probe for probe in burst}
                 # The switch may reorder what it reads at once, so one fence could overtake.
                 self._fence(burst)
+                if burst[0].sender.compute.switch.datapath == Datapath.KERNEL:
+                    _wait_for_upcalls(probe.sender for probe in burst)
+                    self._fence(burst)
+                    _wait_for_upcalls(probe.receiver for probe in burst)
                 self._fence(burst)
         return {probe for serial, probe in serials.items() if serial in self._arrived}
 
@@ -130,6 +135,24 @@ class Wire:
             assert len(networks) == 1, f"{probe} reached {station}, on another network"
             if station is probe.receiver:
                 self._arrived.add(serial)
+
+
+def _wait_for_upcalls(stations):
+    """Until every packet that missed the kernel's cache has been dealt with."""
+    for switch in {station.compute.switch for station in stations}:
+        # A thread that has a packet to handle runs, or waits for a lock: it is not in poll.
+        threads = f"read pid <{switch.folder}/ovs-vswitchd.pid; cd /proc/$pid/task"
+        script = f"{threads}; grep -H '' */comm */wchan"
+
+        def are_idle(switch=switch, script=script):
+            seen = dict(
+                line.split(":", 1) for line in switch.machine.run("sh", "-c", script).split()
+            )
+            handlers = [path for path, name in seen.items() if name.startswith("handler")]
+            assert handlers
+            return all("poll" in seen[path.replace("comm", "wchan")] for path in handlers)
+
+        wait_until(are_idle, f"the switch of {switch.host} to handle its upcalls", 120)
 
 
 def _without_shared_connections(probes):
