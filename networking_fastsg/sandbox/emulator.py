@@ -71,8 +71,8 @@ def is_needed() -> bool:
 
 
 def _twin_link(name: str, number: int, remote: str) -> str:
-    # Not the port of the switch's own tunnels.
-    vxlan = f"id {number} remote {remote} dstport 8472 srcport 8472 8473 nolearning"
+    # Not the port of the switch's own tunnels. An outer checksum would vouch for the inner ones.
+    vxlan = f"id {number} remote {remote} dstport 8472 srcport 8472 8473 nolearning noudpcsum"
     return f"link add name {name} mtu 1500 up type vxlan {vxlan}"
 
 

@@ -50,9 +50,19 @@ class Packet:
             return self._summed_with_addresses(ports + syn + tag, 16)
         if self.protocol == UDP:
             return self._summed_with_addresses(ports + struct.pack("!H2x", 8 + len(tag)) + tag, 6)
+        if self.protocol == UDPLITE:
+            # Linux's conntrack sums it as if it were UDP, and so calls a right checksum invalid.
+            as_udp = dataclasses.replace(self, protocol=UDP)
+            return as_udp._summed_with_addresses(ports + bytes(4) + tag, 6)
+        if self.protocol == DCCP:
+            request = struct.pack("!B3xB11x", 5, 1)
+            return self._summed_with_addresses(ports + request + tag, 6)
+        if self.protocol == GRE:
+            return struct.pack("!2xH", 0x88B5) + tag
         if self.protocol == SCTP:
-            chunks = [sctp.chunk_data(payload_data=tag + bytes(2))]
-            return bytes(sctp.sctp(source_port, self.port, chunks=chunks).serialize(b"", None))
+            named = [sctp.param_host_addr(tag + bytes(2))]
+            body = sctp.chunk_init(init_tag=1, a_rwnd=1500, os=1, mis=1, params=named).serialize()
+            return ports + bytes(4) + _crc32c(ports + bytes(8) + body) + body
         if self.protocol == ICMP:
             return _summed(struct.pack("!B3xH2x", self.port, source_port) + tag, 2)
         if self.protocol == ICMPV6:
@@ -71,6 +81,16 @@ class Packet:
 def _summed(data, offset, pseudo_header=b""):
     checksum = packet_utils.checksum(pseudo_header + data) or 0xFFFF
     return data[:offset] + checksum.to_bytes(2) + data[offset + 2 :]
+
+
+def _crc32c(data):
+    """os_ken's own is of the bytes' printed form."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = crc >> 1 ^ (0x82F63B78 if crc & 1 else 0)
+    return (crc ^ 0xFFFFFFFF).to_bytes(4, "little")
 
 
 def _mac(text):
