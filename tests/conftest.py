@@ -37,7 +37,6 @@ def pytest_configure(config: pytest.Config) -> None:
     for option, variable in variables.items():
         if value := config.getoption(option):
             os.environ[variable] = value
-    config.addinivalue_line("markers", "by_hand: too slow for CI; its profile's command runs it")
 
 
 @pytest.fixture(scope="session")

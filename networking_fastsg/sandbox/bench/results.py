@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
+from networking_fastsg.sandbox import stack
 from networking_fastsg.sandbox.bench.plan import Plan
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.processes import run
@@ -77,6 +78,8 @@ def describe_machine() -> dict[str, str]:
         "cpu": f"{len(os.sched_getaffinity(0))} x {model[1] if model else platform.machine()}",
         "memory": f"{memory / 2**30:.0f} GiB",
         "load at the start": f"{os.getloadavg()[0]:.2f}",
+        "profile": os.environ.get(stack.PROFILE_VARIABLE, stack.Profile.PLAIN),
+        "datapath": stack.Stack.chosen().datapath,
         "Linux": platform.release(),
         "Python": platform.python_version(),
         "Neutron": importlib.metadata.version("neutron"),

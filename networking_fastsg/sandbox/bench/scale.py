@@ -75,8 +75,12 @@ def fleet(stage: NeutronStage, record: Record) -> None:
 def _cores_at_rest(stage: NeutronStage, followers: hosts.Fleet) -> dict[str, float]:
     """A server that falls behind is charged for the checks that it did not get to, too."""
     cloud = stage.cloud
-    services = {"rpc": cloud.server.rpc, "database": cloud.database, "broker": cloud.broker}
-    pids = {name: service.pids() for name, service in services.items()}
+    parts = {
+        "rpc": [server.rpc for server in cloud.servers],
+        "database": cloud.database.services,
+        "broker": cloud.broker.services,
+    }
+    pids = {name: [pid for it in part for pid in it.pids()] for name, part in parts.items()}
     before = {name: usage.cpu_seconds(pids[name]) for name in pids}
     answers = followers.answers
     time.sleep(stage.plan.rest_seconds)
