@@ -98,7 +98,7 @@ def test_a_lagging_node_brings_nothing_back(cloud, scene, change):
 
 
 def asks_to_catch_up(node):
-    query = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'UPDATE fastsg_state%'"
+    query = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'INSERT%fastsg_tickets%'"
     return node.sql(query)
 
 
