@@ -3,7 +3,9 @@
 import http.client
 import json
 import re
+import socket
 import stat
+import sys
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
@@ -60,6 +62,17 @@ def test_the_commands_work_without_the_broker(scene):
         assert scene.json("verify")["differences"] == 0
         assert scene.explain("ingress friend tcp --port 80")["confirmed"]
     assert scene.json("resync", "--wait", 120)["synced"]
+
+
+def test_explain_reaches_a_switch_in_another_pid_namespace(scene):
+    """As from the agent's container. A switch that was killed has left its socket too."""
+    switch = scene.home.switch
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind(str(switch.folder / "ovs-vswitchd.0.ctl"))
+    ctl = [sys.executable, "-m", "networking_fastsg.ctl", "--socket", socket_of(scene.home)]
+    question = scene.question("ingress friend tcp --port 80")
+    answer = json.loads(switch.run("unshare", "--pid", "--fork", *ctl, *question, "--json"))
+    assert answer["confirmed"] is True, answer["trace"]
 
 
 def test_a_change_is_logged_once_with_the_id_of_its_request(scene):

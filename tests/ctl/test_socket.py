@@ -60,6 +60,12 @@ def test_a_dead_agents_socket_is_replaced_and_a_live_ones_is_not(capsys, path):
     assert main(["--socket", str(path), "verify"]) == 0
 
 
+def test_the_sockets_folder_is_made(path):
+    path = path.parent / "lib/neutron" / path.name
+    server.serve(str(path), COMMANDS)
+    assert main(["--socket", str(path), "verify"]) == 0
+
+
 def test_a_file_in_the_sockets_place_is_kept(path):
     path.write_text("precious")
     with pytest.raises(OSError, match="in use"):

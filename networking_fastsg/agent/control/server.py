@@ -35,6 +35,8 @@ def serve(path: str, commands: Mapping[str, Command]) -> socketserver.BaseServer
                 reply = _answer(self.rfile.readline(_MAX_REQUEST), commands)
                 self.wfile.write(json.dumps(reply).encode() + b"\n")
 
+    # The agent itself keeps nothing in `state_path`, so a container may lack it.
+    pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
     _remove_stale(pathlib.Path(path))
     server = _PrivateServer(path, Handler)
     # No polling: the thread sleeps until someone connects.
