@@ -6,7 +6,6 @@ import json
 import secrets
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,16 +13,10 @@ from networking_fastsg.sandbox.errors import ApiError
 from networking_fastsg.sandbox.keystone import ADDRESS, DOMAIN, FOUNDER, Keystone
 
 
-@dataclass(frozen=True)
-class User:
-    name: str
-    token: str
-
-
 class Accounts:
     def __init__(self, keystone: Keystone) -> None:
         self._keystone = keystone
-        self._users: dict[tuple[str, frozenset[str]], User] = {}
+        self._tokens: dict[tuple[str, frozenset[str]], str] = {}
         self._published: set[str] = set()
         # Held only to make something, so that nobody who has a token waits for Keystone.
         self._making = threading.Lock()
@@ -33,16 +26,13 @@ class Accounts:
         return self._keystone.url
 
     def token(self, project: str, roles: Sequence[str]) -> str:
-        return self.user(project, roles).token
-
-    def user(self, project: str, roles: Sequence[str]) -> User:
-        """One who has these roles, and those that they imply, in the project with this id."""
+        """Of a user who has these roles, and those that they imply, in the project with this id."""
         key = project, frozenset(roles)
-        if key not in self._users:
+        if key not in self._tokens:
             with self._making:
-                if key not in self._users:
-                    self._users[key] = self._make_user(*key)
-        return self._users[key]
+                if key not in self._tokens:
+                    self._tokens[key] = self._log_in_new_user(*key)
+        return self._tokens[key]
 
     def publish(self, service_type: str, url: str) -> None:
         """Put a service in the catalog, unless it is there."""
@@ -53,7 +43,7 @@ class Accounts:
                     self._create("endpoint", service_id=service, interface="public", url=url)
                     self._published.add(service_type)
 
-    def _make_user(self, project: str, roles: frozenset[str]) -> User:
+    def _log_in_new_user(self, project: str, roles: frozenset[str]) -> str:
         self._keystone.add_project(project)
         name = f"user-{secrets.token_hex(6)}"
         # The default project lets a client log in by the token alone.
@@ -62,7 +52,7 @@ class Accounts:
         )
         for role in roles:
             self._administer("PUT", f"projects/{project}/users/{user}/roles/{self._role(role)}")
-        return User(name, self._log_in(name, project))
+        return self._log_in(name, project)
 
     def _role(self, name: str) -> str:
         found = self._administer("GET", f"roles?{urlencode({'name': name})}")["roles"]

@@ -1,9 +1,17 @@
 """Operators can hand provider groups to another role."""
 
+import pytest
 from neutron import policy
 from oslo_policy import policy as oslo_policy
 
+from tests.server.one_role import *  # noqa: F403
+from tests.server.one_role import POLICY
 from tests.server.rest import new_project, refusal
+
+
+@pytest.fixture
+def one_role(server):
+    policy.set_rules(oslo_policy.Rules.load(POLICY.read_text()), overwrite=False)
 
 
 def override(*names, check):
@@ -36,3 +44,8 @@ def test_creating_does_not_need_the_right_to_manage(tenant):
     assert group["security_group_rules"] == []
     with refusal(403):
         tenant.create_rule(group, "tcp", 22)
+
+
+@pytest.mark.parametrize("new_policy_defaults", [False])
+def test_under_the_old_defaults_no_policy_binds_an_admin(admin, one_role):
+    assert admin.create_provider_group()["provider_class"] == "provider"

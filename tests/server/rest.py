@@ -46,6 +46,12 @@ def scopes_removed(admin):
             admin.update("security_group", group["id"], provider_scope="none")
 
 
+def with_sorted_rules(group):
+    """Neutron lists a group's rules in whatever order the database gives them."""
+    rules = sorted(group["security_group_rules"], key=lambda rule: rule["id"])
+    return group | {"security_group_rules": rules}
+
+
 def new_project():
     return uuid.uuid4().hex
 
