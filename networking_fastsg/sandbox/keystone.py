@@ -19,6 +19,7 @@ from networking_fastsg.sandbox.netns import Namespace
 from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.service import Service
 from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.spec import Settings
 
 # No outgoing connection has this address, so the port that the machine gives out is also free
 # in the controller's namespace.
@@ -51,7 +52,7 @@ class Keystone(Service):
         keys.mkdir(mode=0o700, parents=True)
         (keys / "0").write_bytes(base64.urlsafe_b64encode(secrets.token_bytes(32)))
         repository = {"key_repository": keys}
-        own = {
+        own: Settings = {
             "DEFAULT": {"use_stderr": True},
             "database": {"connection": f"sqlite:///{self._data}", "sqlite_synchronous": False},
             "identity": {"password_hash_rounds": 4},
