@@ -176,11 +176,13 @@ def test_a_transaction_that_keeps_losing_holds_a_ticket_until_it_ends(server):
     @store.retried
     def losing():
         held.append(len(run_sql(sa.select(locks.tickets))))
-        raise db_exc.DBDeadlock() if len(held) < 5 else ValueError()
+        if len(held) == 4:
+            run_sql(locks.tickets.delete())  # As a server does that has waited too long.
+        raise db_exc.DBDeadlock() if len(held) < 7 else ValueError()
 
     with pytest.raises(ValueError):
         losing()
-    assert (held, run_sql(sa.select(locks.tickets))) == ([0, 0, 1, 1, 1], [])
+    assert (held, run_sql(sa.select(locks.tickets))) == ([0, 0, 1, 1, 0, 1, 1], [])
 
 
 def test_the_ticket_of_a_server_that_died_is_waited_for_once(server, monkeypatch):

@@ -102,7 +102,9 @@ def assert_slow_passes_win(url):
     with publishing_here(url) as host:
         of_host = hosts.update().filter_by(host=host)
         with rivals([url], report), rivals([url] * 2, lambda number: a_pass(0)):
-            for _ in range(3):
+            for passes in range(1, 100):
                 a_pass(0.2)
-    assert attempts.count(0.2) > 3, "No pass ever lost"
+                if (losses := attempts.count(0.2) - passes) >= 6:
+                    break
+    assert losses >= 6
     assert len(set(taken)) == len(taken)

@@ -65,7 +65,7 @@ def _waiting_requests(database):
 
 @contextlib.contextmanager
 def _gate(database, write, condition):
-    """A trigger holds up such a write, on this node, until the block ends."""
+    """Such a write waits for whoever has locked the table `gate` on its node."""
     database.sql("CREATE TABLE gate (id INT PRIMARY KEY)")
     database.sql("INSERT INTO gate VALUES (1)")
     database.sql(
@@ -73,9 +73,7 @@ def _gate(database, write, condition):
         " SELECT id INTO @passed FROM gate LOCK IN SHARE MODE; END IF"
     )
     try:
-        with database.transaction() as keeper:
-            keeper.execute("SELECT id FROM gate FOR UPDATE")
-            yield
+        yield
     finally:
         database.sql("DROP TRIGGER gate")
         database.sql("DROP TABLE gate")
@@ -96,7 +94,13 @@ def interleave(database, first, write, second, condition="TRUE"):
             interval=0.15,
         )
 
-    with futures.ThreadPoolExecutor() as pool, _gate(database, write, condition):
+    # The gate is dropped last: on Galera that would abort a request that still runs.
+    with (
+        _gate(database, write, condition),
+        futures.ThreadPoolExecutor() as pool,
+        database.transaction() as keeper,
+    ):
+        keeper.execute("SELECT id FROM gate FOR UPDATE")
         stopped = pool.submit(status_of, first)
         wait_for(stopped, waits=1)
         assert not stopped.done(), f"It ended with {stopped.result()} before any {write}"

@@ -44,7 +44,7 @@ def rule_and_promotion(admin, tenant):
 
 def sharing_and_promotion(admin, tenant):
     group = tenant.create_group()
-    entry = {"object_type": GROUP, "action": "access_as_shared", "target_tenant": admin.project}
+    entry = {"object_type": GROUP, "action": "access_as_shared", "target_tenant": "0" * 32}
     return Race(
         lambda: tenant.create("rbac_policy", object_id=group["id"], **entry),
         "INSERT ON securitygrouprbacs",

@@ -24,7 +24,8 @@ from networking_fastsg.server.db.locks import tickets
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-_LOSSES_BEFORE_TICKET = 2
+# After so many losses. It is taken anew, since others remove one that they tire of waiting for.
+_TAKE_TICKET_AFTER = (2, 5, 8, 11)
 # Seconds. A ticket that lasts longer is taken for that of a server that has died.
 _LONGEST_WAIT = 2.0
 _POLL_INTERVAL = 0.02
@@ -47,7 +48,8 @@ def retried(function: Callable[_P, _T]) -> Callable[_P, _T]:
 
             @functools.wraps(function)
             def attempt() -> _T:
-                if next(losses) == _LOSSES_BEFORE_TICKET:
+                if next(losses) in _TAKE_TICKET_AFTER:
+                    until_done.close()
                     until_done.enter_context(_ticket())
                 return function(*args, **kwargs)
 
