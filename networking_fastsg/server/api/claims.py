@@ -32,7 +32,7 @@ def lock_group(session: orm.Session, group_id: str) -> bool:
     Not its own row, on which every port that is joining it has a shared lock.
     """
     own = sa.select(SecurityGroup.standard_attr_id).filter_by(id=group_id).scalar_subquery()
-    query = sa.select(StandardAttribute.id).where(StandardAttribute.id == own)
+    query: sa.Select[Any] = sa.select(StandardAttribute.id).where(StandardAttribute.id == own)
     return session.scalar(query.with_for_update()) is not None
 
 
