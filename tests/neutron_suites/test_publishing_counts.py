@@ -4,6 +4,7 @@ import functools
 from unittest import mock
 
 import pytest
+import sqlalchemy as sa
 
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
@@ -212,3 +213,21 @@ def test_a_check_does_not_end_what_the_host_has_fetched_since(tenant, group, joi
     join(group)
     publisher.publish()
     assert len(sent) == 1
+
+
+@pytest.mark.parametrize("sources_of_them", [1, 1_000])
+def test_removing_many_entries_takes_a_few_trips_to_the_database(database, sources_of_them):
+    rows = [("members:some", f"port{n % sources_of_them} 10.0.0.0/{n}") for n in range(1_000)]
+    kept = [("members:other", rows[0][1]), ("members:some", "port0 10.0.0.1/32")]
+    trips = []
+
+    def count(connection, cursor, statement, parameters, context, many):
+        if statement.startswith("DELETE"):
+            trips.append(len(parameters) if many else 1)
+
+    with store.transaction() as db:
+        store.write_rows(db, added=rows + kept, removed=[])
+        sa.event.listen(db, "before_cursor_execute", count)
+        store.write_rows(db, added=[], removed=rows)
+        assert sorted(store.rows_of_sets(db, ["members:some", "members:other"])) == kept
+    assert 0 < sum(trips) <= 5

@@ -1,5 +1,6 @@
 """Transactions on the published state, and its entries."""
 
+import collections
 import contextlib
 import dataclasses
 from collections.abc import Collection, Iterator
@@ -45,7 +46,8 @@ _PAGE = [
     )
 ]
 _INSERT_ROW = entries.insert()
-_DELETE_ROW = entries.delete().where(*(c == sa.bindparam(c.name) for c in entries.columns))
+# SQLite takes no expression that is more than 1,000 deep.
+_SOURCES_PER_DELETE = 200
 
 
 @dataclasses.dataclass
@@ -129,9 +131,19 @@ def page(db: sa.Connection, name: str, after: str, most: int) -> list[str]:
 
 
 def write_rows(db: sa.Connection, added: Collection[Row], removed: Collection[Row]) -> None:
-    for statement, rows in ((_DELETE_ROW, removed), (_INSERT_ROW, added)):
-        if rows:
-            db.execute(statement, [_columns(*row) for row in sorted(rows)])
+    """In a few statements: all other changes wait for each trip to the database."""
+    values = collections.defaultdict(list)
+    for name, entry in sorted(removed):
+        source, _, value = entry.partition(" ")
+        values[name, source].append(value)
+    matches = [
+        sa.and_(entries.c.set_name == name, entries.c.source == source, entries.c.value.in_(its))
+        for (name, source), its in values.items()
+    ]
+    for start in range(0, len(matches), _SOURCES_PER_DELETE):
+        db.execute(entries.delete().where(sa.or_(*matches[start : start + _SOURCES_PER_DELETE])))
+    if added:
+        db.execute(_INSERT_ROW, [_columns(*row) for row in sorted(added)])
 
 
 def _read(db: sa.Connection, statement: sa.Executable, **parameters: object) -> list[Row]:
