@@ -121,12 +121,14 @@ class Lab:
         """Waits until one round of all these probes has exactly this outcome."""
         passing, dropped = set(passing), set(dropped)
         assert not passing & dropped
-        deadline = time.monotonic() + _PATIENCE
+        deadline, started = time.monotonic() + _PATIENCE, time.monotonic()
         while wrong := self.wire.passing(passing | dropped) ^ passing:
             lines = sorted(f"{'dropped' if p in passing else 'passed'}: {p}" for p in wrong)
             report = "\n".join([f"{len(wrong)} wrong verdicts", *lines[:20]])
-            assert time.monotonic() < deadline, report
+            # By the round's start: on an emulated switch, one round can take all the time.
+            assert started < deadline, report
             time.sleep(0.2)
+            started = time.monotonic()
         self._passed |= passing
         self._dropped |= dropped
         self.verdicts += len(passing | dropped)

@@ -108,7 +108,8 @@ def test_a_trunks_parent_and_subport_each_have_their_own_groups(cloud, network, 
 
     # What os-vif does.
     bridge = f"tbr-{trunk['id'][:10]}"
-    home.switch.vsctl("add-br", bridge, "--", "set", "Bridge", bridge, "datapath_type=netdev")
+    datapath = f"datapath_type={home.switch.datapath_type}"
+    home.switch.vsctl("add-br", bridge, "--", "set", "Bridge", bridge, datapath)
     parent = home.plug(parent_port, bridge=bridge)
     # An access port stands for the guest's VLAN device, which not every kernel can make.
     child = home.plug(sub_port, bind=False, bridge=bridge)
@@ -180,6 +181,8 @@ def test_a_live_migration_never_opens_the_port(cloud, network, group, pair):
 @pytest.fixture(scope="module")
 def l3_agents(cloud):
     central, other = cloud.computes
+    if central.switch.emulator:
+        pytest.skip("the L3 agent cannot reach devices that an emulated switch makes")
     agents = [L3Agent(cloud, central, "dvr_snat"), L3Agent(cloud, other, "dvr")]
     for l3_agent in agents:
         l3_agent.launch()

@@ -10,6 +10,8 @@ from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, D
 from tests.support.dhcp import take_lease
 
 pytestmark = pytest.mark.long
+# To the broker, for tunnels, and to an emulator.
+_PRIVATE = {"198.18.0.0/24", "198.18.1.0/24", "198.18.2.0/30"}
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +25,7 @@ def test_there_is_no_way_out(stock):
     namespaces = [stock.controller, *(compute.namespace for compute in stock.computes)]
     for namespace in namespaces:
         routes = json.loads(namespace.run("ip", "-json", "route"))
-        assert {route["dst"] for route in routes} <= {"198.18.0.0/24", "198.18.1.0/24"}
+        assert {route["dst"] for route in routes} <= _PRIVATE
         peers = {line.split()[-1] for line in namespace.ip("link").splitlines() if "netns" in line}
         assert peers
         assert all(peer.startswith(f"fastsg-{stock.site.name}-") for peer in peers)
@@ -91,6 +93,8 @@ def test_flow_mods_are_counted_in_bundles_and_when_they_change_nothing(stock):
 
 
 def test_a_guest_takes_a_lease(stock):
+    if stock.computes[0].switch.emulator:
+        pytest.skip("the DHCP agent cannot reach devices that an emulated switch makes")
     network = stock.api.create_network("10.0.0.0/24", dhcp=True)
     vm = stock.computes[0].plug(stock.api.create_port(network, []), addresses=False)
     assert take_lease(vm).address == vm.address()
