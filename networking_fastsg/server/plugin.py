@@ -13,6 +13,7 @@ from networking_fastsg.server.api import (
     guards,
     hidden_addresses,
     limits,
+    port_changes,
     port_groups,
     scope_definition,
     status,
@@ -38,6 +39,7 @@ class FastsgPlugin(base.ServicePluginBase):
         rest.append_api_extensions_path(list(extensions.__path__))
         group_settings.register()
         port_groups.register()
+        port_changes.register()
         tenant_reading.register()
         guards.register()
         limits.register()

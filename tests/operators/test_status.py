@@ -4,8 +4,9 @@ import contextlib
 
 import pytest
 
+from networking_fastsg.model import limits
 from networking_fastsg.sandbox import Driver, wait_until
-from tests.end_to_end.observing import PATIENCE
+from tests.end_to_end.observing import PATIENCE, wait_published
 from tests.server.rest import refusal
 from tests.support.controls import change_driver
 
@@ -73,6 +74,70 @@ def test_a_new_member_is_part_of_the_status(cloud, project, vms, becomes, applie
         becomes("pending", applied=[home], pending=[away])
     becomes("applied", applied=[home, away])
     assert vms[0].to(vms[1], "tcp", 80).passes(PATIENCE)
+
+
+def test_a_host_that_is_cut_off_counts_while_it_still_admits(
+    cloud, admin, project, scoped, applied
+):
+    """Each group opens one port, and each is revoked in another way."""
+    (home, away), api = cloud.computes, project.api
+    unscoped, exempting = (scoped("project", project_id=project.id) for _ in range(2))
+    detached, shared, naming, left = (api.create_group() for _ in range(4))
+    revoked = [unscoped, exempting, detached, shared, naming]
+    for port, group in enumerate(revoked, 80):
+        admin.create_rule(
+            group, "tcp", port, remote_group_id=left["id"] if group is naming else None
+        )
+    client = home.plug(project.port([project.group, left]))
+    server = away.plug(project.port([detached, shared, naming]))
+    away.plug(project.port([shared]))  # So the host goes on needing that one.
+    paths = [client.to(server, "tcp", port) for port, _ in enumerate(revoked, 80)]
+    for group, path in zip(revoked, paths, strict=True):
+        applied(group)
+        assert path.passes(PATIENCE)
+
+    with away.partitioned():
+        # Before any scope changes, which would hold up every group.
+        api.set_groups(server.port, [naming])
+        api.set_groups(client.port, [project.group])
+        for group in (detached, shared, naming):
+            assert admin.status(group)["status"] != "applied"
+        admin.update("security_group", unscoped["id"], provider_scope="none")
+        admin.update("security_group", exempting["id"], provider_exempt_projects=[project.id])
+        wait_published(cloud)
+        for group, path in zip(revoked, paths, strict=True):
+            hosts = admin.status(group)["hosts"]
+            assert away.host in hosts["pending"] + hosts["unknown"], path
+            assert path.passes(PATIENCE)
+    for group, path in zip(revoked, paths, strict=True):
+        wait_until(lambda g=group: admin.status(g)["status"] == "applied", "a report", 2 * PATIENCE)
+        assert not path.passes()
+
+
+@pytest.mark.long
+def test_a_group_that_a_scope_pushes_past_a_ports_lookups_fails(cloud, admin, project, scoped):
+    remotes, groups = (cloud.bulk.groups(project.id, count) for count in (49, 20))
+    assert len(groups) * limits.group_lookups(len(remotes)) == limits.MAX_LOOKUPS_PER_PORT
+    for group in groups:
+        cloud.bulk.rules(group, [{"remote_group_id": remote["id"]} for remote in remotes])
+    cloud.computes[0].plug(project.port(groups))
+    # A host drops tenant groups first, and of those the highest id.
+    *_, kept, dropped = sorted(groups, key=lambda group: group["id"])
+
+    def becomes(group, summary):
+        def reached():
+            status = admin.status(group)
+            return status if status["status"] == summary and status["counts"][summary] else None
+
+        return wait_until(reached, f"the group to be {summary}", PATIENCE)
+
+    baseline = scoped("project", project_id=project.id)
+    causes = becomes(dropped, "failed")["causes"]
+    assert causes == ["A port needs more than 2000 lookups for ingress"]
+    for group in (baseline, kept):
+        becomes(group, "applied")
+    admin.update("security_group", baseline["id"], provider_scope="none")
+    becomes(dropped, "applied")
 
 
 def test_a_rule_that_cannot_be_enforced_fails_its_group_only(cloud, admin, project, vms, becomes):

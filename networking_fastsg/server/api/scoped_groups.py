@@ -1,10 +1,12 @@
 """Which groups apply to a project's ports by their scope. Nothing is stored per port."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
+from neutron_lib.api.definitions.port_security import PORTSECURITY
 from neutron_lib.db import api as db_api
+from neutron_lib.utils import net
 from sqlalchemy import orm
 
 from networking_fastsg.model.ids import folded
@@ -26,6 +28,11 @@ _IN_SCOPE = (
         | ((_settings.c.provider_scope == PROJECT) & _groups.c.project_id.in_(_PROJECTS))
     )
 )
+
+
+def apply_to(port: Mapping[str, Any]) -> bool:
+    """Whether any group can: the port is filtered."""
+    return bool(port.get(PORTSECURITY, True)) and not net.is_port_trusted(port)
 
 
 def by_project(context: Any, projects: Collection[str]) -> dict[str, list[str]]:

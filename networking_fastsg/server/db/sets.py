@@ -113,3 +113,22 @@ failures = sa.Table(
     sa.Column("retry_at", sa.DateTime(), nullable=False),
     mysql_engine="InnoDB",
 )
+
+# A change to where a group applies, which a host has yet to confirm.
+unconfirmed = sa.Table(
+    "fastsg_unconfirmed",
+    _metadata,
+    sa.Column(
+        "id",
+        sa.BigInteger().with_variant(sa.Integer(), "sqlite"),
+        primary_key=True,
+        autoincrement=True,
+    ),
+    sa.Column("host", sa.String(255), nullable=False, index=True),
+    sa.Column("group_id", sa.String(ID_LENGTH), nullable=False, index=True),
+    # The port that changed. Empty if the host has let go of the group, or was forgotten.
+    sa.Column("port_id", sa.String(ID_LENGTH), nullable=False),
+    # One check has shown that the host knows of it.
+    sa.Column("heard", sa.Boolean(), nullable=False, server_default="0"),
+    mysql_engine="InnoDB",
+)

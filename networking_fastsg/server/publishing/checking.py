@@ -46,4 +46,5 @@ def report(request: CheckRequest, view: HostView) -> Report:
             # It has refused the group unseen.
             is_current = bool(failure)
         by_set[name] = SetReport(followed.revision, failure) if is_current else SetReport()
-    return Report(0, ALL_GROUPS if request.switch_failing else "", by_set)
+    ports = None if request.after else request.port_revisions
+    return Report(0, ALL_GROUPS if request.switch_failing else "", by_set, ports)

@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import datetime
+import types
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,8 +13,10 @@ from oslo_log import log as logging
 from oslo_utils import timeutils
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.messages import ALL_GROUPS
+from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.server.db.sets import followers, hosts, sets, state
-from networking_fastsg.server.publishing import store
+from networking_fastsg.server.publishing import confirming, store
 
 LOG = logging.getLogger(__name__)
 
@@ -21,6 +24,7 @@ _READ_VIEWS = (
     sa.select(state.c.epoch, state.c.revision, hosts, sets.c.name, sets.c.digest, sets.c.ready)
     .add_columns(sets.c.revision.label("set_revision"), followers.c.since_revision)
     .add_columns(followers.c.applied_revision.label("set_applied"), followers.c.failure)
+    .add_columns(confirming.OF_HOST.label("has_unconfirmed"))
     .select_from(state)
     .outerjoin(hosts, hosts.c.host.in_(sa.bindparam("hosts", expanding=True)))
     .outerjoin(followers, followers.c.host == hosts.c.host)
@@ -62,6 +66,8 @@ class Report(NamedTuple):
     applied_revision: int
     failed_groups: str
     sets: Mapping[str, SetReport]
+    # The revision of each plugged port. None in a call that does not tell of ports.
+    ports: Mapping[str, int] | None = types.MappingProxyType({})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,6 +83,7 @@ class HostView:
     seen_at: datetime.datetime | None = None
     report: tuple[int, str] = (0, "")
     followed: Mapping[str, Followed] = dataclasses.field(default_factory=dict)
+    has_unconfirmed: bool = False
 
     def digest(self, name: str) -> int | None:
         return self.followed[name].digest if name in self.followed else None
@@ -120,6 +127,7 @@ def _view(rows: Sequence[Any]) -> HostView:
             for row in rows
             if row.name
         },
+        bool(first.has_unconfirmed),
     )
 
 
@@ -146,6 +154,8 @@ def follow(
         is_ended: sa.ColumnElement[bool] = followers.c.set_name.in_(end)
         if as_of is not None:
             is_ended &= followers.c.since_revision <= as_of
+        if end:
+            _await_letting_go(db, host, is_ended)
         is_replaced = is_ended | followers.c.set_name.in_(begin)
         db.execute(followers.delete().where(followers.c.host == host, is_replaced))
         db.execute(sets.update().where(sets.c.name.in_([*begin, *end])).values(used_at=now))
@@ -153,6 +163,18 @@ def follow(
             _create_sets(revision, sorted(begin), now)
             since = {"host": host, "since_revision": revision.number}
             db.execute(followers.insert(), [since | {"set_name": name} for name in sorted(begin)])
+
+
+def forget(db: sa.Connection, host: str) -> None:
+    """Under the revision's lock. It is sent nothing more, but still counts for its groups."""
+    _await_letting_go(db, host, sa.true())
+    db.execute(followers.delete().where(followers.c.host == host))
+    db.execute(hosts.delete().where(hosts.c.host == host))
+
+
+def _await_letting_go(db: sa.Connection, host: str, which: sa.ColumnElement[bool]) -> None:
+    names = db.scalars(sa.select(followers.c.set_name).where(followers.c.host == host, which))
+    confirming.await_letting_go(db, host, names.all())
 
 
 def _create_sets(revision: store.Revision, names: list[str], now: datetime.datetime) -> None:
@@ -167,8 +189,9 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
     now = timeutils.utcnow()
     of_hosts: list[dict[str, object]] = []
     of_sets: list[dict[str, object]] = []
+    plugged: dict[str, Mapping[str, int]] = {}
     # In the order in which a publisher locks the hosts' rows.
-    for view, (applied, failed, by_set) in sorted(reports, key=lambda it: it[0].host):
+    for view, (applied, failed, by_set, ports) in sorted(reports, key=lambda it: it[0].host):
         if view.seen_at is None:
             continue
         who: dict[str, object] = {"reporter": view.host}
@@ -181,8 +204,21 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
             for name, report in sorted(by_set.items())
             if report != view.followed[name].report
         ]
+        if view.has_unconfirmed and ports is not None and _is_in_step(view, failed, by_set):
+            plugged[view.host] = ports
     if of_hosts or of_sets:
         _write_reports(of_hosts, of_sets)
+    # After the reports, which may be what keeps a group pending from now on.
+    if plugged:
+        confirming.note_checks(plugged)
+
+
+def _is_in_step(view: HostView, failed_groups: str, by_set: Mapping[str, SetReport]) -> bool:
+    """A host that cannot vouch for its switch reports no set as applied, not even the scopes."""
+    scopes = view.followed.get(SCOPES)
+    if scopes is None or failed_groups == ALL_GROUPS:
+        return False
+    return by_set.get(SCOPES, scopes.report).applied_revision == scopes.revision
 
 
 @store.retried

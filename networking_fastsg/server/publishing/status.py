@@ -1,4 +1,4 @@
-"""Which hosts have applied a group as it is now."""
+"""Which hosts have applied a group as it is now, or have confirmed that they stopped."""
 
 import dataclasses
 import time
@@ -20,6 +20,7 @@ from networking_fastsg.server.db import sets as tables
 from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
 from networking_fastsg.server.publishing import (
     backlog,
+    confirming,
     delivery,
     failures,
     publisher,
@@ -54,11 +55,14 @@ def group_status(group_id: str) -> GroupStatus:
     with store.transaction() as db:
         waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         concerned = _concerned_hosts(db, group_id)
+        last_change = confirming.last_id(db)
+        holding = _following(db, group_id).union(confirming.first_of_each_host(db, group_id))
     if waiting is not None:
         publisher.wake()
-    reporting = _hosts_with_live_extension(concerned)
-    spelled = {folded(host): host for host in (*concerned, *reporting)}
-    unknown = set(spelled.values()) - reporting
+    with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
+    # One that has no port of the group counts only while its agent exists and runs fastsg.
+    counted = {folded(host): host for host in (*concerned, *agents)}
+    alive = {folded(host) for host, is_alive in agents.items() if is_alive}
     deadline, next_prompt = time.monotonic() + _PATIENCE, 0.0
     while True:
         with store.transaction() as db:
@@ -68,16 +72,28 @@ def group_status(group_id: str) -> GroupStatus:
             if not unpublished:
                 # A host that has the group by now is past a reply that was too large.
                 verdicts |= _verdicts(db, group_id, names)
-        known = {host: verdicts[folded(host)] for host in reporting if folded(host) in verdicts}
-        failed = reporting if causes else {host for host, cause in known.items() if cause}
-        pending, now = reporting - known.keys() - failed, time.monotonic()
+            following = set(map(folded, _following(db, group_id)))
+            unconfirmed = {
+                folded(host)
+                for host, change in confirming.first_of_each_host(db, group_id).items()
+                # A host that has let go since the question is no further than it was.
+                if change <= last_change or folded(host) not in following
+            }
+        done = {host for host, cause in verdicts.items() if not cause} - unconfirmed
+        hosts = with_ports | (counted.keys() & (unconfirmed | (following - done)))
+        reporting = hosts & alive
+        own_causes = {host: cause for host in reporting if (cause := verdicts.get(host))}
+        failed = reporting if causes else set(own_causes)
+        pending, now = reporting - done - failed, time.monotonic()
         if not unpublished and now >= next_prompt:
-            delivery.prompt(pending | failed)
+            delivery.prompt(counted[host] for host in pending | failed)
             next_prompt = now + _PROMPT_INTERVAL
         if now >= deadline or not (pending or unpublished):
-            causes = sorted(set(filter(None, (*causes, *known.values()))))[:_MOST_CAUSES]
-            parts = (known.keys() - failed, pending, failed, unknown)
-            applied, lagging, failing, silent = (tuple(sorted(part)) for part in parts)
+            causes = sorted({*causes, *own_causes.values()})[:_MOST_CAUSES]
+            parts = (reporting - pending - failed, pending, failed, hosts - alive)
+            applied, lagging, failing, silent = (
+                tuple(sorted(map(counted.__getitem__, part))) for part in parts
+            )
             return GroupStatus(applied, lagging, failing, silent, bool(unpublished), tuple(causes))
         time.sleep(_POLL_INTERVAL)
 
@@ -134,9 +150,7 @@ def _concerned_hosts(db: sa.Connection, group_id: str) -> set[str]:
     """Where a port to which the group applies is up, or is bound and has made the host load it."""
     port, binding = models.Port, models.PortBinding
     security, member = models.PortSecurityBinding, models.SecurityGroupPortBinding
-    following = sa.select(followers.c.host).where(
-        followers.c.set_name == SetKind.RULES.of(group_id)
-    )
+    following = _followers_of(group_id)
     filtered = (
         sa.select(binding.host)
         .distinct()
@@ -167,14 +181,23 @@ def _scope_of(db: sa.Connection, group_id: str) -> str:
     return db.scalar(scope) or "none"
 
 
-def _hosts_with_live_extension(names: Collection[str]) -> set[str]:
+def _following(db: sa.Connection, group_id: str) -> set[str]:
+    return set(db.scalars(_followers_of(group_id)))
+
+
+def _followers_of(group_id: str) -> Any:
+    return sa.select(followers.c.host).where(followers.c.set_name == SetKind.RULES.of(group_id))
+
+
+def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
+    """Those of these hosts whose agent runs fastsg, each with whether it is alive."""
     if not names:
-        return set()
+        return {}
     filters = {"agent_type": [constants.AGENT_TYPE_OVS], "host": list(names)}
     return {
-        agent["host"]
+        agent["host"]: agent["alive"]
         for agent in directory.get_plugin().get_agents(context.get_admin_context(), filters)
-        if agent["alive"] and "fastsg" in agent["configurations"].get("extensions", ())
+        if "fastsg" in agent["configurations"].get("extensions", ())
     }
 
 

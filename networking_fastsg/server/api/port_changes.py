@@ -1,0 +1,57 @@
+"""Keeps a group from showing as applied until a port's hosts have confirmed a change to it.
+
+Ports reach hosts by Neutron's own messages, so the published sets know nothing of this.
+"""
+
+from collections.abc import Mapping
+from typing import Any
+
+import sqlalchemy as sa
+from neutron_lib.api.definitions import portbindings
+from neutron_lib.callbacks import events, registry, resources
+
+from networking_fastsg.server.api import new_ports, scoped_groups
+from networking_fastsg.server.api.definition import GROUPS
+from networking_fastsg.server.compat.models import PortBinding
+from networking_fastsg.server.publishing import confirming
+
+Port = Mapping[str, Any]
+
+
+def register() -> None:
+    for event in (events.PRECOMMIT_UPDATE, events.PRECOMMIT_DELETE):
+        registry.subscribe(_note_change, resources.PORT, event)
+
+
+def _note_change(resource: str, event: str, trigger: object, payload: Any) -> None:
+    before = payload.states[0]
+    if not before.get(portbindings.HOST_ID):
+        return
+    session, after = payload.context.session, payload.desired_state or {}
+    had, has = _own_groups(before), _own_groups(after)
+    if after and _what_groups_apply_to(before) == _what_groups_apply_to(after):
+        concerned = had ^ has
+    elif any(scoped_groups.apply_to(port) for port in (before, after) if port):
+        project = before["project_id"]
+        concerned = had.union(has, scoped_groups.read(session, [project])[project])
+    else:
+        return
+    if concerned:
+        # A migrating port has two bindings.
+        bound = session.scalars(sa.select(PortBinding.host).filter_by(port_id=before["id"]))
+        hosts = {before[portbindings.HOST_ID], *bound} - {""}
+        confirming.await_port(session, before["id"], hosts, concerned)
+
+
+def _own_groups(port: Port) -> set[str]:
+    return set(port.get(GROUPS) or ())
+
+
+def _what_groups_apply_to(port: Port) -> object:
+    return (
+        port.get(portbindings.HOST_ID),
+        scoped_groups.apply_to(port),
+        str(port["mac_address"]),
+        {str(fixed["ip_address"]) for fixed in port["fixed_ips"]},
+        {(str(it["ip_address"]), str(it["mac_address"])) for it in port.get(new_ports.PAIRS) or ()},
+    )
