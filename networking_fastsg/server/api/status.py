@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import webob.exc
 from neutron_lib.plugins import directory
 
 from networking_fastsg.server.api import policies
@@ -12,44 +11,30 @@ from networking_fastsg.server.publishing import status
 ALIAS = "security-group-status"
 
 
-class _ReadOnly:
-    """Neutron routes these to every controller, and answers 500 for one that is missing."""
-
-    def show(self, request: Any, **arguments: Any) -> None:
-        raise webob.exc.HTTPNotFound()
-
-    def create(self, request: Any, **arguments: Any) -> None:
-        raise webob.exc.HTTPMethodNotAllowed()
-
-    update = delete = create
-
-
-class GroupStatusController(_ReadOnly):
-    def index(self, request: Any, security_group_id: str, **arguments: Any) -> dict[str, Any]:
-        group = _visible_group(request.context, security_group_id)
-        found = status.group_status(group["id"])
-        hosts = {
-            "applied": found.applied,
-            "pending": found.pending,
-            "failed": found.failed,
-            "unknown": found.unknown,
-        }
-        reply = {
-            "security_group_id": group["id"],
-            "status": _summary(found),
-            "unpublished": found.unpublished,
-            "causes": found.causes,
-            "counts": {state: len(names) for state, names in hosts.items()},
-        }
-        if policy.check(request.context, policies.GET_STATUS_HOSTS, group):
-            reply["hosts"] = hosts
-        return {"security_group_status": reply}
+def of_group(context: Any, security_group_id: str) -> dict[str, Any]:
+    group = _visible_group(context, security_group_id)
+    found = status.group_status(group["id"])
+    hosts = {
+        "applied": found.applied,
+        "pending": found.pending,
+        "failed": found.failed,
+        "unknown": found.unknown,
+    }
+    reply = {
+        "security_group_id": group["id"],
+        "status": _summary(found),
+        "unpublished": found.unpublished,
+        "causes": found.causes,
+        "counts": {state: len(names) for state, names in hosts.items()},
+    }
+    if policy.check(context, policies.GET_STATUS_HOSTS, group):
+        reply["hosts"] = hosts
+    return {"security_group_status": reply}
 
 
-class PublisherController(_ReadOnly):
-    def index(self, request: Any, **arguments: Any) -> dict[str, Any]:
-        policy.enforce(request.context, policies.GET_PUBLISHER, {})
-        return {"security_group_publisher": status.of_publisher()}
+def of_publisher(context: Any) -> dict[str, Any]:
+    policy.enforce(context, policies.GET_PUBLISHER, {})
+    return {"security_group_publisher": status.of_publisher()}
 
 
 def _visible_group(context: Any, group_id: str) -> dict[str, Any]:

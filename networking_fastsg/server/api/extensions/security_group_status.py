@@ -2,10 +2,15 @@
 
 from typing import Any
 
-from neutron_lib.api import extensions, faults
+from neutron_lib.api import extensions
 
 from networking_fastsg.server.api import definition, status
-from networking_fastsg.server.compat import rest
+from networking_fastsg.server.compat.routes import ReadOnlyRoute
+
+_ROUTES = (
+    ReadOnlyRoute("status", status.of_group, parent="security_group"),
+    ReadOnlyRoute("security-group-publisher", status.of_publisher),
+)
 
 
 class Security_group_status(extensions.ExtensionDescriptor):
@@ -31,16 +36,8 @@ class Security_group_status(extensions.ExtensionDescriptor):
 
     @classmethod
     def get_resources(cls) -> list[Any]:
-        group = {"member_name": "security_group", "collection_name": "security-groups"}
-        return [
-            rest.ResourceExtension(
-                path,
-                rest.Resource(controller, faults.FAULT_MAP),
-                parent,
-                collection_methods={"update": "PUT", "delete": "DELETE"},
-            )
-            for path, controller, parent in (
-                ("status", status.GroupStatusController(), group),
-                ("security-group-publisher", status.PublisherController(), None),
-            )
-        ]
+        return [route.for_mapper() for route in _ROUTES]
+
+    @classmethod
+    def get_pecan_resources(cls) -> list[Any]:
+        return [route.for_pecan() for route in _ROUTES]
