@@ -15,6 +15,7 @@ from networking_fastsg.server.api import (
     limits,
     port_changes,
     port_groups,
+    rule_quota,
     scope_definition,
     status,
     tenant_reading,
@@ -43,6 +44,7 @@ class FastsgPlugin(base.ServicePluginBase):
         tenant_reading.register()
         guards.register()
         limits.register()
+        rule_quota.register()
         hidden_addresses.register()
         hidden_addresses.reveal()
         self.add_workers(service.workers())

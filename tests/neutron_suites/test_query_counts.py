@@ -1,11 +1,16 @@
 """What our part of the API costs in queries."""
 
+import uuid
+
+import pytest
+from neutron_lib.api import attributes
 from oslo_config import cfg
 
+from networking_fastsg.model import limits
 from networking_fastsg.server.checks import budget
 from networking_fastsg.server.compat.models import PortBinding
 from tests.neutron_suites.base import statements
-from tests.server.rest import new_project, rule_body
+from tests.server.rest import new_project, refusal, rule_body
 
 
 def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):
@@ -30,7 +35,7 @@ def test_showing_the_class_costs_no_query_per_rule_or_group(admin, database):
     assert queries(add_group("provider", rules=15)) == few
 
 
-def test_an_ordinary_port_costs_one_count(tenant, database):
+def test_an_ordinary_port_costs_one_count_and_one_look_at_the_scopes(tenant, database):
     groups = [tenant.create_group() for _ in range(3)]
     network = tenant.create_network()
 
@@ -43,9 +48,61 @@ def test_an_ordinary_port_costs_one_count(tenant, database):
     with statements(database) as seen:
         port = tenant.create_port(network, groups)
     assert len(checks(seen)) == 1
+    # The other is for the reply.
+    assert sum("FROM fastsg_security_groups" in query for query in seen) == 2
     with statements(database) as seen:
         tenant.update("port", port["id"], name="renamed")
     assert checks(seen) == []
+
+
+@pytest.fixture
+def validated(monkeypatch):
+    """The items that Neutron has validated."""
+    items, original = [], attributes.AttributeInfo.convert_values
+
+    def convert(self, item, **options):
+        items.append(item)
+        return original(self, item, **options)
+
+    monkeypatch.setattr(attributes.AttributeInfo, "convert_values", convert)
+    return items
+
+
+def test_a_request_past_a_limit_is_refused_before_any_item_is_validated(
+    admin, tenant, database, validated, monkeypatch
+):
+    group, hidden = tenant.create_group(), admin.create_group()
+    tenant.create_member(group)
+    member = {"network_id": tenant.create_network()["id"], "security_groups": [group["id"]]}
+    ids = [str(uuid.uuid4()) for _ in range(251)]
+    rules = [rule_body(group, port) for port in range(1, 10_000)]
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 100)
+    for kind, items, message in (
+        ("security_group_rule", rules, "10001 rules"),
+        ("security_group_rule", [{"security_group_rule": it} for it in rules], "10001 rules"),
+        (
+            "security_group_rule",
+            [rule_body(hidden, 1)] * 10_001,
+            "A security group would have 10001 rules",
+        ),
+        (
+            "security_group_rule",
+            [rule_body(group, 1, remote_group_id=it) for it in ids],
+            "251 distinct",
+        ),
+        ("port", [member] * 100, "101 member ports"),
+        ("port", [member, member | {"security_groups": ids}], "251 security groups"),
+        (
+            "address_group",
+            [{}, {"addresses": [f"10.0.0.{n}/32" for n in range(101)]}],
+            "101 addresses",
+        ),
+    ):
+        validated.clear()
+        with statements(database) as seen, refusal(409, message):
+            tenant.create_many(kind, items)
+        assert validated == [], message
+        assert len([query for query in seen if query.startswith("SELECT")]) <= 3, message
 
 
 def test_scoped_groups_cost_one_query_for_a_request_about_ports(admin, tenant, database):
@@ -61,7 +118,8 @@ def test_scoped_groups_cost_one_query_for_a_request_about_ports(admin, tenant, d
         return sum("FROM fastsg_security_groups" in query for query in seen)
 
     assert queries(lambda: tenant.create_port(network, [])) == 1
-    assert queries(lambda: tenant.create_many("port", [{"network_id": network["id"]}] * 5)) == 1
+    bulk = [{"network_id": network["id"], "security_groups": []}] * 5
+    assert queries(lambda: tenant.create_many("port", bulk)) == 1
     assert queries(lambda: tenant.update("port", port["id"], name="renamed")) == 1
     assert queries(lambda: tenant.show("port", port["id"])) == 1
     assert queries(lambda: tenant.find("port")) == 1

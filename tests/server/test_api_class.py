@@ -47,6 +47,27 @@ def test_default_group_created_on_the_way_stays_a_tenant_group(admin, tenant):
     assert classes(default) == {"tenant"}
 
 
+def test_a_provider_group_needs_no_rule_quota(admin, tenant):
+    def set_quota(rules):
+        admin.request("PUT", f"quotas/{tenant.project}", {"quota": {RULE: rules, "force": True}})
+
+    own = {"project_id": tenant.project}
+    set_quota(0)
+    # Neutron first gives a new project its default group, which does get rules.
+    with refusal(409, "Quota exceeded"):
+        admin.create_provider_group(**own)
+    set_quota(-1)
+    tenant.create_group()
+    set_quota(0)
+
+    group = admin.create_provider_group(**own)
+    assert len(admin.create_many(GROUP, [own | {"provider_class": "provider"}] * 2)) == 2
+    with refusal(409, "Quota exceeded"):
+        admin.create_many(GROUP, [own | {"provider_class": it} for it in ("provider", "tenant")])
+    with refusal(409, "Quota exceeded"):
+        admin.create_rule(group, **own)
+
+
 def test_bulk_create_keeps_each_class(admin):
     wanted = ["provider", "tenant", "provider"]
     created = admin.create_many(GROUP, [{"provider_class": name} for name in wanted])

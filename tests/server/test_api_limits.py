@@ -7,7 +7,7 @@ import uuid
 import pytest
 
 from networking_fastsg.model import limits
-from tests.server.rest import refusal, rule_body
+from tests.server.rest import refusal, rule_body, scopes_removed
 
 RULE = "security_group_rule"
 
@@ -97,6 +97,86 @@ def test_lookups_of_a_port(api_cloud, tenant):
         tenant.set_groups(port, [*groups, empty])
     with refusal(409, "2002 ingress lookups.*the limit is 2000"):
         tenant.create_member(*groups, empty)
+
+
+@pytest.fixture
+def scoped(admin):
+    with scopes_removed(admin) as make:
+        yield make
+
+
+@pytest.fixture
+def costing(api_cloud, tenant):
+    """Gives a group the rules that make it cost so many ingress lookups."""
+    remotes = load_groups(api_cloud, tenant, limits.MAX_REMOTE_SETS_PER_GROUP - 1)
+
+    def fill(group, lookups):
+        named = remotes[: lookups // 2 - 1]
+        assert limits.group_lookups(len(named)) == lookups
+        api_cloud.bulk.rules(group, [{"remote_group_id": remote["id"]} for remote in named])
+        return group
+
+    return fill
+
+
+TOO_DEAR = "would have 2002 ingress lookups.*the limit is 2000"
+
+
+def test_scoped_groups_count_for_a_ports_lookups(api_cloud, admin, tenant, scoped, costing):
+    baseline = costing(scoped(), 500)
+    *groups, empty = load_groups(api_cloud, tenant, 4)
+    port = tenant.create_member(*(costing(group, 500) for group in groups))
+    with refusal(409, TOO_DEAR):
+        tenant.set_groups(port, [*groups, empty])
+    with refusal(409, TOO_DEAR):
+        tenant.create_member(*groups, empty)
+
+    admin.update("security_group", baseline["id"], provider_exempt_projects=[tenant.project])
+    tenant.set_groups(port, [*groups, empty])
+
+
+def test_a_rule_cannot_take_a_port_past_its_lookups(api_cloud, admin, tenant, scoped, costing):
+    *full, group, first, second = load_groups(api_cloud, tenant, 6)
+    baseline = scoped("project", project_id=tenant.project)
+    costing(group, 496)
+    port = tenant.create_member(*(costing(it, 500) for it in full), group)
+    with refusal(409, TOO_DEAR):
+        tenant.create_many(
+            RULE, [rule_body(group, 1, remote_group_id=it["id"]) for it in (first, second)]
+        )
+    tenant.create_rule(group, remote_group_id=first["id"])
+    with refusal(409, f"A port of security group {group['id']} {TOO_DEAR}"):
+        tenant.create_rule(group, remote_group_id=second["id"])
+    # These cost no more ingress lookups.
+    tenant.create_rule(group, "tcp", 22, remote_group_id=first["id"].upper())
+    tenant.create_rule(group, direction="egress", remote_group_id=second["id"])
+
+    # A tenant's port stands in the way of no provider group, and of no other project's group.
+    admin.create_rule(baseline, remote_group_id=first["id"])
+    admin.update("security_group", baseline["id"], provider_scope="none")
+    shared = admin.create_group()
+    admin.share("security_group", shared, tenant.project)
+    tenant.set_groups(port, [*full, group, shared])
+    admin.create_rule(shared, remote_group_id=shared["id"])
+
+
+def test_scoped_groups_alone_cannot_pass_a_ports_lookups(admin, tenant, scoped, costing):
+    own = costing(scoped("project", project_id=tenant.project), 500)
+    everywhere = [costing(scoped(), 500) for _ in range(3)]
+    for group in (own, everywhere[0]):
+        with refusal(409, f"A port in the scope {TOO_DEAR}"):
+            admin.create_rule(group, remote_group_id=group["id"])
+    with refusal(409, TOO_DEAR):
+        scoped()
+    with refusal(409, TOO_DEAR):
+        scoped("project", project_id=tenant.project)
+
+    exempting, unscoped = scoped(provider_exempt_projects=[tenant.project]), scoped("none")
+    with refusal(409, TOO_DEAR):
+        admin.update("security_group", exempting["id"], provider_exempt_projects=[])
+    with refusal(409, TOO_DEAR):
+        admin.update("security_group", unscoped["id"], provider_scope="cloud")
+    admin.update("security_group", unscoped["id"], provider_scope="project")
 
 
 def test_members_of_a_group(api_cloud, tenant):

@@ -31,3 +31,8 @@ class ScopeNeedsFastsgAgents(exceptions.Conflict):
 
 class SecurityGroupLimitExceeded(exceptions.Conflict):
     message = "%(subject)s would have %(count)d %(things)s; the limit is %(limit)d."
+
+
+def require_within(subject: str, count: int, things: str, limit: int) -> None:
+    if count > limit:
+        raise SecurityGroupLimitExceeded(subject=subject, count=count, things=things, limit=limit)

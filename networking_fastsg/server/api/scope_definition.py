@@ -44,6 +44,10 @@ def _project_ids(value: object) -> list[str]:
         return []
     if not isinstance(value, list):
         raise _invalid(f"{EXEMPT_PROJECTS} must be a list of project ids, not {value!r}")
+    if (count := len(set(map(str, value)))) > MAX_EXEMPT_PROJECTS:
+        raise _invalid(
+            f"{EXEMPT_PROJECTS} has {count} projects; the limit is {MAX_EXEMPT_PROJECTS}"
+        )
     for item in value:
         if not (isinstance(item, str) and _PROJECT_ID.fullmatch(item)):
             raise _invalid(f"{item!r} in {EXEMPT_PROJECTS} is not a project id")
@@ -51,10 +55,6 @@ def _project_ids(value: object) -> list[str]:
     # The database would take them for one.
     if len({folded(project) for project in projects}) < len(projects):
         raise _invalid(f"{EXEMPT_PROJECTS} has ids that differ only in case")
-    if len(projects) > MAX_EXEMPT_PROJECTS:
-        raise _invalid(
-            f"{EXEMPT_PROJECTS} has {len(projects)} projects; the limit is {MAX_EXEMPT_PROJECTS}"
-        )
     return projects
 
 

@@ -17,7 +17,13 @@ METHODS = {
         "member_actions attr_map collection_methods",
         "append_api_extensions_path": "paths",
     },
+    "neutron.api.v2.base:Controller": {
+        "prepare_request_body": "context body is_create resource ..."
+    },
     "neutron.api.v2.resource": {"Resource": "controller faults ..."},
+    "neutron.pecan_wsgi.controllers.utils": {
+        "PecanResourceExtension": "collection controller plugin"
+    },
     "neutron.plugins.ml2.plugin:Ml2Plugin": {
         **core_plugin.WRAPPED,
         "get_agents": "context filters ...",
@@ -26,6 +32,7 @@ METHODS = {
         "check": "context action target ...",
         "enforce": "context action target ...",
     },
+    "neutron.quota:QuotaEngine": {"quota_limit_check": "context project_id deltas"},
     "neutron.worker": {"PeriodicWorker": "check_func interval initial_delay ..."},
 }
 

@@ -11,18 +11,16 @@ Method = Callable[..., Any]
 # What may be wrapped, with the parameters that a wrapper may rely on. The contract checks them.
 WRAPPED = {
     "add_addresses": "context address_group_id addresses",
-    "create_address_group": "context address_group",
     "create_port": "context ...",
     "create_port_bulk": "context ...",
-    "create_security_group": "...",
-    "create_security_group_rule_bulk": "context security_group_rules",
+    "create_security_group": "context security_group default_sg",
     "get_port": "context id fields ...",
     "get_ports": "context filters fields ...",
     "get_security_group": "context id fields ...",
     "get_security_group_rules": "context filters fields ...",
     "get_security_groups": "context filters fields ...",
     "update_port": "context ...",
-    "update_security_group": "...",
+    "update_security_group": "context id security_group",
 }
 
 
