@@ -15,6 +15,7 @@ import pytest
 import requests
 
 from tests.server.rest import new_project, scopes_removed
+from tests.support.interleaving import interleave
 
 SEED = int(os.environ.get("FASTSG_SEED", "1"))
 GROUP = "security_group"
@@ -276,3 +277,33 @@ def test_concurrent_requests_end_in_a_state_that_one_of_them_was_told(
             assert final.status_code == 404
         else:
             assert settings(final.json()[GROUP]) in told
+
+
+@pytest.mark.parametrize(
+    ("start", "first", "second"),
+    [
+        (["a", "b"], ["c"], ["d"]),
+        (["a"], ["b"], ["b"]),
+        (["a"], ["b"], ["a"]),
+        (["a"], ["A"], ["a", "b"]),
+        (None, ["a"], ["b"]),
+        (None, ["a"], None),
+    ],
+)
+def test_a_write_that_waited_for_another_is_told_what_it_stored(
+    api_cloud, admin, start, first, second
+):
+    """Each is given by its exemptions. None stands for a tenant group."""
+
+    def state(exempt):
+        return DEFAULTS if exempt is None else DEFAULTS | {CLASS: "provider", EXEMPT: exempt}
+
+    group_id, told = admin.create_group(**state(start))["id"], []
+    *statuses, overtook = interleave(
+        api_cloud.database,
+        lambda: admin.update(GROUP, group_id, **state(first)),
+        "INSERT ON fastsg_markers",
+        lambda: told.append(settings(admin.update(GROUP, group_id, **state(second)))),
+    )
+    assert (statuses, overtook) == ([200, 200], False)
+    assert told == [settings(admin.show(GROUP, group_id))] == [state(second)]

@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.callbacks import exceptions as callback_errors
 from neutron_lib.db import model_query, resource_extend
+from oslo_db import exception as db_exc
 from oslo_utils import uuidutils
 from sqlalchemy import orm
 
@@ -122,9 +123,11 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
     if not claims.lock_group(session, payload.resource_id):
         raise rest.SecurityGroupNotFound(id=payload.resource_id)
     group = session.get(SecurityGroup, payload.resource_id)
-    if group.fastsg_settings is not None:
-        _lock(session, group.fastsg_settings)
     stored = _Settings.of(group.fastsg_settings)
+    if stored != _latest(session, group.id):
+        # The reply is read from the snapshot, so only a new one can give a true reply.
+        reason = f"other requests keep changing security group {group.id}"
+        raise db_exc.RetryRequest(rest.SecurityGroupConflict(reason=reason))
     wanted = stored.after(payload.request_body, group.id)
     if wanted.provider_class == PROVIDER and stored.provider_class != PROVIDER:
         claims.watch_group(session, group.id)
@@ -132,12 +135,18 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
         _store(payload.context, group, wanted, payload.desired_state)
 
 
-def _lock(session: orm.Session, row: GroupSettings) -> None:
-    """Read past the snapshot, or a demotion and a new scope could each miss the other."""
-    session.refresh(row, ["provider_class", "provider_scope"], with_for_update=True)
-    query = sa.select(ExemptProject).filter_by(security_group_id=row.security_group_id)
-    exempt = session.scalars(query.with_for_update()).all()
-    orm.attributes.set_committed_value(row, "exempt_projects", exempt)
+def _latest(session: orm.Session, group_id: str) -> _Settings:
+    """Past the snapshot, or a demotion and a new scope could each miss the other."""
+
+    def read(*columns: Any) -> Any:
+        query = sa.select(*columns).filter_by(security_group_id=group_id)
+        return session.execute(query.with_for_update())
+
+    row = read(GroupSettings.provider_class, GroupSettings.provider_scope).first()
+    if row is None:
+        return _Settings()
+    exempt = sorted(read(ExemptProject.project_id).scalars())
+    return _Settings(row.provider_class, row.provider_scope, tuple(exempt))
 
 
 def _store(context: Any, group: Any, wanted: _Settings, reply: dict[str, Any]) -> None:
