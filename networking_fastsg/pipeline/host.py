@@ -108,7 +108,12 @@ class Host:
         if not (self.link.is_free(Lane.CHECK, now) and self.link.checks.reason(now)):
             return None
         loading = (part for part in self.workshop.parts.values() if part.is_behind)
-        pending = {part.key.name for part in loading} if confirmed else self.replica.sets.keys()
+        pending = {part.key.name for part in loading}
+        for port_id in self.ports.waiting:
+            pending.update(map(SetKind.RULES.of, self.ports.wired[port_id].old_groups))
+        # Flows from before a restart may allow anything.
+        if not confirmed or self.inheritance.has_ports:
+            pending = set(self.replica.sets)
         failures = {SetKind.RULES.of(group): cause for group, cause in self.problems.causes.items()}
         return self.link.check(pending, failures, failing, now)
 

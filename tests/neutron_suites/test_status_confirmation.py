@@ -9,15 +9,14 @@ from networking_fastsg.model.messages import ALL_GROUPS, UNKNOWN_PORT_REVISION, 
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import digest
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.db.sets import unconfirmed
+from networking_fastsg.server.db.sets import hosts, unconfirmed
 from networking_fastsg.server.publishing import (
-    confirming,
-    following,
     looking,
     publisher,
     status,
     store,
     sync,
+    upkeep,
 )
 from networking_fastsg.server.publishing.batching import Batcher
 from tests.neutron_suites.base import statements
@@ -88,11 +87,11 @@ def scoped(admin, tenant):
 
 @pytest.fixture
 def hosts_of(admin):
-    def hosts(group):
+    def by_state(group):
         publisher.publish()
         return {state: names for state, names in admin.status(group)["hosts"].items() if names}
 
-    return hosts
+    return by_state
 
 
 def change_agents(**values):
@@ -136,7 +135,7 @@ PORT_CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind", [Host])
+@pytest.mark.parametrize("kind", [Host, ReleasedHost])
 def test_a_host_that_keeps_the_group_counts_until_it_has_the_changed_port(
     kind, admin, tenant, network, scoped, hosts_of
 ):
@@ -184,10 +183,10 @@ def test_a_forgotten_host_counts_until_it_returns_or_its_agent_is_deleted(
     for host in (returning, gone):
         host.plug(network)
         host.report()
-        with store.next_revision() as revision:
-            following.forget(revision.db, host.host)
+    with store.transaction() as db:
+        db.execute(hosts.update().values(seen_at=sa.func.datetime("2000-01-01")))
     admin.update("security_group", scoped["id"], provider_scope="none")
-    confirming.collect()
+    upkeep.collect()
     assert hosts_of(scoped) == {"pending": ["gone", "returning"]}
 
     returning.catch_up()
@@ -199,7 +198,7 @@ def test_a_forgotten_host_counts_until_it_returns_or_its_agent_is_deleted(
     plugin, as_admin = directory.get_plugin(), context.get_admin_context()
     plugin.delete_agent(as_admin, plugin.get_agents(as_admin, {"host": ["gone"]})[0]["id"])
     assert admin.status(scoped)["status"] == "applied"
-    confirming.collect()
+    upkeep.collect()
     assert unconfirmed_hosts() == []
 
 
@@ -208,12 +207,12 @@ def test_nothing_piles_up_for_a_silent_host_or_a_stock_one(admin, tenant, networ
     port = Host(admin, "host", group).plug(network, group)
     for groups in ([], [group], []):
         tenant.set_groups(port, groups)
-    confirming.collect()
+    upkeep.collect()
     assert (unconfirmed_hosts(), hosts_of(group)) == (["host"], {"pending": ["host"]})
 
     change_agents(configurations="{}")
     assert hosts_of(group) == {}
-    confirming.collect()
+    upkeep.collect()
     assert unconfirmed_hosts() == []
 
 

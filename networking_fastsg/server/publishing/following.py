@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import datetime
-import types
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -67,7 +66,7 @@ class Report(NamedTuple):
     failed_groups: str
     sets: Mapping[str, SetReport]
     # The revision of each plugged port. None in a call that does not tell of ports.
-    ports: Mapping[str, int] | None = types.MappingProxyType({})
+    ports: Mapping[str, int] | None
 
 
 @dataclasses.dataclass(frozen=True)

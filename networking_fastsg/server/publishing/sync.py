@@ -182,7 +182,12 @@ def _report(request: SyncRequest, view: HostView) -> Report:
         for name, it in view.followed.items()
     }
     applied = _applied_revision(view, request)
-    return Report(applied, failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS, by_set)
+    return Report(
+        applied,
+        failed if len(failed) < _TEXT_LENGTH else ALL_GROUPS,
+        by_set,
+        request.port_revisions,
+    )
 
 
 def _applied_revision(view: HostView, request: SyncRequest) -> int:

@@ -16,7 +16,9 @@ from networking_fastsg.server.db.locks import claims
 from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
 from networking_fastsg.server.publishing import (
     backlog,
+    confirming,
     failures,
+    following,
     publisher,
     revisions,
     sources,
@@ -203,6 +205,7 @@ def collect() -> None:
             if not _collect_some(name, unused):
                 break
     _forget_failures_and_claims()
+    confirming.collect()
 
 
 @store.retried
@@ -210,8 +213,7 @@ def _forget_host(host: str, silent: sa.Select[Any]) -> None:
     with store.next_revision() as revision:
         if not revision.db.scalar(silent.where(hosts.c.host == host)):
             return
-        revision.db.execute(followers.delete().where(followers.c.host == host))
-        revision.db.execute(hosts.delete().where(hosts.c.host == host))
+        following.forget(revision.db, host)
     LOG.info("Forgetting host %s, which has long been silent", host)
 
 
