@@ -23,6 +23,7 @@ _ALWAYS = {
     "ovs-vswitchd": "openvswitch-switch",
     RABBITMQ_SERVER: "rabbitmq-server",
 }
+_FOR_GALERA = {"haproxy": "haproxy", "rsync": "rsync"}
 _FOR_DHCP = {"dnsmasq": "dnsmasq-base"}
 _FOR_HYBRID = {"iptables": "iptables", "ipset": "ipset"}
 _FOR_EMULATOR = {
@@ -42,6 +43,8 @@ def check_root() -> None:
 def check(spec: CloudSpec) -> None:
     check_root()
     programs = dict(_ALWAYS)
+    if spec.stack.galera:
+        programs |= _FOR_GALERA
     if spec.dhcp:
         programs |= _FOR_DHCP
     if any(compute.driver == Driver.IPTABLES_HYBRID for compute in spec.computes):

@@ -97,6 +97,27 @@ def test_a_lagging_node_brings_nothing_back(cloud, scene, change):
     remove(scene, vm)
 
 
+def test_a_lagging_node_calls_no_change_applied(cloud, scene, change):
+    behind, path = cloud.database.nodes[2], f"security-groups/{scene.group['id']}/status"
+
+    def state():
+        return cloud.api.request("GET", path)["security_group_status"]["status"]
+
+    wait_until(lambda: state() == "applied", "the hosts to report", PATIENCE)
+    with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as client:
+        for compute in cloud.computes:
+            stack.enter_context(compute.agent.paused())
+        with contextlib.ExitStack() as lag:
+            lag.enter_context(behind.lagging())
+            change.revoked.revoke()
+            for server in cloud.servers:
+                lag.enter_context(server.periodic.paused())
+            stack.enter_context(cloud.database.served_by(behind))
+            answer = client.submit(state)
+            wait_until(lambda: answer.done() or asks_to_catch_up(behind), "the question", PATIENCE)
+        assert answer.result() != "applied"
+
+
 def asks_to_catch_up(node):
     query = "SELECT 1 FROM information_schema.processlist WHERE info LIKE 'INSERT%fastsg_tickets%'"
     return node.sql(query)

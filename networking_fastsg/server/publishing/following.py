@@ -138,9 +138,9 @@ def follow(
     now, host = timeutils.utcnow(), caller.host
     with store.next_revision() as revision:
         db = revision.db
-        # The revision was written, so this is no lagging node.
+        # On a lagging node this is rolled back, since the revision's write cannot be committed.
         if caller.epoch == revision.epoch and caller.revision >= revision.number:
-            LOG.warning("Host %s is ahead of the database: starting a new epoch", host)
+            LOG.warning("Host %s is ahead of the database: a new epoch, unless it only lags", host)
             revision.start_epoch()
         # Casts go to the name as it is spelled here.
         listing = {"host": host, "rpc_version": caller.rpc_version, "seen_at": now}

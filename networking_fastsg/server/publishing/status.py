@@ -52,7 +52,8 @@ class GroupStatus:
 
 def group_status(group_id: str) -> GroupStatus:
     """Prompts the hosts that lag, and gives them a moment to report."""
-    with store.transaction() as db:
+    # A lagging node would call a change applied that it has not seen.
+    with store.transaction(caught_up=True) as db:
         waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         concerned = _concerned_hosts(db, group_id)
         last_change = confirming.last_id(db)
