@@ -36,6 +36,13 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         "Provider groups are exempt. What does not fit allows nothing, and is reported. "
         "Flows that are already in the switch are never taken away.",
     ),
+    cfg.BoolOpt(
+        "stateless",
+        default=False,
+        help="Honour stateful = false on security groups: their rules then apply to every packet "
+        "by itself, and replies need a rule too. Otherwise such groups track connections like "
+        "any other. neutron-status lists the groups that this would change.",
+    ),
     cfg.StrOpt(
         "control_socket",
         default="$state_path/fastsg.sock",

@@ -63,7 +63,11 @@ class Engine:
     def __init__(self, connect: Callable[[], Connection]) -> None:
         conf = cfg.CONF.fastsg
         self._host = Host(
-            conf.tenant_wait, conf.sync_interval, conf.project_flow_budget, random.Random()
+            conf.tenant_wait,
+            conf.sync_interval,
+            conf.project_flow_budget,
+            random.Random(),
+            conf.stateless,
         )
         self._connect = connect
         # These two are for jobs only.
@@ -172,8 +176,8 @@ class Engine:
         began = time.monotonic()
         results = [(job, self._run(job)) for job in jobs if job.changes]
         if is_due or self._host.problems.surprised:
-            self._run(_Job(Host.tick))
-        was_urgent = self._run(_Job(Host.work))
+            self._step(Host.tick)
+        was_urgent = self._step(Host.work)
         is_open = self.mirror.write(
             time.monotonic(), urgent=any(job.must_land is not None for job in jobs)
         )
@@ -194,10 +198,21 @@ class Engine:
             return job.run(self._host, time.monotonic())
         except Exception as error:
             if job.changes:
-                LOG.exception("Unexpected error; all flows will be worked out afresh")
-                self._host.problems.surprised = True
+                self._note_surprise()
             job.done.set_exception(error)
             return None
+
+    def _step(self, step: Callable[[Host, float], object]) -> bool:
+        """One of the loop's own, for which nobody waits."""
+        try:
+            return bool(step(self._host, time.monotonic()))
+        except Exception:
+            self._note_surprise()
+            return False
+
+    def _note_surprise(self) -> None:
+        LOG.exception("Unexpected error; all flows will be worked out afresh")
+        self._host.problems.surprised = True
 
     def _answer(self, job: _Job, result: object, is_open: bool) -> None:
         if job.done.done():
@@ -224,7 +239,7 @@ class Engine:
         return True
 
     def _load_some(self, now: float) -> bool:
-        if not (self.mirror.is_open and self._run(_Job(Host.load))):
+        if not (self.mirror.is_open and self._step(Host.load)):
             return False
         self.mirror.write(now)
         return True
@@ -251,7 +266,7 @@ class Engine:
             _log_update(update, confirmed)
             if confirmed:
                 self.on_applied(time.monotonic() - arrived)
-        self._run(_Job(self.after_turn))
+        self._step(self.after_turn)
 
     def _note_stock_flows(self, dump: Dump) -> None:
         cookies = {
@@ -262,7 +277,7 @@ class Engine:
         }
         keys = {key for key, cookie in dump.foreign.items() if cookie in cookies}
         self._host.inheritance.stock_keys = keys
-        self._run(_Job(Host.settle))
+        self._step(Host.settle)
 
 
 def _log_update(update: Update, confirmed: bool) -> None:

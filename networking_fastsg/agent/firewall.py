@@ -14,6 +14,7 @@ from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.switch import Connection
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.ports import Port
 
 Check = Callable[[Host], bool]
@@ -77,7 +78,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
                 host.wire(ports, now)
             return True
 
-        return self.engine.change(wire, [flow.key for port in ports for flow in port.plumbing])
+        return self.engine.change(wire, [flow.key for port in ports for flow in port.flows])
 
     def _port(self, device: Device, placement: Placement) -> Port:
         filtered = device.get("port_security_enabled", True)
@@ -89,6 +90,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             plumbing=self._plumbing.of_port(device, placement, filtered),
             groups=frozenset(device["security_groups"]) if filtered else None,
             migrating_in=device.get("migrating_in", False),
+            pair_macs=PortAddresses.of(device).pair_macs,
         )
 
     def rewire(self, device: Device) -> None:

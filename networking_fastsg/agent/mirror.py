@@ -84,7 +84,7 @@ class Mirror:
         """False if the switch cannot be reached. Urgent writes do not back off."""
         self._unwritten.update(self._ledger.take_changes())
         if self.is_open:
-            if self._attempt(now, lambda: self._commit(self._take_unwritten(), {}, now)):
+            if self._attempt(now, lambda: self._commit(self._unwritten_changes(), {}, now)):
                 return True
         elif not urgent and now < self._backoff.until:
             return False
@@ -126,11 +126,14 @@ class Mirror:
     def _reopen(self, now: float) -> None:
         self.distrust()
         connection = self._connect()
-        dump = Survey(self._ledger, connection).dump_most()
+        survey = Survey(self._ledger, connection)
+        dump = survey.dump_most()
         self._on_dump(dump)
         self._unwritten.update(self._ledger.take_changes(), self._owed)
         self._owed.clear()
-        self._connection, survey = connection, Survey(self._ledger, connection)
+        self._connection = connection
+        # `_on_dump` may have added flows.
+        survey.add(self._unwritten)
         difference = survey.compare_most(dump)
         # Revocations do not wait for the large tables to be compared.
         revoked = {key: None for key in self._unwritten if key not in self._ledger.flows}
@@ -140,7 +143,7 @@ class Mirror:
         self._unwritten.clear()
         self._step(self._restoring, now)
 
-    def _take_unwritten(self) -> Changes:
+    def _unwritten_changes(self) -> Changes:
         """They stay unwritten until `_send` has had them confirmed."""
         return {key: self._ledger.flows.get(key) for key in self._unwritten}
 

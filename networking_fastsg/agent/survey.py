@@ -49,6 +49,11 @@ class Survey:
             self._tables[key[0]].append(key)
         self._large = [table for table in layout.GRANT_TABLES if len(self._tables[table]) > _PART]
 
+    def add(self, keys: Iterable[bytes]) -> None:
+        """Takes in flows that may have come into the ledger since it began."""
+        for key in keys:
+            self._tables[key[0]].append(key)
+
     def dump_most(self) -> Dump:
         """All but the large tables of rules and members."""
         return self._connection.dump(layout.ALL_TABLES.difference(self._large))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto.ofproto_common import ONF_EXPERIMENTER_ID
 
+from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
 
 _HEADER = struct.Struct("!BBHI")
@@ -31,15 +32,13 @@ def bundle_control(xid: int, request: int) -> bytes:
 
 
 def bundled_add(xid: int, cookie: int, key: bytes, instructions: bytes) -> bytes:
-    return _bundled(xid, ofp.OFPFC_ADD, cookie, 0, key, _match(of.match_of(key)) + instructions)
+    # Rules and members are in order as they are, and sorting would slow a large load.
+    fields = of.match_of(key) if of.table_of(key) in layout.GRANT_TABLES else _in_order(key)
+    return _bundled(xid, ofp.OFPFC_ADD, cookie, 0, key, _match(fields) + instructions)
 
 
 def bundled_delete(xid: int, cookie: int, key: bytes) -> bytes:
-    # A key sorts Nicira's fields first, but some of them must follow the standard field they need.
-    fields = sorted(of.split_match(of.match_of(key)), key=lambda field: field[0] != 0x80)
-    return _bundled(
-        xid, ofp.OFPFC_DELETE_STRICT, cookie, _COOKIE_MASK, key, _match(b"".join(fields))
-    )
+    return _bundled(xid, ofp.OFPFC_DELETE_STRICT, cookie, _COOKIE_MASK, key, _match(_in_order(key)))
 
 
 def dump_request(xid: int, table: int, match: bytes = b"", kind: int = ofp.OFPMP_FLOW) -> bytes:
@@ -95,6 +94,11 @@ def _bundled(xid: int, command: int, cookie: int, mask: int, key: bytes, tail: b
     )
     add = _BUNDLE.pack(ONF_EXPERIMENTER_ID, ofp.ONF_ET_BUNDLE_ADD_MESSAGE, xid, 0, _BUNDLE_FLAGS)
     return _message(ofp.OFPT_EXPERIMENTER, xid, add + _message(ofp.OFPT_FLOW_MOD, xid, head + tail))
+
+
+def _in_order(key: bytes) -> bytes:
+    """A key sorts Nicira's fields first, but some must follow the standard field they need."""
+    return b"".join(sorted(of.split_match(of.match_of(key)), key=lambda field: field[0] != 0x80))
 
 
 def _match(fields: bytes) -> bytes:

@@ -57,7 +57,7 @@ class CheckRequest:
         return cls(
             fields.value(wire, "epoch", str),
             fields.value(wire, "revision", int),
-            {name: fields.digest(text) for name, text in fields.by_set(wire, "held", str).items()},
+            fields.digests(wire, "held"),
             frozenset(map(fields.set_name, fields.strings(wire, "pending"))),
             fields.by_set(wire, "failures", str),
             fields.value(wire, "switch_failing", bool),

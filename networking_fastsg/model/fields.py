@@ -54,6 +54,10 @@ def digest(text: str) -> int:
         raise MalformedMessage(f"{text!r} is not a digest") from None
 
 
+def digests(wire: object, key: str) -> dict[str, int]:
+    return {name: digest(text) for name, text in by_set(wire, key, str).items()}
+
+
 def set_name(name: str) -> str:
     try:
         kind_of(name)

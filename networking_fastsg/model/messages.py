@@ -112,7 +112,7 @@ class SyncRequest:
         return cls(
             fields.value(wire, "epoch", str),
             fields.value(wire, "revision", int),
-            {name: fields.digest(text) for name, text in fields.by_set(wire, "held", str).items()},
+            fields.digests(wire, "held"),
             tuple(map(fields.set_name, fields.strings(wire, "wanted"))),
             fields.value(wire, "bulk", bool),
             fields.value(wire, "repair", bool),

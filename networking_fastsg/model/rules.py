@@ -1,15 +1,18 @@
-"""The entries of a group's rules set: its rules, and its class if that is ``provider``."""
+"""The entries of a group's rules set: its rules, and whether it is a provider or stateless."""
 
 import enum
+import functools
 from typing import NamedTuple, Self
 
 from networking_fastsg.model.addresses import Prefix
 from networking_fastsg.model.sets import SetKind, kind_of
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
+ECHO_REQUEST = {4: 8, 6: 128}
 _ALL_PORTS = (1, 65535)
 _ABSENT = "-"
 _PROVIDER = "provider"
+_SOLICITATION = 135
 
 
 class Direction(enum.StrEnum):
@@ -101,6 +104,19 @@ def rule_entry(
 
 def provider_entry(group_id: str) -> str:
     return f"{group_id} {_PROVIDER}"
+
+
+def stateless_entry(group_id: str) -> str:
+    """Agents that do not know it read it as a rule, so it is one that allows nothing more:
+    neighbour solicitations need none.
+    """
+    return rule_entry(group_id, "ingress", "ipv6", ICMPV6, _SOLICITATION, prefix="ff00::/128")
+
+
+@functools.lru_cache(maxsize=1024)
+def traits(group_id: str) -> tuple[str, ...]:
+    """The entries of a group's rules set that are not rules."""
+    return provider_entry(group_id), stateless_entry(group_id)
 
 
 def remote_of(entry: str) -> str | None:

@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import Member, Prefix
-from networking_fastsg.model.rules import ICMPV6, UDP, Direction, Rule, provider_entry
+from networking_fastsg.model.rules import ICMPV6, UDP, Direction, Rule, traits
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind, id_of, kind_of, source_of
 from networking_fastsg.pipeline import states
@@ -90,6 +90,7 @@ class GroupView(NamedTuple):
     rules: SetView
     # Whether it fits within the port's lookups.
     looked_up: bool
+    stateless: bool
 
 
 class PortView(NamedTuple):
@@ -113,6 +114,7 @@ class PortView(NamedTuple):
                 _kind(host, wiring, group),
                 SetView.of(host, PartKey(SetKind.RULES.of(group))),
                 group in looked_up,
+                host.groups.is_stateless(group),
             )
             for group in sorted(wiring.groups | wiring.old_groups)
             if group in host.groups.installed
@@ -175,6 +177,9 @@ def _before_rules(port: PortAddresses, packet: Packet) -> Explanation | None:
     icmp_type = packet.transport[0] if is_icmpv6 and packet.transport else None
     dhcp = Explanation(True, Reason.BUILT_IN, "DHCP needs no rule")
     discovery = Explanation(True, Reason.BUILT_IN, "IPv6 neighbour discovery needs no rule")
+    if packet.is_flooded:
+        text = "multicast and broadcast reach every port of the network, whatever its ingress rules"
+        return Explanation(True, Reason.BUILT_IN, text)
     if packet.direction is Direction.INGRESS:
         if ports == DHCP_REPLY[packet.version]:
             return dhcp
@@ -232,7 +237,10 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
             found.setdefault(why_not if group.looked_up else Reason.LOOKUP_LIMIT, []).append(match)
 
     if None in found:
-        return Explanation(True, Reason.RULE, "a rule allows it", found[None])
+        stateless = {group.id for group in view.groups if group.stateless}
+        is_tracked = any(match.group not in stateless for match in found[None])
+        notes = [] if is_tracked else ["only stateless groups do, so a reply needs its own rule"]
+        return Explanation(True, Reason.RULE, "a rule allows it", found[None], notes)
     if view.inherited_group:
         text = "a pending group keeps its flows from before the agent started"
         return Explanation(None, Reason.INHERITED, text, (), notes)
@@ -247,7 +255,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
 
 def _rules(group: GroupView, packet: Packet, notes: list[str]) -> Iterator[tuple[str, Rule]]:
     """Those that cover the packet, leaving aside their remote set."""
-    for entry in sorted(set(group.rules.entries) - {provider_entry(group.id)}):
+    for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
         try:
             rule = Rule.parse(entry)
         except ValueError as error:

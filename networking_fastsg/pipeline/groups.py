@@ -9,7 +9,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.rules import Direction, provider_entry
+from networking_fastsg.model.rules import Direction, provider_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.inheritance import Inheritance
@@ -24,13 +24,20 @@ _DECIDED = (Stage.ON, Stage.REFUSED)
 
 class _Installed(NamedTuple):
     remotes: list[PartKey]
+    stateless: bool
     flows: list[Flow]
 
 
 class Groups:
     def __init__(
-        self, workshop: Workshop, ledger: Ledger, inheritance: Inheritance, problems: Problems
+        self,
+        workshop: Workshop,
+        ledger: Ledger,
+        inheritance: Inheritance,
+        problems: Problems,
+        honour_stateless: bool,
     ) -> None:
+        self._honour_stateless = honour_stateless
         self._workshop = workshop
         self._ledger = ledger
         self._inheritance = inheritance
@@ -52,6 +59,11 @@ class Groups:
             return provider_entry(group_id) in held.entries
         outline = self._workshop.outline(name)
         return outline and outline.provider
+
+    def is_stateless(self, group_id: str) -> bool:
+        """As far as the switch knows."""
+        installed = self._installed.get(group_id)
+        return installed.stateless if installed else self._inheritance.is_stateless(group_id)
 
     def remotes(self, group_id: str, direction: Direction) -> list[str]:
         """The sets that the switch looks up for a group."""
@@ -124,16 +136,22 @@ class Groups:
         if old is None and any(part.stage not in _DECIDED for part in (rules, *parts)):
             return
         remotes = [part.key for part in parts if part.stage is Stage.ON]
-        if old and old.remotes == remotes and group_id not in self._to_rewrite:
+        held = self._workshop.replica.sets.get(rules.key.name)
+        stateless = self._honour_stateless and (
+            stateless_entry(group_id) in held.entries if held else self.is_stateless(group_id)
+        )
+        if old and old[:2] == (remotes, stateless) and group_id not in self._to_rewrite:
             return
         self._to_rewrite.discard(group_id)
         flows = [
-            layout.group_flow(way, group_id, [key.name for key in remotes if key.direction is way])
+            layout.group_flow(way, group_id, [it.name for it in remotes if it.direction is way], by)
             for way in Direction
+            for by in layout.By
         ]
+        flows += [layout.stateless_mark(group_id)] if stateless else []
         self._inheritance.release_group(group_id)
         self._ledger.replace(old.flows if old else (), flows)
-        self._installed[group_id] = _Installed(remotes, flows)
+        self._installed[group_id] = _Installed(remotes, stateless, flows)
         self._resized.add(group_id)
 
     def _switch_off(self, group_id: str, leave_flows: bool = False) -> None:

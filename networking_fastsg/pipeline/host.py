@@ -14,7 +14,7 @@ from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, R
 from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import SCOPES, Scopes
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import connections
 from networking_fastsg.pipeline.backoff import Backoff
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
@@ -46,7 +46,12 @@ class _Expected(NamedTuple):
 
 class Host:
     def __init__(
-        self, tenant_wait: float, sync_interval: float, budget: int, rng: random.Random
+        self,
+        tenant_wait: float,
+        sync_interval: float,
+        budget: int,
+        rng: random.Random,
+        stateless: bool = False,
     ) -> None:
         self.ledger = ledger = Ledger()
         self.problems = problems = Problems()
@@ -56,7 +61,7 @@ class Host:
         self.workshop = Workshop(
             self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
         )
-        self.groups = Groups(self.workshop, ledger, inheritance, problems)
+        self.groups = Groups(self.workshop, ledger, inheritance, problems, stateless)
         self.ports = Ports(ledger, self.groups, inheritance, problems, tenant_wait)
         self._expected: dict[str, _Expected] = {}
         self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}
@@ -64,7 +69,7 @@ class Host:
         self._doubt_ends = math.inf
         self._next_recompute: float | None = None
         self._surprises = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
-        self.set_flows("static", layout.static_flows())
+        self.set_flows("static", connections.static_flows())
 
     def wire(self, ports: Iterable[Port], now: float) -> None:
         for port in ports:
@@ -201,12 +206,9 @@ class Host:
             self._scopes_changed = False
             self.ports.set_scopes(Scopes(self.replica.sets[SCOPES].entries), now)
         self._expected = {port: e for port, e in self._expected.items() if e.until > now}
-        needs = self._needs()
-        self.groups.settle(needs)
-        self.ports.settle(now)
-        # A handover that has just ended lets go of its old groups.
-        if (fewer := self._needs()) != needs:
-            self.groups.settle(fewer)
+        self.groups.settle(self._needs())
+        if self.ports.settle(now):
+            self.groups.settle(self._needs())
         if not (self.inheritance.has_ports or self.ports.waiting):
             self.inheritance.release_ports_and_groups()
             self.workshop.take_out_leftovers()

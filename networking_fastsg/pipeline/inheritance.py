@@ -17,7 +17,6 @@ _Owner = int | bytes | None
 
 _LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
 _OUTPUT = of.output(0)[:4]
-_GROUP_TABLES = {tables.group for tables in layout.TABLES.values()}
 
 
 class Inheritance:
@@ -93,7 +92,13 @@ class Inheritance:
         self._release(ofport)
 
     def has_group(self, group_id: str) -> bool:
-        return layout.register_value(group_id) in self._flows
+        """In both forms. The first release's flows would allow no reply."""
+        tables = {of.table_of(key) for key, _ in self._of_group(group_id)}
+        return tables == layout.GROUP_TABLES
+
+    def is_stateless(self, group_id: str) -> bool:
+        flows = self._of_group(group_id)
+        return bool(flows) and layout.stateless_mark(group_id) in flows
 
     def keep_group(self, group_id: str, flows: list[Flow]) -> None:
         """Takes over the claim on the flows that switch a group on."""
@@ -106,6 +111,9 @@ class Inheritance:
     def release_ports_and_groups(self) -> None:
         for owner in list(self._flows):
             self._release(owner)
+
+    def _of_group(self, group_id: str) -> list[Flow]:
+        return self._flows.get(layout.register_value(group_id), []) if self._flows else []
 
     def _release(self, owner: _Owner) -> None:
         self._ledger.release(self._flows.pop(owner, ()))
@@ -124,7 +132,7 @@ class Inheritance:
 
 
 def _owner_of(flow: Flow) -> _Owner:
-    if of.table_of(flow.key) in _GROUP_TABLES:
+    if of.table_of(flow.key) in layout.GROUP_TABLES:
         return _group_xxreg(flow.key)
     return _matched_ofport(flow.key) or _target_ofport(flow.instructions)
 

@@ -1,18 +1,21 @@
-"""Our tables and registers, and the flows of each kind of object.
+"""Our tables and registers, and the flows that look a packet up in a port's groups.
 
-Every flow is a pure function of one object, so it is the same after a restart. After conntrack
-a packet passes, in its direction's tables:
+Every flow is a pure function of one object, so it is the same after a restart. A lookup passes:
 
-    STATE    replies pass, invalid packets drop, the rest go on
-    PORT     for each group of the port: GROUP; then VERDICT
+    PORT     for each group of the port: GROUP
     GROUP    RULE for the plain rules, and RULE again for each remote set
     RULE     a plain rule allows; a remote rule goes on to MEMBER
     MEMBER   the peer is in the set: allow
-    VERDICT  accept or drop, and mark or revive the connection
+
+The first three exist in two forms. One goes by the packet's own headers. The other goes by the
+connection that the packet belongs to, and serves replies, ICMP errors and fragments: it takes the
+service from conntrack, and the peer from where a reply has it.
 
 All flows that can overlap within a table have the same actions, so nothing needs merging.
+`connections.py` decides which lookups a packet gets, and acts on the outcome.
 """
 
+import enum
 import functools
 import hashlib
 import uuid
@@ -20,13 +23,23 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member, Prefix
-from networking_fastsg.model.rules import Direction, Rule
+from networking_fastsg.model.rules import ECHO_REQUEST, SCTP, Direction, Rule
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline import outcomes
 from networking_fastsg.pipeline.openflow import Flow
 
 COOKIE = 0xFA57_5600_0000_0001
+
+
+class By(enum.Enum):
+    HEADERS = enum.auto()
+    CONNECTION = enum.auto()
+
+
+class Lookup(NamedTuple):
+    port: int
+    group: int
+    rule: int
 
 
 class Tables(NamedTuple):
@@ -35,15 +48,40 @@ class Tables(NamedTuple):
     group: int
     rule: int
     member: int
+    # The first release's verdicts, which serve its ports until they have been taken over.
+    retired: int
+    connection_port: int
+    connection_group: int
+    connection_rule: int
+    kind: int
     verdict: int
+    stateless: int
+    fragment: int
+    reassembled: int
+
+    def lookup(self, by: By) -> Lookup:
+        if by is By.HEADERS:
+            return Lookup(self.port, self.group, self.rule)
+        return Lookup(self.connection_port, self.connection_group, self.connection_rule)
 
 
-TABLES = {Direction.EGRESS: Tables(*range(100, 106)), Direction.INGRESS: Tables(*range(110, 116))}
+TABLES = {
+    Direction.EGRESS: Tables(*range(100, 109), *range(120, 125)),
+    Direction.INGRESS: Tables(*range(110, 119), *range(130, 135)),
+}
 # No packet comes here. It tells a restarted agent which port each ofport was wired for.
 OWNER_TABLE = 119
-OWN_TABLES = frozenset({OWNER_TABLE}.union(*TABLES.values()))
+ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE = 140, 141, 142
+# The switch writes this one itself, so it is not among those that we compare.
+LEARNED_TABLE = 143
+OWN_TABLES = frozenset(
+    {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE}.union(*TABLES.values())
+)
+_LOOKUPS = [tables.lookup(by) for tables in TABLES.values() for by in By]
+GROUP_TABLES = frozenset(lookup.group for lookup in _LOOKUPS)
+_RULE_TABLES = frozenset(lookup.rule for lookup in _LOOKUPS)
 # Adding a flow to these can only let more through.
-GRANT_TABLES = frozenset(table for t in TABLES.values() for table in (t.rule, t.member))
+GRANT_TABLES = _RULE_TABLES.union(tables.member for tables in TABLES.values())
 
 # Neutron's tables that hold a port's plumbing, or the flows that all ports share.
 PLUMBING_TABLES = frozenset({60, 71, 72, 73, 81, 82, 91, 92, 93, 94})
@@ -51,29 +89,33 @@ ALL_TABLES = OWN_TABLES | PLUMBING_TABLES
 # The plumbing leads to our tables where stock leads to its rule tables. As the two then write
 # the same keys, either driver takes a port over from the other in one step.
 STOCK_RULE_TABLES = {72: TABLES[Direction.EGRESS].state, 82: TABLES[Direction.INGRESS].state}
-_ACCEPT_OR_INGRESS, _ACCEPTED_INGRESS, _DROPPED = 73, 92, 93
 
 PORT_REG, NETWORK_REG = of.REG[5], of.REG[6]
 GROUP_XXREG, REMOTE_XXREG = 2, 3
-_VERDICT_REG = of.REG[0]
-_ALLOWED_BIT, _PENDING_BIT = 0, 1
+FLAGS_REG = of.REG[0]
+# The outcome of a lookup.
+ALLOWED = of.Bits(FLAGS_REG, 0)
+# Asks for the port's stateless groups, and not for its others.
+STATELESS = of.Bits(FLAGS_REG, 15)
+# Without it, a lookup by connection leaves the remote rules out.
+WITH_MEMBERS = of.Bits(of.METADATA, 63)
 # Security-group logging finds the remote rule that allowed a packet in reg7.
-_CANDIDATE_TAG_REG, _LOG_TAG_REG = of.REG[1], of.REG[7]
-# One bit each, since two ports of a host share a connection. Stock also revokes with bit 0.
-_REVOKED_BIT = {Direction.INGRESS: 0, Direction.EGRESS: 1}
+SPARE_REG, LOG_TAG_REG = of.REG[1], of.REG[7]
+HAS_CONNECTION = of.ct_state("+trk-inv")
+OPPOSITE = {Direction.INGRESS: Direction.EGRESS, Direction.EGRESS: Direction.INGRESS}
 
 _PEER_IP = {Direction.INGRESS: of.IP_SRC, Direction.EGRESS: of.IP_DST}
 _PEER_MAC = {Direction.INGRESS: of.ETH_SRC, Direction.EGRESS: of.ETH_DST}
-_IP_VERSION = {version: of.ETH_TYPE.equals(number) for version, number in of.ETH_TYPES.items()}
+_NX_PEER_IP = {Direction.INGRESS: of.NX_IP_SRC, Direction.EGRESS: of.NX_IP_DST}
+_NX_PEER_MAC = {Direction.INGRESS: of.NX_ETH_SRC, Direction.EGRESS: of.NX_ETH_DST}
 _NO_REMOTE = bytes(16)
 _PRIORITY = 10
 _GRANT_HEADS = [of.key(table, _PRIORITY, ()) for table in GRANT_TABLES]
 _OWNER_LENGTH = len(of.key(0, 0, of.xxreg_equals(0, _NO_REMOTE)))
 
-_SET_ALLOWED = of.load(_VERDICT_REG, 1, _ALLOWED_BIT, 1)
-IS_ALLOWED = _VERDICT_REG.masked(1 << _ALLOWED_BIT, 1 << _ALLOWED_BIT)
-_ALLOW = of.apply(_SET_ALLOWED)
-_ALLOW_MEMBER = of.apply(_SET_ALLOWED, of.move(_CANDIDATE_TAG_REG, _LOG_TAG_REG))
+IS_ALLOWED = ALLOWED.equals(1)
+_ALLOW = of.apply(ALLOWED.load(1))
+_ALLOW_MEMBER = of.apply(ALLOWED.load(1), of.copy(SPARE_REG, LOG_TAG_REG))
 
 
 def register_value(object_id: str) -> bytes:
@@ -91,90 +133,70 @@ def log_tag(group_id: str, remote_id: str) -> int:
 
 
 def static_flows() -> Iterator[Flow]:
-    dropped = of.apply(of.resubmit(_DROPPED))
-    for direction, tables in TABLES.items():
-        yield of.flow(tables.state, 90, [of.ct_state("+trk+inv")], dropped)
-        for state in ("+new-est", "+est-rel-rpl"):
-            yield of.flow(
-                tables.state, 80, [of.ct_state(state)], of.apply(of.resubmit(tables.port))
-            )
-        yield of.flow(tables.state, 0, [], dropped)
-        # Once allowed, look no further: every field looked at narrows the datapath's flow.
-        yield of.flow(tables.group, 20, [IS_ALLOWED], b"")
-        yield of.flow(tables.rule, 20, [IS_ALLOWED], b"")
-        # A group that has no flow here has not arrived yet.
-        yield of.flow(tables.group, 0, [], of.apply(of.load(_VERDICT_REG, 1, _PENDING_BIT, 1)))
-        yield from _verdict_flows(direction)
-
-
-def _verdict_flows(direction: Direction) -> Iterator[Flow]:
-    table, bit = TABLES[direction].verdict, _REVOKED_BIT[direction]
-    new, established = of.ct_state("+new-est"), of.ct_state("+est")
-    revoked = of.CT_MARK.masked(1 << bit, 1 << bit)
-    refused = _VERDICT_REG.masked(0, 1 << _ALLOWED_BIT | 1 << _PENDING_BIT)
-
-    def mark(value: int) -> bytes:
-        return of.conntrack(NETWORK_REG, commit=True, run=of.load(of.CT_MARK, value, bit, 1))
-
-    if direction is Direction.EGRESS:
-        # The plumbing commits a new connection, unless a local port has yet to admit it.
-        accept = accept_new = of.resubmit(_ACCEPT_OR_INGRESS)
-    else:
-        accept = of.output_to(PORT_REG)
-        accept_new = (
-            of.conntrack(NETWORK_REG, commit=True) + accept + of.resubmit(_ACCEPTED_INGRESS)
-        )
-    accepted, dropped = outcomes.ACCEPTED[direction], outcomes.DROPPED[direction]
-    drop = of.resubmit(_DROPPED)
-    for ip in _IP_VERSION.values():
-        yield of.flow(table, 40, [ip, IS_ALLOWED, new], of.apply(accepted, accept_new))
-        yield of.flow(table, 30, [ip, IS_ALLOWED, revoked], of.apply(accepted, mark(0), accept))
-        yield of.flow(table, 20, [ip, IS_ALLOWED], of.apply(accepted, accept))
-        yield of.flow(table, 10, [ip, refused, established], of.apply(dropped, mark(1), drop))
-    yield of.flow(table, 0, [], of.apply(dropped, drop))
+    # Once allowed, look no further: every field looked at narrows the datapath's flow.
+    for table in sorted(GROUP_TABLES | _RULE_TABLES):
+        yield of.flow(table, 20, [IS_ALLOWED], b"")
 
 
 def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:
     """Its action is never run: it only stores the fingerprint of what the port was wired from."""
     fields = [PORT_REG.equals(ofport), NETWORK_REG.equals(vlan)]
     fields += of.xxreg_equals(GROUP_XXREG, register_value(port_id))
-    return of.flow(OWNER_TABLE, _PRIORITY, fields, of.apply(of.load(_VERDICT_REG, fingerprint)))
+    return of.flow(OWNER_TABLE, _PRIORITY, fields, of.apply(of.load(FLAGS_REG, fingerprint)))
 
 
-def port_flow(direction: Direction, ofport: int, group_ids: Iterable[str]) -> Flow:
-    tables = TABLES[direction]
-    lookups = [_look_up(GROUP_XXREG, register_value(group), tables.group) for group in group_ids]
-    clear = of.load(_VERDICT_REG, 0) + of.load(_LOG_TAG_REG, 0)
-    actions = of.apply(clear, *lookups, of.resubmit(tables.verdict))
-    return of.flow(tables.port, _PRIORITY, [PORT_REG.equals(ofport)], actions)
+def port_flow(
+    direction: Direction,
+    ofport: int,
+    group_ids: Iterable[str],
+    by: By = By.HEADERS,
+    stateless: bool = False,
+) -> Flow:
+    lookup = TABLES[direction].lookup(by)
+    actions = of.apply(*(_look_up(GROUP_XXREG, register_value(g), lookup.group) for g in group_ids))
+    if stateless:
+        return of.flow(lookup.port, 20, [PORT_REG.equals(ofport), STATELESS.equals(1)], actions)
+    return of.flow(lookup.port, _PRIORITY, [PORT_REG.equals(ofport)], actions)
 
 
-def group_flow(direction: Direction, group_id: str, remotes: Iterable[str]) -> Flow:
-    tables = TABLES[direction]
+def group_flow(
+    direction: Direction, group_id: str, remotes: Iterable[str], by: By = By.HEADERS
+) -> Flow:
+    lookup = TABLES[direction].lookup(by)
     values = [_NO_REMOTE, *(register_value(id_of(remote)) for remote in remotes)]
-    actions = of.apply(*(_look_up(REMOTE_XXREG, value, tables.rule) for value in values))
-    return of.flow(tables.group, _PRIORITY, _register_match(GROUP_XXREG, group_id), actions)
+    actions = of.apply(*(_look_up(REMOTE_XXREG, value, lookup.rule) for value in values))
+    return of.flow(lookup.group, _PRIORITY, _register_match(GROUP_XXREG, group_id), actions)
+
+
+def stateless_mark(group_id: str) -> Flow:
+    """Hidden by the group's flow. It tells a restarted agent that the group is stateless."""
+    return of.flow(TABLES[Direction.INGRESS].group, 1, _register_match(GROUP_XXREG, group_id), b"")
 
 
 def rule_flows(group_id: str, rule: Rule) -> Iterator[Flow]:
     remote_id = id_of(rule.remote) if rule.remote else None
-    fields = [
-        _IP_VERSION[rule.version],
+    whose = [
+        of.IS_IP[rule.version],
         *_register_match(GROUP_XXREG, group_id),
         *_register_match(REMOTE_XXREG, remote_id),
     ]
-    if rule.prefix:
-        fields.append(_peer(rule.direction, rule.prefix))
-    if rule.protocol is not None:
-        fields.append(of.IP_PROTO.equals(rule.protocol))
-    actions = _look_up_member(rule.direction, group_id, remote_id) if remote_id else _ALLOW
-    for transport in _transport_matches(rule):
-        yield of.flow(TABLES[rule.direction].rule, _PRIORITY, fields + transport, actions)
+    for by in By:
+        fields, actions = list(whose), _ALLOW
+        is_turned = by is By.CONNECTION
+        if rule.prefix:
+            direction = OPPOSITE[rule.direction] if is_turned else rule.direction
+            fields.append(_peer(direction, rule.prefix))
+        if remote_id:
+            actions = _look_up_member(rule.direction, rule.version, group_id, remote_id, by)
+            fields += [WITH_MEMBERS.equals(1)] if is_turned else []
+        table = TABLES[rule.direction].lookup(by).rule
+        for service in _connection_services(rule) if is_turned else _header_services(rule):
+            yield of.flow(table, _PRIORITY, fields + service, actions)
 
 
 def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:
     fields = [
-        _IP_VERSION[member.prefix.version],
+        of.IS_IP[member.prefix.version],
         _peer(direction, member.prefix),
         *_register_match(REMOTE_XXREG, id_of(set_name)),
     ]
@@ -193,8 +215,7 @@ def grant_owner(key: bytes) -> bytes | None:
 
 def owner_register(table: int) -> of.Field:
     """The first 32 bits of the register that names the owner of a rule or member flow."""
-    is_rule_table = any(table == tables.rule for tables in TABLES.values())
-    return of.REG[4 * (GROUP_XXREG if is_rule_table else REMOTE_XXREG)]
+    return of.REG[4 * (GROUP_XXREG if table in _RULE_TABLES else REMOTE_XXREG)]
 
 
 def owner_number(key: bytes) -> int:
@@ -202,8 +223,9 @@ def owner_number(key: bytes) -> int:
     return int.from_bytes(of.exact_values(key)[owner_register(of.table_of(key)).header])
 
 
-def rules_owner(direction: Direction, group_id: str) -> bytes:
-    return of.key(TABLES[direction].rule, _PRIORITY, _register_match(GROUP_XXREG, group_id))
+def rules_owners(direction: Direction, group_id: str) -> list[bytes]:
+    fields = _register_match(GROUP_XXREG, group_id)
+    return [of.key(TABLES[direction].lookup(by).rule, _PRIORITY, fields) for by in By]
 
 
 def members_owner(direction: Direction, set_name: str) -> bytes:
@@ -211,14 +233,47 @@ def members_owner(direction: Direction, set_name: str) -> bytes:
     return of.key(TABLES[direction].member, _PRIORITY, fields)
 
 
-def _transport_matches(rule: Rule) -> list[list[bytes]]:
-    if rule.low is None:
+def _header_services(rule: Rule) -> list[list[bytes]]:
+    if rule.protocol is None:
         return [[]]
+    protocol = of.IP_PROTO.equals(rule.protocol)
     if rule.is_icmp:
-        code = [] if rule.high is None else [of.ICMP_CODE[rule.version].equals(rule.high)]
-        return [[of.ICMP_TYPE[rule.version].equals(rule.low), *code]]
-    field = of.PORT_DST[rule.protocol or 0]
-    return [[field.masked(*pair)] for pair in of.port_masks(rule.low, rule.high or rule.low)]
+        return [[protocol, *_icmp(rule, of.ICMP_TYPE[rule.version], of.ICMP_CODE[rule.version])]]
+    if rule.low is None:
+        return [[protocol]]
+    return [[protocol, ports] for ports in _ports(rule, of.PORT_DST[rule.protocol])]
+
+
+def _connection_services(rule: Rule) -> list[list[bytes]]:
+    # A dump would leave a match on conntrack's protocol 0 out.
+    if not rule.protocol:
+        return _header_services(rule)
+    protocol = [HAS_CONNECTION, of.CT_PROTO.equals(rule.protocol)]
+    if rule.is_icmp:
+        # No connection is of type 0. The userspace datapath shows that for the later fragments of
+        # any, and in practice only an echo is so large.
+        is_echo = rule.low == ECHO_REQUEST[rule.version] and not rule.high
+        services = [[*protocol, of.CT_PORT_SRC.equals(0)]] if is_echo else []
+        if rule.low != 0:
+            services.append([*protocol, *_icmp(rule, of.CT_PORT_SRC, of.CT_PORT_DST)])
+        return services
+    if rule.low is None:
+        return [protocol]
+    services = [[*protocol, ports] for ports in _ports(rule, of.CT_PORT_DST)]
+    if rule.protocol == SCTP:
+        # The userspace conntrack of Open vSwitch before 3.2 does not keep SCTP's ports.
+        sctp = of.IP_PROTO.equals(SCTP)
+        services += [[sctp, ports] for ports in _ports(rule, of.PORT_SRC[SCTP])]
+    return services
+
+
+def _icmp(rule: Rule, type_field: of.Field, code_field: of.Field) -> list[bytes]:
+    values = ((type_field, rule.low), (code_field, rule.high))
+    return [field.equals(value) for field, value in values if value is not None]
+
+
+def _ports(rule: Rule, field: of.Field) -> list[bytes]:
+    return [field.masked(*pair) for pair in of.port_masks(rule.low or 0, rule.high or 0)]
 
 
 def _peer(direction: Direction, prefix: Prefix) -> bytes:
@@ -230,9 +285,20 @@ def _look_up(xxreg: int, value: bytes, table: int) -> bytes:
 
 
 @functools.lru_cache(maxsize=1024)
-def _look_up_member(direction: Direction, group_id: str, remote_id: str) -> bytes:
-    tag = of.load(_CANDIDATE_TAG_REG, log_tag(group_id, remote_id))
-    return of.apply(tag, of.resubmit(TABLES[direction].member))
+def _look_up_member(
+    direction: Direction, version: int, group_id: str, remote_id: str, by: By
+) -> bytes:
+    look_up = of.resubmit(TABLES[direction].member)
+    if by is By.CONNECTION:
+        # The member flows look for the peer where the opener's packets have it.
+        ip, mac, back = (
+            _NX_PEER_IP[direction][version],
+            _NX_PEER_MAC[direction],
+            OPPOSITE[direction],
+        )
+        turn = of.copy(_NX_PEER_IP[back][version], ip) + of.copy(_NX_PEER_MAC[back], mac)
+        look_up = of.keeping([ip, mac], turn + look_up)
+    return of.apply(of.load(SPARE_REG, log_tag(group_id, remote_id)), look_up)
 
 
 @functools.lru_cache(maxsize=1024)

@@ -6,14 +6,16 @@ the fields and actions.
 """
 
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-_OXM, _NXM = 0x8000, 0x0001
+_OXM, _NXM, _NXM_0 = 0x8000, 0x0001, 0x0000
 _NICIRA = 0x2320
 _KEY_HEAD = struct.Struct("!BH")
 _APPLY_ACTIONS = 4
 _NO_TABLE = 0xFF
+_COMMIT, _FORCE = 1, 2
+_DELETE_LEARNED = 2
 _SAME_IN_PORT = 0xFFF8
 
 NORMAL_PORT = 0xFFFFFFFA
@@ -50,6 +52,7 @@ class Field:
 
 
 IN_PORT = Field(_OXM, 0, 4)
+METADATA = Field(_OXM, 2, 8)
 ETH_DST = Field(_OXM, 3, 6)
 ETH_SRC = Field(_OXM, 4, 6)
 ETH_TYPE = Field(_OXM, 5, 2)
@@ -69,6 +72,52 @@ XXREG = tuple(Field(_NXM, 111 + number, 16) for number in range(4))
 CT_STATE = Field(_NXM, 105, 4)
 CT_ZONE = Field(_NXM, 106, 2)
 CT_MARK = Field(_NXM, 107, 4)
+CT_LABEL = Field(_NXM, 108, 16)
+# The packet that opened the connection. For ICMP the ports are its type and code.
+CT_PROTO = Field(_NXM, 119, 1)
+CT_IP_SRC = {4: Field(_NXM, 120, 4), 6: Field(_NXM, 122, 16)}
+CT_IP_DST = {4: Field(_NXM, 121, 4), 6: Field(_NXM, 123, 16)}
+CT_PORT_SRC = Field(_NXM, 124, 2)
+CT_PORT_DST = Field(_NXM, 125, 2)
+IP_FRAG = Field(_NXM, 26, 1)
+IS_FRAGMENT = IP_FRAG.masked(1, 1)
+IS_FIRST_FRAGMENT, IS_LATER_FRAGMENT = IP_FRAG.equals(1), IP_FRAG.equals(3)
+IS_IP = {version: ETH_TYPE.equals(number) for version, number in ETH_TYPES.items()}
+# Nicira's actions come back in a dump with Nicira's names for these fields.
+NX_IN_PORT = Field(_NXM_0, 0, 2)
+NX_ETH_DST = Field(_NXM_0, 1, 6)
+NX_ETH_SRC = Field(_NXM_0, 2, 6)
+NX_IP_SRC = {4: Field(_NXM_0, 7, 4), 6: Field(_NXM, 19, 16)}
+NX_IP_DST = {4: Field(_NXM_0, 8, 4), 6: Field(_NXM, 20, 16)}
+
+
+class Bits(NamedTuple):
+    """Part of a field."""
+
+    field: Field
+    offset: int
+    width: int = 1
+
+    @classmethod
+    def all_of(cls, field: Field) -> "Bits":
+        return cls(field, 0, 8 * field.size)
+
+    def equals(self, value: int) -> bytes:
+        return bits_equal({self: value})
+
+    def load(self, value: int) -> bytes:
+        return load(self.field, value, self.offset, self.width)
+
+    def copy_to(self, target: "Bits") -> bytes:
+        places = struct.pack("!HHH", self.width, self.offset, target.offset)
+        return _nicira(6, places + self.field.header + target.field.header)
+
+
+def bits_equal(values: Mapping[Bits, int]) -> bytes:
+    """A match has each field once, so all its parts go together."""
+    [field] = {bits.field for bits in values}
+    value = sum(value << bits.offset for bits, value in values.items())
+    return field.masked(value, sum((1 << bits.width) - 1 << bits.offset for bits in values))
 
 
 def flow(table: int, priority: int, fields: Iterable[bytes], instructions: bytes) -> Flow:
@@ -162,8 +211,27 @@ def load(register: Field, value: int, offset: int = 0, width: int = 32) -> bytes
     return _nicira(7, _bits(offset, width) + register.header + value.to_bytes(8))
 
 
-def move(source: Field, target: Field, offset: int = 0, width: int = 32) -> bytes:
-    return _nicira(6, struct.pack("!HHH", width, offset, offset) + source.header + target.header)
+def copy(source: Field, target: Field) -> bytes:
+    return Bits.all_of(source).copy_to(Bits.all_of(target))
+
+
+def keeping(fields: Iterable[Field], actions: bytes) -> bytes:
+    """Runs the actions, and then gives these fields their old values again."""
+    for field in fields:
+        operand = bytes(2) + field.header + (8 * field.size).to_bytes(2) + bytes(6)
+        actions = _nicira(27, operand) + actions + _nicira(28, operand)
+    return actions
+
+
+def swap(first: Field, second: Field, spare: Field) -> bytes:
+    saved = Bits(spare, 0, 8 * first.size)
+    return (
+        Bits.all_of(first).copy_to(saved) + copy(second, first) + saved.copy_to(Bits.all_of(second))
+    )
+
+
+def on_a_copy(*actions: bytes) -> bytes:
+    return _nicira(42, bytes(6) + b"".join(actions))
 
 
 def resubmit(table: int) -> bytes:
@@ -171,11 +239,32 @@ def resubmit(table: int) -> bytes:
 
 
 def conntrack(
-    zone: Field, commit: bool = False, table: int | None = None, run: bytes = b""
+    zone: Field | int,
+    commit: bool = False,
+    table: int | None = None,
+    run: bytes = b"",
+    force: bool = False,
 ) -> bytes:
-    """The zone is the low 16 bits of a register."""
+    """The zone is a number, or the low 16 bits of a register.
+
+    `force` replaces an entry that was opened from the other end.
+    """
+    flags = commit * _COMMIT | force * _FORCE
+    where = zone.to_bytes(6) if isinstance(zone, int) else zone.header + _bits(0, 16)
     recirculate = struct.pack("!B5x", _NO_TABLE if table is None else table)
-    return _nicira(35, int(commit).to_bytes(2) + zone.header + _bits(0, 16) + recirculate + run)
+    return _nicira(35, flags.to_bytes(2) + where + recirculate + run)
+
+
+def learn(
+    table: int, cookie: int, match: Mapping[Field, bytes], loads: Mapping[Field, bytes]
+) -> bytes:
+    """Makes the switch add a flow, which goes again with the last action that has its cookie."""
+    immediate, load_it = 1 << 13, 1 << 11
+    body = struct.pack("!4xHQHB5x", 1, cookie, _DELETE_LEARNED, table)
+    for kind, values in ((immediate, match), (immediate | load_it, loads)):
+        for field, value in values.items():
+            body += (kind | 8 * field.size).to_bytes(2) + value + field.header + bytes(2)
+    return _nicira(16, body + bytes(-(10 + len(body)) % 8))
 
 
 def _bits(offset: int, width: int) -> bytes:

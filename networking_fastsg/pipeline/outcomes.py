@@ -15,12 +15,15 @@ _DROP = of.resubmit(_DROPPED_TABLE)
 
 
 def _read(field: of.Field, bit: int) -> bytes:
-    return of.move(field, of.REG[0], bit, 1)
+    return of.Bits(field, bit).copy_to(of.Bits(of.REG[0], bit))
 
 
 # Two ports of a host share one cached flow, so each direction has its own.
 ACCEPTED = {Direction.INGRESS: _read(of.CT_MARK, 2), Direction.EGRESS: _read(of.CT_MARK, 3)}
 DROPPED = {Direction.INGRESS: _read(of.CT_MARK, 4), Direction.EGRESS: _read(of.CT_MARK, 5)}
+UNTRACKED = {Direction.INGRESS: _read(of.CT_MARK, 6), Direction.EGRESS: _read(of.CT_MARK, 7)}
+RETRIED = {Direction.INGRESS: _read(of.CT_MARK, 8), Direction.EGRESS: _read(of.CT_MARK, 9)}
+AFRESH = {Direction.INGRESS: _read(of.CT_MARK, 10), Direction.EGRESS: _read(of.CT_MARK, 11)}
 # Before conntrack a packet has no mark, and is neither related nor a reply.
 _HONEST, _SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
 

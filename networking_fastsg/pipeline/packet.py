@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 from networking_fastsg.model.addresses import Prefix, parse_mac
-from networking_fastsg.model.rules import ICMP, ICMPV6, SCTP, TCP, UDP, Direction
+from networking_fastsg.model.rules import ECHO_REQUEST, ICMP, ICMPV6, SCTP, TCP, UDP, Direction
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
@@ -16,7 +16,6 @@ DHCP_REPLY = {4: (67, 68), 6: (547, 546)}
 NEIGHBOUR_ADVERTISEMENT = 136
 
 _WITH_PORTS = {"tcp": TCP, "udp": UDP, "sctp": SCTP}
-_ECHO_REQUEST = {4: 8, 6: 128}
 _UNSPECIFIED = {4: "0.0.0.0", 6: "::"}
 _EPHEMERAL_PORT = 49152
 # Belongs to no port, so that a trace ends before another port's rules have a say.
@@ -48,6 +47,10 @@ class PortAddresses(NamedTuple):
         eui64 = bytes([mac[0] ^ 2]) + mac[1:3] + b"\xff\xfe" + mac[3:]
         return cls(mac, [*pairs, (mac, Prefix(b"\xfe\x80" + bytes(6) + eui64, 128))])
 
+    @property
+    def pair_macs(self) -> frozenset[bytes]:
+        return frozenset(mac for mac, _ in self.pairs) - {self.mac}
+
     def macs_for(self, address: Address) -> list[bytes]:
         return [mac for mac, prefix in self.pairs if contains(prefix, address)]
 
@@ -74,9 +77,12 @@ class Packet(NamedTuple):
         address = _address(asked["address"]) if "address" in asked else port.first(peer.version)
         if address.version != peer.version:
             raise ValueError(f"{address} and {peer} are of different IP versions")
-        if "mac" in asked and direction is Direction.INGRESS:
-            raise ValueError("a MAC for the port's own side applies to egress only")
-        mac = parse_mac(asked["mac"]) if "mac" in asked else [*port.macs_for(address), port.mac][0]
+        mac = [*port.macs_for(address), port.mac][0]
+        if direction is Direction.INGRESS:
+            mac = _multicast_mac(address) or mac
+        mac = parse_mac(asked["mac"]) if "mac" in asked else mac
+        if "mac" in asked and direction is Direction.INGRESS and not _is_multicast(mac):
+            raise ValueError("a unicast MAC for the port's own side applies to egress only")
         peer_mac = parse_mac(asked.get("peer_mac", _NOBODYS_MAC))
         protocol = _protocol(asked.get("protocol", ""), peer.version)
         transport = _transport(asked, protocol, peer.version)
@@ -89,6 +95,10 @@ class Packet(NamedTuple):
     @property
     def is_icmp(self) -> bool:
         return self.protocol == ICMP_OF_VERSION[self.version]
+
+    @property
+    def is_flooded(self) -> bool:
+        return self.direction is Direction.INGRESS and _is_multicast(self.mac)
 
     def __str__(self) -> str:
         source, destination = (ip for ip, _ in self._ends())
@@ -127,6 +137,20 @@ def protocol_name(protocol: int, version: int) -> str:
     return names.get(protocol, f"protocol {protocol}")
 
 
+def _is_multicast(mac: bytes) -> bool:
+    return bool(mac[0] & 1)
+
+
+def _multicast_mac(address: Address) -> bytes | None:
+    if address.packed == b"\xff" * 4:
+        return b"\xff" * 6
+    if not address.is_multicast:
+        return None
+    if address.version == 6:
+        return b"\x33\x33" + address.packed[-4:]
+    return b"\x01\x00\x5e" + (int(address) & 0x7FFFFF).to_bytes(3)
+
+
 def _named_protocols(version: int) -> dict[str, int]:
     return {**_WITH_PORTS, "icmp": ICMP_OF_VERSION[version]}
 
@@ -156,7 +180,7 @@ def _transport(asked: Mapping[str, str], protocol: int, version: int) -> tuple[i
         raise ValueError(f"{name} has no ports")
     if name == "icmp":
         return (
-            _number(asked.get("icmp_type", str(_ECHO_REQUEST[version])), 255, "an ICMP type"),
+            _number(asked.get("icmp_type", str(ECHO_REQUEST[version])), 255, "an ICMP type"),
             _number(asked.get("icmp_code", "0"), 255, "an ICMP code"),
         )
     if asked.keys() & {"icmp_type", "icmp_code"}:

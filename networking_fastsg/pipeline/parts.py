@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member
-from networking_fastsg.model.rules import Direction, Rule, provider_entry
+from networking_fastsg.model.rules import Direction, Rule, traits
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.ledger import Ledger
@@ -28,7 +28,7 @@ class PartKey(NamedTuple):
         """See `layout.grant_owner`."""
         if self.direction:
             return [layout.members_owner(self.direction, self.name)]
-        return [layout.rules_owner(direction, id_of(self.name)) for direction in Direction]
+        return [it for way in Direction for it in layout.rules_owners(way, id_of(self.name))]
 
 
 class Stage(enum.Enum):
@@ -155,7 +155,8 @@ class Part:
                 continue
             done += max(1, len(flows))
             new = sum(key not in self.inherited for key, _ in flows)
-            if new and not has_room(self.flows + new):
+            # An entry that is in force stays, even if this release gives it more flows.
+            if flows and new == len(flows) and not has_room(self.flows + new):
                 self.over_budget.add(entry)
                 continue
             self._release_inherited(flows)
@@ -174,7 +175,7 @@ class Part:
         name, direction = self.key
         if direction:
             return [layout.member_flow(direction, name, Member.parse(entry))], None
-        if entry == provider_entry(id_of(name)):
+        if entry in traits(id_of(name)):
             return [], None
         rule = Rule.parse(entry)
         remote = PartKey(rule.remote, rule.direction) if rule.remote else None

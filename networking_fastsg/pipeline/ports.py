@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes
-from networking_fastsg.pipeline import layout, states
+from networking_fastsg.pipeline import connections, layout, shared_macs, states
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
@@ -32,6 +32,18 @@ class Port:
     # None for a port that is not filtered.
     groups: frozenset[str] | None
     migrating_in: bool = False
+    # Those of its address pairs that are not its own.
+    pair_macs: frozenset[bytes] = frozenset()
+
+    @functools.cached_property
+    def flows(self) -> tuple[Flow, ...]:
+        """Neutron's plumbing, joined to our tables."""
+        if self.groups is None:
+            return self.plumbing
+        flows = connections.port_flows(self.id, self.ofport, self.plumbing)
+        for mac in sorted(self.pair_macs):
+            flows = shared_macs.following(mac, self.ofport, self.vlan, flows)
+        return tuple(flows)
 
     @functools.cached_property
     def owner_flow(self) -> Flow:
@@ -136,8 +148,12 @@ class Ports:
                 needs[group_id].add(project)
         return needs
 
-    def settle(self, now: float) -> None:
-        """Brings every port's state and flows in line with the groups that are installed."""
+    def settle(self, now: float) -> bool:
+        """Brings every port's state and flows in line with the groups that are installed.
+
+        True if a handover has ended, so that its old groups may be needed no longer.
+        """
+        handing_over = [wiring for wiring in self.wired.values() if wiring.old_groups]
         resized, widened = self._groups.take_changed()
         if resized:
             self._to_write.update(
@@ -156,6 +172,7 @@ class Ports:
             if port_id in self._to_write and wiring.state not in states.UNTOUCHED:
                 self._write(wiring)
         self._to_write.clear()
+        return not all(wiring.old_groups for wiring in handing_over)
 
     def start_over(self) -> None:
         """After `Inheritance.take_ledger`."""
@@ -236,16 +253,16 @@ class Ports:
 
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
-        if wiring.plumbing != port.plumbing:
+        if wiring.plumbing != port.flows:
             for ofport in (port.ofport, *self._inheritance.ofports_of(port.id)):
                 self._inheritance.release_port(ofport)
-            self._ledger.replace(wiring.plumbing, port.plumbing)
-            wiring.plumbing = port.plumbing
+            self._ledger.replace(wiring.plumbing, port.flows)
+            wiring.plumbing = port.flows
         try:
             dispatch = self._dispatch(wiring)
             self._problems.clear(port.id)
         except Exception as error:
-            # Without a flow in the port tables, it opens no connection and accepts none.
+            # Without a flow in the port tables, no rule allows it anything.
             dispatch = ()
             text = f"Port {port.id} is closed after an unexpected error: {error!r}"
             cause = "An unexpected error on the host has closed a port"
@@ -259,7 +276,8 @@ class Ports:
         for direction in Direction:
             fitting = self.looked_up(wiring, direction)
             if port.groups is not None:
-                flows.append(layout.port_flow(direction, port.ofport, fitting))
+                stateless = set(filter(self._groups.is_stateless, fitting))
+                flows += connections.dispatch(direction, port.ofport, fitting, stateless)
             if left_out := sorted(wiring.groups.difference(fitting)):
                 need = f"needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for {direction}"
                 text = (

@@ -1,4 +1,4 @@
-"""The first packet of a connection, as bytes."""
+"""The first packet of a connection, or the answer to one, as bytes."""
 
 import dataclasses
 import ipaddress
@@ -10,7 +10,10 @@ ICMP, TCP, UDP, DCCP, GRE, ICMPV6, VRRP, SCTP, UDPLITE = 1, 6, 17, 33, 47, 58, 1
 ARP = "arp"
 ECHO = {4: (ICMP, 8), 6: (ICMPV6, 128)}
 ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 134, 135, 136
+ECHO_REPLY = {8: 0, 128: 129}
 TAG_LENGTH = 14
+# The userspace datapath reassembles none under 1,200 bytes, but for the last.
+_FRAGMENT = 1280
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,24 +27,49 @@ class Packet:
     destination_mac: str
     # Without one, each packet gets its own.
     source_port: int = 0
+    # Bytes of payload, for a packet that goes in fragments.
+    size: int = 0
 
     @property
     def version(self):
         return 6 if ":" in self.source else 4
 
-    def frame(self, tag, source_port):
-        """The frame carries `tag`, by which the receiver knows it."""
+    @property
+    def is_icmp(self):
+        return self.protocol in (ICMP, ICMPV6)
+
+    def reply(self):
+        """To a UDP datagram or an echo request; or the request for an echo reply."""
+        ends = self.destination, self.source, self.destination_mac, self.source_mac
+        port, source_port = self.source_port, self.port
+        if self.is_icmp:
+            types = ECHO_REPLY | {reply: request for request, reply in ECHO_REPLY.items()}
+            port, source_port = types[self.port], self.source_port
+        return Packet(self.protocol, port, *ends, source_port, self.size)
+
+    def frames(self, tag, source_port):
+        """Each carries `tag`, by which the receiver knows it."""
         macs = _mac(self.destination_mac) + _mac(self.source_mac)
-        source, destination = _ip(self.source), _ip(self.destination)
         if self.protocol == ARP:
-            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1)
-            return macs + request + macs[6:] + source + bytes(6) + destination + tag
-        body = self._transport(tag, self.source_port or source_port)
-        if self.version == 6:
-            header = struct.pack("!HIH2B", 0x86DD, 6 << 28, len(body), self.protocol, 255)
-            return macs + header + source + destination + body
-        header = struct.pack("!2BH4x2B2x", 0x45, 0, 20 + len(body), 64, self.protocol)
-        return macs + b"\x08\x00" + _summed(header + source + destination, 10) + body
+            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + macs[6:]
+            return [macs + request + _ip(self.source) + bytes(6) + _ip(self.destination) + tag]
+        body = self._transport(tag * (self.size // len(tag) or 1), self.source_port or source_port)
+        starts = range(0, len(body), _FRAGMENT)
+        return [
+            macs + self._network(body[at : at + _FRAGMENT], source_port, at, at != starts[-1])
+            for at in starts
+        ]
+
+    def _network(self, body, identification, offset, more):
+        addresses, protocol = _ip(self.source) + _ip(self.destination), self.protocol
+        if self.version == 4:
+            lengths = 20 + len(body), identification, more << 13 | offset // 8
+            header = struct.pack("!2B3H2B2x", 0x45, 0, *lengths, 64, protocol)
+            return b"\x08\x00" + _summed(header + addresses, 10) + body
+        if offset or more:
+            body = struct.pack("!BxHI", protocol, offset | more, identification) + body
+            protocol = 44
+        return struct.pack("!HIH2B", 0x86DD, 6 << 28, len(body), protocol, 255) + addresses + body
 
     def _transport(self, tag, source_port):
         ports = struct.pack("!2H", source_port, self.port)

@@ -1,10 +1,11 @@
-"""A seeded random history of API calls, with probes after each."""
+"""A seeded random history of API calls, with probes after each and connections across it."""
 
 import ipaddress
 import random
 
 from networking_fastsg.sandbox import ApiError
 from tests.behaviour import frames
+from tests.behaviour.conversations import Conversations
 from tests.behaviour.lab import UNFILTERED, ids, rule
 
 # Few values, so that rules, members and probes keep running into each other.
@@ -18,11 +19,18 @@ _OUTSIDE = {4: ("10.5.1.1", "10.5.2.1", "10.6.0.1"), 6: ("fd05::1:1", "fd05::2:1
 
 
 class History:
-    def __init__(self, lab, seed, ports):
+    def __init__(self, lab, seed, ports, stateless=False):
+        """With `stateless`, which the agents have to honour, two of the groups are."""
         self._lab, self._api, self._random = lab, lab.api, random.Random(seed)
         self._network = lab.network()
         self._next_address = iter(range(10, 100))
         self._groups = lab.groups(5)
+        self._stateless = {group["id"] for group in self._groups[:2] if stateless}
+        for group_id in self._stateless:
+            self._api.update("security_group", group_id, stateful=False)
+        # Stock loses fragments, and cuts a connection only when its opener sends.
+        self._is_fastsg = lab.cloud.spec.fastsg
+        self._conversations = Conversations(lab, self._random, stateless)
         self._lists = [lab.address_group(*self._some_cidrs()) for _ in range(2)]
         self._rules, self._bystanders = [], []
         for group in self._groups:
@@ -39,6 +47,7 @@ class History:
             self._add_or_delete_member,
             self._replace_group,
             self._toggle_port_security,
+            self._replace_port,
         ]
         self._random.shuffle(changes)
         passed = tried = 0
@@ -46,13 +55,30 @@ class History:
             if step:
                 change = changes[step % len(changes)]
                 print(f"step {step}: {change.__name__}")
-                change()
+                self._live_through(change)
             batch = {self._probe() for _ in range(probes)}
             passed += len(self._lab.expect_reference(batch))
             tried += len(batch)
         print(f"{passed} of {tried} probes passed")
         assert 0.03 < passed / tried < 0.97, "this history tests only one verdict"
+        print(f"later packets: {dict(self._conversations.counts)}")
+        assert not self._is_fastsg or self._conversations.counts.keys() >= {"passed", "dropped"}
         self._lab.prove_drops()
+
+    def _live_through(self, change):
+        if not self._is_fastsg:
+            change()
+            return
+        self._conversations.begin([self._probe() for _ in range(600)])
+        before = list(self._stations)
+        change()
+        self._conversations.go_on(dict(zip(before, self._stations, strict=True)))
+
+    def _some_groups(self, least, most):
+        """Neutron lets no port have both kinds."""
+        kind = self._random.choice(self._groups)["id"] in self._stateless
+        alike = [group for group in self._groups if (group["id"] in self._stateless) == kind]
+        return self._some(alike, least, min(most, len(alike)))
 
     def _some(self, values, least, most):
         return self._random.sample(values, self._random.randint(least, most))
@@ -73,7 +99,7 @@ class History:
     def _port(self, compute):
         fixed = self._fixed_ips()
         fields = {"fixed_ips": fixed, "allowed_address_pairs": self._pairs(fixed[0]["ip_address"])}
-        return self._lab.port(self._network, compute, *self._some(self._groups, 1, 3), **fields)
+        return self._lab.port(self._network, compute, *self._some_groups(1, 3), **fields)
 
     def _rule(self):
         choice = self._random.choice
@@ -110,7 +136,7 @@ class History:
         return self._random.choice([s for s in self._stations if s.port["port_security_enabled"]])
 
     def _regroup(self):
-        groups = self._some(self._groups, 0, 4)
+        groups = self._some_groups(0, 4)
         self._lab.update(self._filtered_station(), security_groups=ids(*groups))
 
     def _change_pairs(self):
@@ -141,6 +167,9 @@ class History:
         """Deleting a group also deletes the rules of others that name it."""
         doomed = self._groups.pop(self._random.randrange(len(self._groups)))["id"]
         self._groups.append(self._lab.group())
+        if doomed in self._stateless:
+            self._stateless.add(self._groups[-1]["id"])
+            self._api.update("security_group", self._groups[-1]["id"], stateful=False)
         self._add_rules(self._groups[-1], 8)
         for port in self._api.find("port", network_id=self._network["id"]):
             if doomed in port["security_groups"]:
@@ -155,11 +184,23 @@ class History:
 
     def _toggle_port_security(self):
         station = self._stations[0]
-        groups = ids(*self._some(self._groups, 1, 3))
+        groups = ids(*self._some_groups(1, 3))
         filtered = {"port_security_enabled": True, "security_groups": groups}
         self._lab.update(
             station, **UNFILTERED if station.port["port_security_enabled"] else filtered
         )
+
+    def _replace_port(self):
+        """By one that has its addresses and its MAC, and its groups or others."""
+        number = self._random.randrange(1, len(self._stations))
+        old = self._stations[number]
+        self._lab.unplug(old)
+        self._api.delete("port", old.id)
+        groups = self._random.choice([old.port["security_groups"], ids(*self._some_groups(0, 3))])
+        kept = {it: old.port[it] for it in ("fixed_ips", "mac_address", "allowed_address_pairs")}
+        alive = [group for group in self._groups if group["id"] in groups]
+        request = self._lab.port(self._network, old.compute, *alive, **kept)
+        [self._stations[number]] = self._lab.plug(request)
 
     def _probe(self):
         choice = self._random.choice
@@ -181,4 +222,7 @@ class History:
                 fields[f"{end}_mac"] = choice(macs)
         if fields["source"] == fields["destination"]:
             del fields["destination"]
+        may_fragment = service[0] == frames.UDP or service == frames.ECHO[version]
+        if may_fragment and self._is_fastsg and self._random.random() < 0.06:
+            fields["size"] = 3000
         return sender.to(receiver, *service, **fields)

@@ -117,12 +117,12 @@ class Lab:
     def log(self, compute):
         return compute.agent.log(since=self._log_marks[compute])
 
-    def expect(self, passing=(), dropped=()):
+    def expect(self, passing=(), dropped=(), forget=True):
         """Waits until one round of all these probes has exactly this outcome."""
         passing, dropped = set(passing), set(dropped)
         assert not passing & dropped
         deadline, started = time.monotonic() + _PATIENCE, time.monotonic()
-        while wrong := self.wire.passing(passing | dropped) ^ passing:
+        while wrong := self._wrong(passing, dropped, forget):
             lines = sorted(f"{'dropped' if p in passing else 'passed'}: {p}" for p in wrong)
             report = "\n".join([f"{len(wrong)} wrong verdicts", *lines[:20]])
             # By the round's start: on an emulated switch, one round can take all the time.
@@ -134,6 +134,10 @@ class Lab:
         self.verdicts += len(passing | dropped)
         if self.cloud.spec.fastsg:
             assert_published(self.cloud, self.group_ids)
+
+    def _wrong(self, passing, dropped, forget):
+        arrived = self.wire.passing(passing | dropped, forget)
+        return (passing - arrived) | (dropped & self.wire.glimpsed)
 
     def expect_only(self, passing, among):
         self.expect(passing, set(among).difference(passing))

@@ -10,6 +10,7 @@ _STORED = """
     SELECT * FROM (
         SELECT CONCAT('rules:', security_group_id) AS name, id AS source, '' AS value
         FROM securitygrouprules
+        UNION ALL SELECT CONCAT('rules:', id), id, '' FROM securitygroups WHERE NOT stateful
         UNION ALL SELECT CONCAT('members:', security_group_id), port_id, ip_address
         FROM securitygroupportbindings JOIN ipallocations USING (port_id)
         UNION ALL

@@ -1,4 +1,4 @@
-"""Random groups, rules, members and histories: the real switch against the reference.
+"""Random groups, rules, members, fragments and connections: the real switch against the reference.
 
 FASTSG_SEEDS names other seeds, like ``FASTSG_SEEDS="7 8 9"``.
 """

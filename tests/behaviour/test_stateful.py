@@ -1,6 +1,7 @@
 """Connections between real guests, on one host and on two."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import itertools
 import socket
@@ -153,6 +154,39 @@ def test_a_revoked_connection_is_cut_for_the_server_too(lab, scene):
                 wait_until(lambda: not heard() and not heard(), "the server to be cut off")
                 [admitting] = lab.add_rules(scene.servers, rule("udp", 90))
                 wait_until(heard, "the server to be heard again")
+
+
+def test_a_cut_tcp_connection_is_not_reopened_by_a_server_that_may_send_anything(lab, scene):
+    for group in (scene.clients, scene.servers):
+        lab.add_rules(group, *any_traffic(egress=True))
+    admitting = lab.add_rules(scene.servers, rule("tcp", 90, 91))
+    probe = scene.far.to(scene.server, "tcp", 91)
+    assert probe.passes(60)
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(
+            scene.server.namespace.socket(socket.AF_INET, socket.SOCK_STREAM)
+        )
+        listener.bind(("", 90))
+        listener.listen()
+        listener.settimeout(60)
+        ends = []
+        for client in (scene.near, scene.far):
+            sock = stack.enter_context(client.namespace.socket(socket.AF_INET, socket.SOCK_STREAM))
+            sock.settimeout(60)
+            sock.connect((scene.server.address(), 90))
+            ends.append((sock, stack.enter_context(listener.accept()[0])))
+
+        scene.delete(admitting)
+        wait_until(lambda: not probe.passes() and not probe.passes(3), "the revocation")
+        for client, server in ends:
+            server.send(b"tell")
+            assert not _receives(client)
+            client.send(b"ask")
+            assert not _receives(server)
+
+        lab.add_rules(scene.servers, rule("tcp", 90))
+        for client, _ in ends:
+            wait_until(lambda client=client: _receives(client), "the server to be heard", 120)
 
 
 def _receives(sock):

@@ -7,6 +7,7 @@ kernel datapath it could pass probes that wait for ovs-vswitchd, so those are wa
 
 import collections
 import contextlib
+import dataclasses
 import itertools
 import secrets
 import selectors
@@ -20,6 +21,8 @@ from tests.behaviour.frames import ARP, ECHO, TAG_LENGTH, TCP, UDP, Packet
 _ALL_ETHERTYPES = 3
 # Few enough for the switch's socket buffers.
 _BURST = 48
+# The userspace datapath holds back what does not fit into its batch of 32 fragments.
+_FRAGMENTED_BURST = 6
 
 
 class Station:
@@ -58,14 +61,25 @@ class Probe(NamedTuple):
     receiver: Station
     packet: Packet
 
+    def reply(self):
+        return Probe(self.receiver, self.sender, self.packet.reply())
+
+    def but(self, **fields):
+        return self._replace(packet=dataclasses.replace(self.packet, **fields))
+
 
 class Wire:
     def __init__(self):
         self.stations = []
+        # Of the last probes, those of which any fragment arrived.
+        self.glimpsed = set()
         self._selector = selectors.EpollSelector()
         self._magic = secrets.token_bytes(TAG_LENGTH - 4)
         self._sent = []
         self._arrived = set()
+        # By serial: how many of a probe's frames have yet to arrive.
+        self._missing = {}
+        self._glimpsed = set()
 
     def add(self, station):
         self.stations.append(station)
@@ -76,14 +90,17 @@ class Wire:
         self._selector.unregister(station.socket)
         station.socket.close()
 
-    def passing(self, probes):
-        """Those that reach their receiver, each as the first packet of a new connection."""
+    def passing(self, probes, forget=True):
+        """Those that reach their receiver, each as the first packet of a new connection.
+
+        Without `forget` conntrack keeps what it has, and they are whatever it takes them for.
+        """
         serials = {}
         self._fence(probes)
-        for batch in _without_shared_connections(probes):
-            self._forget_connections(batch)
-            for start in range(0, len(batch), _BURST):
-                burst = batch[start : start + _BURST]
+        for batch in _without_shared_connections(probes) if forget else [list(probes)]:
+            if forget:
+                self._forget_connections(batch)
+            for burst in _bursts(batch):
                 serials |= {self._send(probe): probe for probe in burst}
                 # The switch may reorder what it reads at once, so one fence could overtake.
                 self._fence(burst)
@@ -92,6 +109,7 @@ class Wire:
                     self._fence(burst)
                     _wait_for_upcalls(probe.receiver for probe in burst)
                 self._fence(burst)
+        self.glimpsed = {probe for serial, probe in serials.items() if serial in self._glimpsed}
         return {probe for serial, probe in serials.items() if serial in self._arrived}
 
     def _forget_connections(self, probes):
@@ -103,7 +121,10 @@ class Wire:
         serial = len(self._sent)
         self._sent.append(probe)
         tag = self._magic + serial.to_bytes(4)
-        probe.sender.socket.send(probe.packet.frame(tag, 20000 + serial % 40000))
+        frames = probe.packet.frames(tag, 20000 + serial % 40000)
+        self._missing[serial] = len(frames)
+        for frame in frames:
+            probe.sender.socket.send(frame)
         return serial
 
     def _fence(self, probes, timeout=90):
@@ -134,7 +155,16 @@ class Wire:
             networks = {end.port["network_id"] for end in (station, probe.sender)}
             assert len(networks) == 1, f"{probe} reached {station}, on another network"
             if station is probe.receiver:
-                self._arrived.add(serial)
+                self._glimpsed.add(serial)
+                self._missing[serial] -= 1
+                if not self._missing[serial]:
+                    self._arrived.add(serial)
+
+
+def _bursts(probes):
+    for fragmented, most in ((False, _BURST), (True, _FRAGMENTED_BURST)):
+        alike = [probe for probe in probes if bool(probe.packet.size) is fragmented]
+        yield from (alike[start : start + most] for start in range(0, len(alike), most))
 
 
 def _wait_for_upcalls(stations):

@@ -6,7 +6,7 @@ import pytest
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.rules import provider_entry, rule_entry
+from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.scopes import SCOPES, cloud_entry
 from networking_fastsg.pipeline.explain import GroupKind, PortView, Reason, explain
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
@@ -121,14 +121,22 @@ def test_a_remote_set_beyond_the_limit_of_a_group(over, reason):
     assert [match.rule for match in answer.matches] == [rules[-1].split()[0]]
 
 
+@pytest.mark.parametrize("honoured", [False, True])
+def test_a_stateless_rule_is_said_to_let_no_reply_through(honoured):
+    rig = host_with([A], {f"rules:{A}": [ssh(), stateless_entry(A)]}, stateless=honoured)
+    answer = ask(rig)
+    assert [match.rule for match in answer.matches] == ["ssh"]
+    assert any("stateless" in note for note in answer.notes) is honoured
+
+
 def test_what_is_past_the_budget():
     others = [member_entry(f"other{number}", f"10.1.0.{number}") for number in range(9)]
     rules = {f"rules:{A}": [ssh(remote=f"members:{B}")]}
     with_peer = {f"members:{B}": [*others, member_entry("peer", PEER)]}
-    assert ask(host_with([A], rules | with_peer, budget=11)).allowed
-    for budget in (0, 10):
+    assert ask(host_with([A], rules | with_peer, budget=12)).allowed
+    for budget in (0, 11):
         assert ask(host_with([A], rules | with_peer, budget=budget))[:2] == (False, Reason.BUDGET)
-    grown = host_with([A], rules | {f"members:{B}": others}, budget=10)
+    grown = host_with([A], rules | {f"members:{B}": others}, budget=11)
     grown.publish(with_peer)
     assert ask(grown)[:2] == (False, Reason.BUDGET)
     assert ask(grown, peer="10.1.0.1").allowed

@@ -51,19 +51,19 @@ def test_a_large_set_goes_in_and_out_dark_and_in_slices():
         assert looked_up(rig) == []
         assert rig.load()
     assert looked_up(rig) == [BIG]
-    assert len(rig.publish({rules_of(NOISY): []})) == 3
+    assert len(rig.publish({rules_of(NOISY): []})) == 6
     assert (looked_up(rig), rig.count("member")) == ([], SIZE)
     rig.run()
     assert rig.count("member") == 0
-    assert max(map(len, rig.bundles)) <= SLICE + 1
+    assert max(map(len, rig.bundles)) <= SLICE + 2
 
 
 def test_a_revocation_and_a_new_port_go_between_two_slices():
     rig = neighbours()
     half_loaded(rig)
     loaded = rig.count("member")
-    assert list(rig.publish({rules_of(QUIET): [tcp(22)]}).values()) == [None]
-    assert list(rig.publish({rules_of(NOISY): [tcp(1, BIG)]}).values()) == [None]
+    assert list(rig.publish({rules_of(QUIET): [tcp(22)]}).values()) == [None] * 2
+    assert list(rig.publish({rules_of(NOISY): [tcp(1, BIG)]}).values()) == [None] * 2
     port = make_port("new", 3, [FRESH], project="b")
     rig.wire(port)
     rig.call(Lane.FETCH)
@@ -117,9 +117,9 @@ def test_a_revoked_rule_goes_while_a_restarted_agent_still_fetches_the_large_set
     rig.written.clear()
     rig.wire(*ports)
     rig.fetch_small()
-    assert len(rig.written) == 1
+    assert len(rig.written) == 2
     rig.run()
-    assert len(rig.written) == 1
+    assert len(rig.written) == 2
 
 
 def test_a_check_names_a_bounded_number_of_sets_and_only_the_loading_ones_as_pending():
@@ -161,7 +161,7 @@ def test_a_set_past_the_budget_is_not_fetched_allows_nothing_and_comes_when_ther
 
 
 def test_growth_stops_at_the_budget_and_goes_on_when_there_is_room():
-    rig = neighbours(budget=11)
+    rig = neighbours(budget=12)
     rig.publish({rules_of(NOISY): [tcp(1, BIG)], BIG: members(10)})
     rig.run()
     late = member_entry(some_id("late"), "192.0.2.1")
@@ -169,7 +169,7 @@ def test_growth_stops_at_the_budget_and_goes_on_when_there_is_room():
     assert failures(rig)
     rig.run(2 * RECOMPUTE_INTERVAL)
     assert rig.count("member") == 10
-    assert len(rig.publish({rules_of(QUIET): [tcp(22), tcp(80), tcp(443)]})) == 1
+    assert len(rig.publish({rules_of(QUIET): [tcp(22), tcp(80), tcp(443)]})) == 2
     assert len(rig.publish({BIG: [*members(9), late]})) == 2
     assert not failures(rig)
 

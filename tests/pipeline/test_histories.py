@@ -6,8 +6,8 @@ import random
 import pytest
 
 from networking_fastsg.model import scopes
-from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
+from networking_fastsg.model.addresses import member_entry, parse_mac
+from networking_fastsg.model.rules import Direction, rule_entry, traits
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
@@ -31,8 +31,8 @@ def random_entry(rng, name):
         return rng.choice([scopes.cloud_entry(group), *made])
     if kind_of(name) is not SetKind.RULES:
         return member_entry(source, rng.choice(ADDRESSES), rng.choice([None, "fa:16:3e:00:00:01"]))
-    if rng.random() < 0.1:
-        return provider_entry(id_of(name))
+    if rng.random() < 0.2:
+        return rng.choice(traits(id_of(name)))
     return rule_entry(
         some_id(rng.random()),
         rng.choice(["ingress", "egress"]),
@@ -45,7 +45,7 @@ def random_entry(rng, name):
 class History:
     def __init__(self, seed):
         self.rng = random.Random(seed)
-        self.rig = Rig(seed=seed)
+        self.rig = Rig(seed=seed, stateless=True)
         self.rig.server.large = set(self.rng.sample(SETS, 3))
         self.rig.server.page_size = 2
         self.ports = {}
@@ -119,7 +119,9 @@ class History:
         ofport = old.ofport if old and rng.random() < 0.8 else rng.randint(1, 6)
         groups = None if rng.random() < 0.1 else rng.sample(GROUPS, rng.randint(0, 3))
         mac = f"fa:16:3e:00:00:0{rng.randrange(3)}"
-        port = make_port(number, ofport, groups, rng.choice([1, 1, 2]), "ab"[number % 2], mac)
+        shared = frozenset(rng.sample([parse_mac(mac)], rng.randint(0, 1)))
+        vlan, project = rng.choice([1, 1, 2]), "ab"[number % 2]
+        port = make_port(number, ofport, groups, vlan, project, mac, pair_macs=shared)
         self.ports = {i: p for i, p in self.ports.items() if p.ofport != ofport} | {port.id: port}
         self.rig.wire(port)
 
@@ -161,7 +163,7 @@ class History:
 
 
 def fresh_start(history):
-    fresh = Rig(copy.deepcopy(history.rig.server))
+    fresh = Rig(copy.deepcopy(history.rig.server), stateless=True)
     fresh.wire(*history.ports.values())
     fresh.run()
     return fresh
@@ -238,12 +240,12 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
 
 def flows_of(rig, group, switch):
     """Those that decide what the group allows."""
-    owners = {layout.rules_owner(way, group) for way in Direction} | {
+    owners = {it for way in Direction for it in layout.rules_owners(way, group)} | {
         layout.members_owner(way, name)
         for way in Direction
         for name in rig.host.groups.remotes(group, way)
     }
-    own = {layout.group_flow(way, group, ()).key for way in Direction}
+    own = {layout.group_flow(way, group, (), by).key for way in Direction for by in layout.By}
     return {k: it for k, it in switch.items() if k in own or layout.grant_owner(k) in owners}
 
 

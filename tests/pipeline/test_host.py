@@ -55,9 +55,9 @@ def test_a_member_a_rule_and_a_port_cost_the_same_at_any_size(rig, ports, size):
     syncs = len(rig.requests)
     assert len(rig.publish({members_of(WEB): members(size + 1)})) == 1
     assert len(rig.publish({members_of(WEB): members(size)})) == 1
-    assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(WEB)), tcp(22)]})) == 1
+    assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(WEB)), tcp(22)]})) == 2
     port = make_port("new", 200, [WEB])
-    assert len(rig.wire(port)) == len(port.plumbing) + 3
+    assert len(rig.wire(port)) == len(port.plumbing) + 11
     assert rig.wire(port) == {}
     rig.run()
     assert len(rig.requests) == syncs
@@ -143,8 +143,8 @@ def test_a_rule_that_waits_for_its_remote_set_holds_back_no_revocation(rig):
     rig.publish({rules_of(WEB): [tcp(80, members_of(DB))]})
     assert rig.host.groups.remotes(WEB, Direction.INGRESS) == []
     assert rig.count("member") == 0
-    assert len(rig.publish({rules_of(DB): [tcp(22)]})) == 2
-    assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(DB)), tcp(443)]})) == 1
+    assert len(rig.publish({rules_of(DB): [tcp(22)]})) == 4
+    assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(DB)), tcp(443)]})) == 2
     rig.fetch_small()
     assert rig.host.groups.remotes(WEB, Direction.INGRESS) == [members_of(DB)]
     assert rig.count("member") == 3
@@ -157,7 +157,7 @@ def test_a_member_is_not_admitted_by_a_rule_whose_revocation_was_lost(rig):
     assert list(rig.publish({members_of(WEB): members(11)[1:]}).values()) == [None]
     rig.written.clear()
     rig.run(3 * GAP_WAIT)
-    assert (rig.count("member"), len(rig.written)) == (0, 9 + 2)
+    assert (rig.count("member"), len(rig.written)) == (0, 9 + 4)
 
 
 def test_a_port_gains_nothing_from_a_group_that_it_has_left(rig):
@@ -352,7 +352,7 @@ def test_a_rule_that_cannot_be_matched_allows_nothing_and_is_reported_once(rig):
     running(rig, DB)
     dccp = rule_entry("the-rule", "ingress", "IPv4", 33, 80, 80)
     assert rig.publish({rules_of(DB): [tcp(5432), dccp]}) == {}
-    assert len(rig.publish({rules_of(DB): [tcp(5432), dccp, tcp(22), "garbage"]})) == 1
+    assert len(rig.publish({rules_of(DB): [tcp(5432), dccp, tcp(22), "garbage"]})) == 2
     (first, _), (second, _) = rig.host.problems.take_new()
     assert "the-rule" in first
     assert "protocol 33" in first

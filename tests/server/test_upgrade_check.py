@@ -25,7 +25,7 @@ def upper(item):
 
 
 def add_spender(cloud, admin):
-    """A project whose two groups cost 10 rule flows, and name a set of 4 and a set of 100."""
+    """A project whose two groups cost 20 rule flows, and name a set of 4 and a set of 100."""
     tenant, bulk = admin.as_project(new_project()), cloud.bulk
     network = tenant.create_network("10.0.0.0/24")
     *groups, remote = bulk.groups(tenant.project, 3)
@@ -60,7 +60,7 @@ def test_the_flow_budget_before_our_tables_exist(upgrade):
     """Its group has the two default rules, and one that names its one member."""
     assert upgrade.checked_before["flow budget"] == (
         1,
-        "project admin needs 4 flows on host compute1 (budget 1)",
+        "project admin needs 7 flows on host compute1 (budget 1)",
     )
 
 
@@ -97,8 +97,8 @@ def test_the_flow_budget_and_the_lookups(api_cloud, admin, scoped):
         bulk.rules(upper(group), [{"remote_group_id": remote["id"]} for remote in remotes])
     [port] = bulk.ports(theirs, dear, 1)
 
-    checked = upgrade_check(api_cloud, fastsg={"project_flow_budget": 7 + 4})
-    whole = 10 + 2 * 4 + 100
+    checked = upgrade_check(api_cloud, fastsg={"project_flow_budget": 14 + 4})
+    whole = 20 + 2 * 4 + 100
     assert flows(checked) == {
         (spender.project, "alone"): whole,
         (spender.project, "egress"): whole,
@@ -107,3 +107,16 @@ def test_the_flow_budget_and_the_lookups(api_cloud, admin, scoped):
         (spender.project, "scoped"): whole - 100,
     }
     assert f"port {port['id']} needs 2008 ingress lookups" in checked["limits"][1]
+
+
+def test_the_stateless_groups_in_use_are_listed(api_cloud, admin, scoped):
+    tenant = admin.as_project(new_project())
+    attached, _unused = (tenant.create_group(stateful=False) for _ in range(2))
+    network = tenant.create_network()
+    tenant.create_port(network, [attached])
+    tenant.create_port(network, [tenant.create_group()])
+    in_scope = scoped("project", project_id=tenant.project, stateful=False)
+
+    code, text = upgrade_check(api_cloud)["stateless groups"]
+    listed = re.findall(rf"group (\S+) of project {tenant.project}", text)
+    assert (code, listed) == (1, sorted([attached["id"], in_scope["id"]]))

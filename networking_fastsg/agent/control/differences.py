@@ -26,6 +26,12 @@ _FIELDS = {
     "ct_state": [of.CT_STATE],
     "ct_zone": [of.CT_ZONE],
     "ct_mark": [of.CT_MARK],
+    "ct_label": [of.CT_LABEL],
+    "ct_nw_proto": [of.CT_PROTO],
+    "ct_tp_src": [of.CT_PORT_SRC],
+    "ct_tp_dst": [of.CT_PORT_DST],
+    "ip_frag": [of.IP_FRAG],
+    "metadata": [of.METADATA],
     **{f"reg{number}": [register] for number, register in enumerate(of.REG)},
 }
 _NAMES = {field.header[:3]: name for name, fields in _FIELDS.items() for field in fields}
@@ -65,5 +71,5 @@ def _value(name: str, value: bytes) -> str:
         return str(ipaddress.ip_address(value))
     if name in ("eth_src", "eth_dst"):
         return value.hex(":")
-    is_bits = name.startswith(("reg", "ct_", "eth_type", "vlan", "field"))
+    is_bits = not name.startswith(("in_port", "ip_proto", "tp_", "icmp_", "ct_nw_", "ct_tp_"))
     return f"{int.from_bytes(value):{'#x' if is_bits else 'd'}}"

@@ -8,7 +8,7 @@ from typing import Any
 
 from networking_fastsg.agent.compat.plumbing import Plumbing
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import connections, layout
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.compute import Compute
@@ -69,7 +69,7 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
             yield f"stray flow in table {of.table_of(key)}"
 
     plumbing = _plumbing(int(compute.switch.vsctl("get", "Interface", "patch-tun", "ofport")))
-    flows = [*layout.static_flows(), *plumbing.shared()]
+    flows = [*connections.static_flows(), *plumbing.shared()]
     bound, groups = tables.ports_on(compute.host), set()
     for attachment in observed.attachments(compute.switch):
         if attachment.port_id in bound:

@@ -20,8 +20,9 @@ from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import connections, layout
 from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.ports import Port
 from networking_fastsg.sandbox.database import Row
 from networking_fastsg.sandbox.soak.observed import Attachment
@@ -50,7 +51,7 @@ def lines_by(cursor: Any, key: str, line: str, source: str) -> dict[str, list[st
 
 
 class NeutronTables:
-    """One snapshot of a cloud with VXLAN networks, filtered ports and only tenant groups."""
+    """One snapshot of a cloud with VXLAN networks, filtered ports and stateful tenant groups."""
 
     def __init__(self, cursor: Any) -> None:
         def by_port(table: str, **owners: str) -> dict[str, list[Row]]:
@@ -110,11 +111,11 @@ class NeutronTables:
             segment["physical_network"],
         )
         flows = plumbing.of_port(device, placement, filtered=True)
-        yield from flows
-        groups = self.groups_of(port_id)
-        yield Port(port_id, port["project_id"], ofport, vlan, flows, frozenset(groups)).owner_flow
+        groups, macs = self.groups_of(port_id), PortAddresses.of(device).pair_macs
+        wired = Port(port_id, "", ofport, vlan, flows, frozenset(groups), pair_macs=macs)
+        yield from (*wired.flows, wired.owner_flow)
         for direction in Direction:
-            yield layout.port_flow(direction, ofport, groups)
+            yield from connections.dispatch(direction, ofport, groups)
 
     def group_flows(self, group_ids: Collection[str]) -> Iterator[Flow]:
         for group_id in group_ids:
@@ -123,7 +124,8 @@ class NeutronTables:
                 yield from layout.rule_flows(group_id, rule)
             for direction in Direction:
                 remotes = {r.remote for r in rules if r.remote and r.direction is direction}
-                yield layout.group_flow(direction, group_id, sorted(remotes))
+                for by in layout.By:
+                    yield layout.group_flow(direction, group_id, sorted(remotes), by)
                 for name in remotes:
                     yield from _member_flows(direction, name, frozenset(self.sets[name]))
 

@@ -21,6 +21,7 @@ class Checks:
             # A server's files may name a firewall driver that only some agent's files complete.
             ("agent configuration", configuration.of_agent, Code.WARNING),
             ("rules that cannot be enforced", contents.unenforceable_rules, Code.WARNING),
+            ("stateless groups", contents.stateless_groups, Code.WARNING),
             ("limits", contents.past_limits, Code.WARNING),
             ("flow budget", budget.past_budget, Code.WARNING),
             ("agents on a stock driver", contents.stock_agents, Code.WARNING),

@@ -18,7 +18,7 @@ from networking_fastsg import options
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.rules import Rule, rule_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline.openflow import port_masks
+from networking_fastsg.pipeline import layout
 from networking_fastsg.server.checks import providers
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.publishing import store
@@ -131,9 +131,7 @@ def _parse(
 
 
 def _flows_of(rule: Rule) -> int:
-    if rule.is_icmp or rule.low is None or rule.high is None:
-        return 1
-    return len(list(port_masks(rule.low, rule.high)))
+    return len(list(layout.rule_flows("", rule)))
 
 
 def _set_sizes(db: sa.Connection) -> collections.Counter[str]:

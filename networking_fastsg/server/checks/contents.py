@@ -6,7 +6,9 @@ from collections.abc import Iterator
 
 import sqlalchemy as sa
 from neutron_lib import constants
+from oslo_config import cfg
 
+from networking_fastsg import options
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction, Rule
 from networking_fastsg.model.sets import id_of, source_of
@@ -59,6 +61,20 @@ def unenforceable_rules() -> Iterator[str]:
                 Rule.parse(entry)
             except ValueError as error:
                 yield f"rule {source_of(entry)} of group {id_of(name)} allows nothing: {error}"
+
+
+def stateless_groups() -> Iterator[str]:
+    """Those in use, until this host's files turn the option on."""
+    options.register()
+    if cfg.CONF.fastsg.stateless:
+        return
+    is_attached = sa.exists().where(_bindings.c.security_group_id == _groups.c.id)
+    query = sa.select(_groups.c.id, _groups.c.project_id, is_attached).where(~_groups.c.stateful)
+    with store.transaction() as db:
+        rows, scoped = db.execute(query.order_by(_groups.c.id)).all(), providers.scoped_ids(db)
+    for group_id, project_id, attached in rows:
+        if attached or group_id in scoped:
+            yield f"group {group_id} of project {project_id} would change with [fastsg] stateless"
 
 
 def past_limits() -> Iterator[str]:

@@ -19,6 +19,13 @@ def all_ids(db: sa.Connection) -> set[str]:
     return set(db.scalars(query))
 
 
+def scoped_ids(db: sa.Connection) -> set[str]:
+    if not _have_tables(db):
+        return set()
+    query = sa.select(GroupSettings.security_group_id).where(GroupSettings.provider_scope != "none")
+    return set(db.scalars(query))
+
+
 def by_scope(db: sa.Connection, projects: Collection[str]) -> dict[str, list[str]]:
     if not _have_tables(db):
         return {project: [] for project in projects}

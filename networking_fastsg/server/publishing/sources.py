@@ -16,8 +16,9 @@ from neutron_lib import constants
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.rules import provider_entry, rule_entry
+from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
+from networking_fastsg.server.compat import models
 from networking_fastsg.server.publishing import queries
 
 # The name of a set and one of its entries.
@@ -26,6 +27,14 @@ Row = tuple[str, str]
 ADDRESS = "address"
 
 _USUAL_ID = re.compile(r"[0-9a-f-]{36}")
+_groups = models.SecurityGroup.__table__
+# Each group that is a provider, and each that is stateless.
+_TRAITS = sa.union_all(
+    queries.PROVIDERS.add_columns(sa.literal(True)),
+    sa.select(_groups.c.id, sa.literal(False)).where(
+        _groups.c.id.in_(sa.bindparam("ids", expanding=True)), ~_groups.c.stateful
+    ),
+)
 
 
 class Source(NamedTuple):
@@ -66,7 +75,7 @@ def addresses_by_group(sources: Iterable[Source]) -> dict[str, list[str]]:
 def rows_of_sets(db: sa.Connection, names: Collection[str]) -> Iterator[Row]:
     ids = {kind: _ids_of(kind, names) for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_OF_GROUPS, ids[SetKind.RULES]))
-    yield from map(_class_row, _run(db, queries.PROVIDERS, ids[SetKind.RULES]))
+    yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from map(_member_row, _run(db, queries.MEMBERS_OF_GROUPS, ids[SetKind.MEMBERS]))
     yield from map(_address_row, _run(db, queries.ADDRESSES, ids[SetKind.ADDRESSES]))
     yield from _scope_rows(_run(db, queries.ALL_SCOPES, ids[SetKind.SCOPES]))
@@ -76,7 +85,7 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterato
     """What these sources put into any set."""
     ids = {kind: [source.id for source in sources if source.kind == kind] for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_BY_ID, ids[SetKind.RULES]))
-    yield from map(_class_row, _run(db, queries.PROVIDERS, ids[SetKind.RULES]))
+    yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from map(_member_row, _run(db, queries.MEMBERS_FROM_PORTS, ids[SetKind.MEMBERS]))
     yield from _scope_rows(_run(db, queries.SCOPES_OF_GROUPS, ids[SetKind.SCOPES]))
     for group_id, addresses in addresses_by_group(sources).items():
@@ -92,7 +101,7 @@ def of_set(db: sa.Connection, name: str, after: str, most: int) -> tuple[list[So
         found = [Source(ADDRESS, owner, key) for key in keys]
     else:
         found = [Source(kind, key) for key in keys]
-    if kind is SetKind.RULES and not after and provider_sets(db, [name]):
+    if kind is SetKind.RULES and not after and _run(db, _TRAITS, [owner]):
         found.append(Source(kind, owner))
     return list(as_stored(db, found).values()), keys[-1] if len(keys) == most else ""
 
@@ -180,8 +189,9 @@ def _rule_row(row: Any) -> Row:
     return SetKind.RULES.of(group_id), entry
 
 
-def _class_row(row: Any) -> Row:
-    return SetKind.RULES.of(row[0]), provider_entry(row[0])
+def _trait_row(row: Any) -> Row:
+    group_id, is_class = row
+    return SetKind.RULES.of(group_id), (provider_entry if is_class else stateless_entry)(group_id)
 
 
 def _member_row(row: Any) -> Row:

@@ -1,0 +1,282 @@
+"""Which lookups a packet gets after conntrack, and what becomes of it.
+
+    STATE      notes the port, and asks ADMITTED whether the connection was admitted for it
+    KIND       looks the opener's packets up as they are, and all others by their connection
+    VERDICT    accepts; or tries what else could allow the packet; or drops
+    STATELESS  looks the packet up in the port's stateless groups
+    FRAGMENT   and REASSEMBLED give a packet's fragments the verdict of the first
+    COMMIT     writes the ports that have admitted the connection into its label
+
+So every packet is held against the present rules, and an entry in conntrack allows nothing by
+itself. It only says who opened the connection, and which ports have admitted it.
+"""
+
+import hashlib
+import itertools
+from collections.abc import Collection, Iterable, Iterator, Sequence
+
+from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
+from networking_fastsg.pipeline import layout, outcomes
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.layout import (
+    ALLOWED,
+    FLAGS_REG,
+    NETWORK_REG,
+    OPPOSITE,
+    PORT_REG,
+    STATELESS,
+    TABLES,
+    WITH_MEMBERS,
+    By,
+)
+from networking_fastsg.pipeline.openflow import Bits, Flow
+
+# Neutron's tables.
+_ACCEPT_OR_INGRESS, _ACCEPTED_EGRESS, _ACCEPTED_INGRESS, _DROPPED = 73, 91, 92, 93
+# No network has these VLANs, so nothing is ever committed here, and every packet is a first.
+_EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
+
+# Flags that hold for one port, and for the packet's whole way through the host.
+_PORT_FLAGS = Bits(FLAGS_REG, 0, 16)
+_IS_COPY = Bits(FLAGS_REG, 13)
+_ADMITTED = Bits(FLAGS_REG, 14)
+_TO_COMMIT = Bits(FLAGS_REG, 16)
+_FROM_HERE = Bits(FLAGS_REG, 17)
+
+# A hop is the port that sends a packet and the port that receives it, and whether a remote rule
+# allowed it at each. It is gathered in the metadata, and committed once. The label also keeps the
+# ports of the hop before, for a packet that passes this host again by way of a router.
+_ID_BITS = 30
+_HOP, _HOP_PORTS = 2 * _ID_BITS + 2, 2 * _ID_BITS
+_EARLIER_HOP = 64
+_ID_AT = {Direction.EGRESS: 0, Direction.INGRESS: _ID_BITS}
+_BY_MEMBER_AT = {Direction.EGRESS: _HOP_PORTS, Direction.INGRESS: _HOP_PORTS + 1}
+# For an end that is not a filtered port here. 0 is for one whose flows write no label.
+_ELSEWHERE = 1
+
+_NEW, _FORWARD = of.ct_state("+trk-inv+new-est"), of.ct_state("+trk-inv+est-rel-rpl")
+_REPLY = of.ct_state("+trk-inv+est-rel+rpl")
+_ERROR_TO_OPENER = of.ct_state("+trk-inv-new-est+rel+rpl")
+_ERROR_FROM_OPENER = of.ct_state("+trk-inv-new-est+rel-rpl")
+
+_TRACK_INGRESS = of.apply(of.conntrack(NETWORK_REG, table=TABLES[Direction.INGRESS].state))
+_STATE_TABLES = {tables.state for tables in TABLES.values()}
+
+
+def static_flows() -> Iterator[Flow]:
+    yield from layout.static_flows()
+    yield from _commit_flows()
+    for direction, tables in TABLES.items():
+        yield of.flow(tables.state, 0, [], of.apply(of.resubmit(_DROPPED)))
+        # A connection from before an upgrade is any port's until its opener next sends.
+        unlabelled = Bits(of.CT_LABEL, _ID_AT[direction], _ID_BITS).equals(0)
+        for state in (_REPLY, _ERROR_TO_OPENER, _ERROR_FROM_OPENER):
+            yield _flow(layout.ADMITTED_TABLE, 5, [state, unlabelled], _ADMITTED.load(1))
+        yield from _kind_flows(direction)
+        yield from _accepting_flows(direction)
+        yield from _refusing_flows(direction)
+        yield from _stateless_flows(direction)
+        yield from _fragment_flows(direction)
+
+
+def port_flows(port_id: str, ofport: int, plumbing: Iterable[Flow]) -> list[Flow]:
+    """A filtered port's plumbing, with our flows in place of those that pass any reply."""
+    not_from_here = _id_of(Direction.EGRESS).load(_ELSEWHERE)
+    flows = [
+        Flow(key, of.apply(not_from_here, of.actions_of(run)) if run == _TRACK_INGRESS else run)
+        for key, run in plumbing
+        if of.table_of(key) not in _STATE_TABLES
+    ]
+    port, number = PORT_REG.equals(ofport), _number(port_id)
+    for direction, tables in TABLES.items():
+        begin = (
+            _PORT_FLAGS.load(0) + of.load(layout.LOG_TAG_REG, 0) + _id_of(direction).load(number)
+        )
+        go_on = of.resubmit(layout.ADMITTED_TABLE) + of.resubmit(tables.kind)
+        flows.append(_flow(tables.state, 100, [port], begin, go_on))
+        for hop in (0, _EARLIER_HOP):
+            named = Bits(of.CT_LABEL, hop + _ID_AT[direction], _ID_BITS).equals(number)
+            flows.append(_flow(layout.ADMITTED_TABLE, 10, [port, named], _ADMITTED.load(1)))
+    return flows
+
+
+def dispatch(
+    direction: Direction, ofport: int, group_ids: Sequence[str], stateless: Collection[str] = ()
+) -> Iterator[Flow]:
+    """The flows that name a port's groups. `stateless` says which of them are."""
+    for by in By:
+        yield layout.port_flow(direction, ofport, [g for g in group_ids if g not in stateless], by)
+        if stateless:
+            yield layout.port_flow(direction, ofport, sorted(stateless), by, stateless=True)
+    if stateless:
+        tables = TABLES[direction]
+        fields = [PORT_REG.equals(ofport), of.bits_equal({ALLOWED: 0, STATELESS: 0})]
+        yield _flow(tables.verdict, 30, fields, STATELESS.load(1), of.resubmit(tables.stateless))
+
+
+def _kind_flows(direction: Direction) -> Iterator[Flow]:
+    table, back = TABLES[direction].kind, OPPOSITE[direction]
+    decide, admitted = of.resubmit(TABLES[direction].verdict), _ADMITTED.equals(1)
+    by_headers, share = of.resubmit(TABLES[direction].port), of.resubmit(TABLES[direction].fragment)
+    for state in (_NEW, _FORWARD):
+        yield _flow(table, 40, [state], by_headers, decide)
+    for version, ip in of.IS_IP.items():
+        forward = _by_connection(direction, version, is_reply=False)
+        # The switch hides the ports of every fragment from a lookup.
+        for state in (_NEW, _FORWARD):
+            yield _flow(table, 50, [ip, state, of.IS_FRAGMENT], forward, decide)
+        backward = _by_connection(back, version, is_reply=True)
+        for protocol in (TCP, UDP):
+            with_ports = [ip, of.IS_FRAGMENT, of.CT_PROTO.equals(protocol)]
+            for state in (_NEW, _FORWARD):
+                yield _flow(table, 60, [*with_ports, state], forward, share)
+            yield _flow(table, 60, [*with_ports, _REPLY, admitted], backward, share)
+            yield _flow(table, 55, [*with_ports, _REPLY], decide)
+        yield _flow(table, 40, [ip, _ERROR_FROM_OPENER, admitted], forward, decide)
+        yield _flow(table, 40, [ip, _ERROR_TO_OPENER, admitted], backward, decide)
+        # As on a host that has no entry, which lets a port that migrates here carry on.
+        yield _flow(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
+    # A look at the members makes the datapath cache a flow for this peer alone. So a reply goes
+    # without, unless a remote rule admitted its connection.
+    reply = of.resubmit(TABLES[back].connection_port)
+    by_member = Bits(of.CT_LABEL, _BY_MEMBER_AT[back]).equals(1)
+    yield _flow(table, 35, [_REPLY, admitted, by_member], WITH_MEMBERS.load(1), reply, decide)
+    yield _flow(table, 30, [_REPLY, admitted], reply, decide)
+    yield _flow(table, 0, [], decide)
+
+
+def _by_connection(direction: Direction, version: int, is_reply: bool) -> bytes:
+    """Lends the packet the addresses of a reply for the time of the lookup."""
+    source, destination = of.NX_IP_SRC[version], of.NX_IP_DST[version]
+    turn = of.copy(of.CT_IP_DST[version], source) + of.copy(of.CT_IP_SRC[version], destination)
+    if not is_reply:
+        turn += of.swap(of.NX_ETH_SRC, of.NX_ETH_DST, of.XXREG[layout.REMOTE_XXREG])
+    look_up = WITH_MEMBERS.load(1) + of.resubmit(TABLES[direction].connection_port)
+    return of.keeping([source, destination, of.NX_ETH_SRC, of.NX_ETH_DST], turn + look_up)
+
+
+def _accepting_flows(direction: Direction) -> Iterator[Flow]:
+    table, accepted = TABLES[direction].verdict, outcomes.ACCEPTED[direction]
+    by_member = Bits(layout.LOG_TAG_REG, 0).copy_to(Bits(of.METADATA, _BY_MEMBER_AT[direction]))
+    if direction is Direction.EGRESS:
+        # A port of this host may have yet to admit it, so the commit comes later.
+        pass_on = opened = carried_on = _FROM_HERE.load(1) + of.resubmit(_ACCEPT_OR_INGRESS)
+        untracked = _FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(_ACCEPT_OR_INGRESS)
+    else:
+        pass_on = of.output_to(PORT_REG)
+        carried_on = of.resubmit(layout.COMMIT_TABLE) + pass_on
+        opened = carried_on + of.resubmit(_ACCEPTED_INGRESS)
+        # The sender may have something to commit.
+        untracked = _id_of(direction).load(_ELSEWHERE) + opened
+    stateless = of.bits_equal({ALLOWED: 1, STATELESS: 1})
+    yield _flow(table, 80, [stateless], outcomes.UNTRACKED[direction], untracked)
+    first_here = of.bits_equal({ALLOWED: 1, _ADMITTED: 0})
+    for state, accept in ((_NEW, opened), (_FORWARD, carried_on)):
+        yield _flow(table, 70, [state, first_here], accepted, by_member, _TO_COMMIT.load(1), accept)
+        yield _flow(table, 60, [state, layout.IS_ALLOWED], accepted, by_member, accept)
+    yield _flow(table, 50, [layout.IS_ALLOWED], accepted, pass_on)
+
+
+def _refusing_flows(direction: Direction) -> Iterator[Flow]:
+    tables = TABLES[direction]
+    table, afresh = tables.verdict, outcomes.AFRESH[direction]
+    drop = outcomes.DROPPED[direction] + of.resubmit(_DROPPED)
+    for ip in of.IS_IP.values():
+        fields = [ip, _REPLY, _ADMITTED.equals(1), WITH_MEMBERS.equals(0)]
+        again = WITH_MEMBERS.load(1) + of.conntrack(NETWORK_REG, table=tables.state)
+        yield _flow(table, 40, fields, outcomes.RETRIED[direction], again)
+        # Priority 30 is for the ports that have stateless groups. What is left of the replies
+        # may be the first packet of a connection the other way round, if the protocol has such.
+        for protocol in (ICMP, TCP, ICMPV6):
+            yield _flow(table, 20, [ip, _REPLY, of.CT_PROTO.equals(protocol)], drop)
+        yield _flow(table, 25, [ip, _REPLY, of.CT_PROTO.equals(TCP), _IS_COPY.equals(1)])
+        yield _flow(table, 10, [ip, _REPLY], afresh, _as_first_packet(direction))
+        if direction is Direction.INGRESS:
+            # Both ports share the entry, so the sender has to allow it as such too.
+            to_sender = Bits.all_of(of.NX_IN_PORT).copy_to(Bits(PORT_REG, 0, 16))
+            start_over = to_sender + _as_first_packet(Direction.EGRESS)
+            yield _flow(table, 15, [ip, _REPLY, _FROM_HERE.equals(1)], afresh, start_over)
+    # The original has been logged, or has passed.
+    yield _flow(table, 5, [_IS_COPY.equals(1)])
+    yield _flow(table, 0, [], drop)
+
+
+def _as_first_packet(direction: Direction) -> bytes:
+    return of.conntrack(_EMPTY_ZONE, table=TABLES[direction].state)
+
+
+def _stateless_flows(direction: Direction) -> Iterator[Flow]:
+    """Conntrack's opinion counts only for fragments, whose ports nothing else knows."""
+    tables = TABLES[direction]
+    table, decide = tables.stateless, of.resubmit(tables.verdict)
+    for version, ip in of.IS_IP.items():
+        fragment, forward = [ip, of.IS_FRAGMENT], _by_connection(direction, version, is_reply=False)
+        for state in (_NEW, _FORWARD):
+            yield _flow(table, 20, [*fragment, state], forward, decide)
+            for protocol in (TCP, UDP):
+                fields = [*fragment, state, of.CT_PROTO.equals(protocol)]
+                yield _flow(table, 30, fields, forward, of.resubmit(tables.fragment))
+        # Another port of this host tracks the connection.
+        own_ports = outcomes.AFRESH[direction] + _as_first_packet(direction)
+        yield _flow(table, 20, [*fragment, _REPLY], own_ports)
+        yield _flow(table, 10, fragment, decide)
+    yield _flow(table, 0, [], of.resubmit(tables.port), decide)
+
+
+def _fragment_flows(direction: Direction) -> Iterator[Flow]:
+    """Only the userspace datapath shows fragments after conntrack, and only the first has ports.
+
+    So all are reassembled once more. If the first was refused, its port has been set to 0 by
+    then, and conntrack calls them all invalid. A copy of each goes the way of refused packets,
+    and is spoilt likewise if the first was allowed.
+    """
+    tables = TABLES[direction]
+    refuse = ALLOWED.load(0) + _IS_COPY.load(1) + of.resubmit(tables.verdict)
+    modes: list[tuple[int, of.Field | int, bytes, bytes]] = [
+        (0, of.CT_ZONE, outcomes.ACCEPTED[direction], outcomes.DROPPED[direction]),
+        (1, _OTHER_EMPTY_ZONE, outcomes.UNTRACKED[direction], outcomes.RETRIED[direction]),
+    ]
+    for (stateless, zone, passed, failed), ip in itertools.product(modes, of.IS_IP.values()):
+        accept = ALLOWED.load(1) + of.conntrack(zone, table=tables.reassembled)
+        later = [ip, of.IS_LATER_FRAGMENT, STATELESS.equals(stateless)]
+        yield _flow(tables.fragment, 10, later, of.on_a_copy(accept), refuse)
+        for protocol in (TCP, UDP):
+            spoil = of.set_field(of.PORT_DST[protocol], 0)
+            ways = {
+                1: passed + of.on_a_copy(accept) + spoil,
+                0: failed + of.on_a_copy(spoil, accept),
+            }
+            for allowed, way in ways.items():
+                flags = of.bits_equal({ALLOWED: allowed, STATELESS: stateless})
+                first = [ip, of.IS_FIRST_FRAGMENT, of.IP_PROTO.equals(protocol), flags]
+                yield _flow(tables.fragment, 10, first, way, refuse)
+    yield _flow(tables.reassembled, 10, [layout.HAS_CONNECTION], of.resubmit(tables.verdict))
+    yield _flow(tables.reassembled, 0, [], of.resubmit(_DROPPED))
+
+
+def _commit_flows() -> Iterator[Flow]:
+    saved = Bits(of.XXREG[layout.REMOTE_XXREG], 0, _HOP_PORTS)
+    save = Bits(of.CT_LABEL, 0, _HOP_PORTS).copy_to(saved)
+    label = Bits(of.METADATA, 0, _HOP).copy_to(Bits(of.CT_LABEL, 0, _HOP))
+    label += saved.copy_to(Bits(of.CT_LABEL, _EARLIER_HOP, _HOP_PORTS))
+    commit = of.conntrack(NETWORK_REG, commit=True, force=True, run=label)
+    for ip in of.IS_IP.values():
+        yield _flow(layout.COMMIT_TABLE, 10, [ip, _TO_COMMIT.equals(1)], save, commit)
+    # Below the plumbing's flows for the ports of this host, and above its own commit.
+    leave = of.resubmit(_ACCEPTED_EGRESS)
+    labelled = _id_of(Direction.INGRESS).load(_ELSEWHERE) + of.resubmit(layout.COMMIT_TABLE)
+    yield _flow(_ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
+    yield _flow(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], labelled, leave)
+
+
+def _id_of(direction: Direction) -> Bits:
+    return Bits(of.METADATA, _ID_AT[direction], _ID_BITS)
+
+
+def _number(port_id: str) -> int:
+    digest = int.from_bytes(hashlib.blake2b(port_id.encode(), digest_size=8).digest())
+    return _ELSEWHERE + 1 + digest % ((1 << _ID_BITS) - _ELSEWHERE - 1)
+
+
+def _flow(table: int, priority: int, fields: Iterable[bytes], *actions: bytes) -> Flow:
+    return of.flow(table, priority, fields, of.apply(*actions))

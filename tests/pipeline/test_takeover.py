@@ -1,0 +1,58 @@
+"""What a restarted agent makes of flows that lack what it would write, or that say more."""
+
+from networking_fastsg.model.rules import Direction, Rule, rule_entry, stateless_entry
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.states import State
+from tests.pipeline.simulation import Rig, make_port, some_id
+
+GROUP = some_id("group")
+RULES = SetKind.RULES.of(GROUP)
+WEB = [rule_entry(f"rule-{port}", "ingress", "IPv4", 6, port, port) for port in (80, 443)]
+PORT = make_port("port", 1, [GROUP])
+
+
+def running(entries, **options):
+    rig = Rig(**options)
+    rig.publish({RULES: entries})
+    rig.wire(PORT)
+    rig.run()
+    return rig
+
+
+def restarted_without_the_group(before, switch, **options):
+    rig = Rig(before.server, **options)
+    rig.switch, rig.server.broken = dict(switch), {RULES}
+    rig.start_agent({PORT.ofport: PORT.id})
+    rig.wire(PORT)
+    rig.run(20)
+    return rig
+
+
+def test_a_port_keeps_the_releases_flows_until_its_groups_can_pass_replies_whatever_the_budget():
+    before = running(WEB)
+    second = {it for t in layout.TABLES.values() for it in t.lookup(layout.By.CONNECTION)}
+    released = {key: it for key, it in before.switch.items() if of.table_of(key) not in second}
+    rig = restarted_without_the_group(before, released, budget=1)
+    assert rig.host.ports.wired[PORT.id].state is State.INHERITED
+    rig.server.broken = set()
+    rig.run(60)
+    assert rig.switch == before.switch
+
+
+def test_a_group_stays_stateless_while_a_restarted_agent_waits_for_it():
+    before = running([*WEB, stateless_entry(GROUP)], stateless=True)
+    assert layout.port_flow(Direction.INGRESS, 1, [GROUP], stateless=True) in before.switch.items()
+    rig = restarted_without_the_group(before, before.switch, stateless=True)
+    assert rig.host.ports.wired[PORT.id].state is State.WAITING
+    assert rig.switch == before.switch
+
+
+def test_without_the_option_a_stateless_group_has_the_flows_of_any_other():
+    assert running([*WEB, stateless_entry(GROUP)]).switch == running(WEB).switch
+
+
+def test_a_released_agent_reads_statelessness_as_a_rule_for_what_needs_none():
+    rule = Rule.parse(stateless_entry(GROUP))
+    assert (rule.direction, rule.version, rule.protocol, rule.low) == ("ingress", 6, 58, 135)
