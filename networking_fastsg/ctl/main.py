@@ -22,7 +22,7 @@ _PACKET_OPTIONS = {
     "icmp_type": "default: echo request",
     "icmp_code": "default: 0",
     "address": "the IP address on the port's side (default: its first)",
-    "mac": "for egress, the source MAC (default: the one that goes with the address)",
+    "mac": "the MAC on the port's side (default: the one that goes with the address)",
     "peer_mac": "only matters if the peer is a member through a /0 address pair",
 }
 

@@ -66,7 +66,7 @@ def test_a_member_is_one_flow_mod(cloud, tenant, local_ports):
         tenant.create_rule(web, "tcp", 81)
         assert member.to(server, "tcp", 81).passes(PATIENCE)
         home.wait_quiet()
-    assert len(caused(new_rule, web)) == 1
+    assert len(caused(new_rule, web)) == len(layout.By)
 
     mark = home.agent.log_mark()
     with home.switch.flow_mods() as renaming:

@@ -31,10 +31,10 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
         sweep(scene)
 
     assert change.is_in_force()
-    # The new rule; the revoked one, and the member that left.
-    assert sorted(mod.command for mod in grants(mods)) == ["ADD", "DEL_STRICT", "DEL_STRICT"]
+    # Two flows each for the new rule and the revoked one, and one for the member that left.
+    assert sorted(mod.command for mod in grants(mods)) == 2 * ["ADD"] + 3 * ["DEL_STRICT"]
     added = [mod for mod in mods if mod.cookie == layout.COOKIE and mod.command == "ADD"]
-    assert len(added) == 1
+    assert len(added) == 2
     assert not [flow for flow in home.switch.flows() if leaver.mac in flow]
 
 

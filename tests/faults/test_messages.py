@@ -100,7 +100,7 @@ def test_a_repeated_grant_does_not_undo_its_revocation(cloud, scene, updates):
         updates.deliver(grant, grant)
         last.open()
     assert not traffic.passed
-    assert len(grants(mods)) == 1
+    assert len(grants(mods)) == 2  # Those of the last rule.
 
 
 def test_a_change_made_during_a_partition_arrives_after_it(cloud, scene, change, recovers):

@@ -110,7 +110,7 @@ class _Table:
             f"with {self._plan.local_ports} ports",
             [ours, stock, *self._other_clocks("rule", [STOCK]), *mods],
             [
-                always("only that rule's 1 flow", mods[0], 1),
+                always("only that rule's 2 flows", mods[0], 2),
                 at_least("50x faster than openvswitch", stock, ours, 50),
             ],
         )

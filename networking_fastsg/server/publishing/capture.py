@@ -48,6 +48,7 @@ def register() -> None:
         *((model, "after_delete", _note_row) for model in _SOURCES),
         *((model, "after_insert", _note_new_row) for model in _ON_ANY_WRITE),
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
+        (models.SecurityGroup, "after_update", _note_statefulness),
     ]
     for listener in listeners:
         if not sa.event.contains(*listener):
@@ -61,6 +62,11 @@ def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any)
 
 def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
     _note(mapper, row, urgent=True)
+
+
+def _note_statefulness(mapper: orm.Mapper[Any], _connection: sa.Connection, group: Any) -> None:
+    if sa.inspect(group).attrs.stateful.history.has_changes():
+        _note(mapper, group, urgent=True)
 
 
 def _note(mapper: orm.Mapper[Any], row: Any, urgent: bool) -> None:
