@@ -212,12 +212,12 @@ def test_a_virtual_mac_is_reached_at_the_port_that_uses_it(lab):
 
     for master in (first, second, first):
         announcement = master.to(clients[1], ARP, source=VIRTUAL_IP, source_mac=VIRTUAL_MAC)
-        lab.expect([announcement])
         everything = [probe for router in routers for probe in knocks(router, 81, 82)]
         passing = [
             p for p in everything if (p.receiver, p.packet.port) == (master, routers[master])
         ]
-        lab.expect_only(passing, everything)
+        # Repeated, as a master's are: the switch may count its predecessor's last packets later.
+        lab.expect_only([announcement, *passing], everything)
         converse(lab, passing)
 
     lab.update(first, allowed_address_pairs=[])

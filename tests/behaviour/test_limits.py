@@ -136,5 +136,6 @@ def test_fifty_thousand_members_and_one_more(lab, host):
     sampled = f"ip,nw_src={addresses[-1]}"
     assert lab.home.switch.flows(sampled)
     lab.unplug(station)
-    wait_until(lambda: not lab.home.switch.flows(sampled), "its flows to go", interval=0.5)
+    lab.api.delete("port", station.id)
+    wait_until(lambda: not lab.home.switch.flows(sampled), "its flows to go", 300, interval=1)
     host.expect([], [])

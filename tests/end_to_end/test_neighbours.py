@@ -163,24 +163,25 @@ def test_a_revocation_and_a_new_port_overtake_a_large_load(cloud, site):
     port = quiet.api.create_port(site.network, [fresh])
 
     def loaded():
-        listing = switch.ofctl("dump-aggregate", "br-int", f"table={INGRESS.member}")
-        return int(listing.rpartition("flow_count=")[2])
+        """Not all member flows: those of earlier tests may go meanwhile."""
+        sets = (f"table={INGRESS.member},xxreg3=0x{it['id'].replace('-', '')}" for it in loads)
+        listings = (switch.ofctl("dump-aggregate", "br-int", match) for match in sets)
+        return sum(int(listing.rpartition("flow_count=")[2]) for listing in listings)
 
-    before = loaded()
     with switch.flow_mods() as mods:
         rules = [
             noisy.api.create_rule(noisy.group, "udp", 1, remote_address_group_id=load["id"])
             for load in loads
         ]
-        wait_until(lambda: loaded() > before + SLICE, "the load to begin", 300)
+        wait_until(lambda: loaded() > SLICE, "the load to begin", 300, interval=0.2)
         quiet.api.delete("security_group_rule", rule["id"])
         site.home.plug(port)
-        assert loaded() < before + 2 * size
+        assert loaded() < 2 * size
         assert not quiet.door(1).passes()
         assert noisy.api.status(noisy.group)["status"] == "pending"
         status_becomes(quiet, quiet.group, "applied")
         assert noisy.door(1).passes(600)
-        wait_until(lambda: loaded() > before + 2 * size, "the rest", 600, interval=1)
+        wait_until(lambda: loaded() > 2 * size, "the rest", 600, interval=1)
 
     # Each set was switched on by its group's flow, after the last of its members.
     mods, own_group = list(mods), f"{int(noisy.group['id'][:8], 16):#x}"
@@ -208,7 +209,7 @@ def test_a_revocation_and_a_new_port_overtake_a_large_load(cloud, site):
     for each in rules:
         noisy.api.delete("security_group_rule", each["id"])
     wait_shut(noisy.door(1))
-    wait_until(lambda: loaded() <= before, "the sets to go", 300, interval=1)
+    wait_until(lambda: not loaded(), "the sets to go", 300, interval=1)
 
 
 def switch_bundles(mods):

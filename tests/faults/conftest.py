@@ -14,7 +14,9 @@ _AGENT = {} if LONG else {"fastsg": {"sync_interval": 2, "verify_interval": 4}}
 
 @pytest.fixture(scope="package")
 def cloud():
-    spec = CloudSpec([ComputeSpec(settings=_AGENT)] * 2, settings={"fastsg": {"retention": 40}})
+    # An agent's report that a fault swallows must not fail the next test's binding.
+    settings = {"DEFAULT": {"agent_down_time": 900}, "fastsg": {"retention": 40}}
+    spec = CloudSpec([ComputeSpec(settings=_AGENT)] * 2, settings=settings)
     with Cloud(spec) as running:
         yield running
 

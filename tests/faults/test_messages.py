@@ -6,7 +6,9 @@ import time
 import pytest
 
 from networking_fastsg.model import messages
+from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox.bench.neutron import insert_markers
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.interception import Updates, deliver, port_updates_lost
 from tests.faults.checks import LONG, Door, grants, hitless, plug, remove, waiting
@@ -124,8 +126,9 @@ def test_updates_that_die_with_the_broker_are_made_up_for(cloud, scene, change, 
     assert change.is_in_force()
 
 
-def test_a_broker_that_takes_no_message_holds_up_no_publisher(cloud, scene, change, recovers):
-    """During a memory alarm, a cast waits without end."""
+def test_a_broker_that_takes_no_message_holds_up_no_publisher(cloud, scene, recovers):
+    """During a memory alarm a cast waits without end. So does Neutron's API, and SQL stands in."""
+    doors = [Door(scene), Door(scene)]
 
     def is_published():
         return not cloud.database.sql("SELECT 1 FROM fastsg_markers WHERE kind != 'audit'")
@@ -133,16 +136,20 @@ def test_a_broker_that_takes_no_message_holds_up_no_publisher(cloud, scene, chan
     with hitless(scene):
         cloud.broker.control("set_vm_memory_high_watermark", "0")
         try:
-            # More than there are publishers.
-            for _ in range(len(cloud.server.api.pids()) + 2):
-                Door(scene).grant()
+            for door in doors:
+                ports = {
+                    "protocol": "udp",
+                    "port_range_min": door.port,
+                    "port_range_max": door.port,
+                }
+                [rule] = cloud.bulk.rules(scene.group, [ports])
+                with cloud.database.transaction() as cursor:
+                    insert_markers(cursor, SetKind.RULES, [rule["id"]])
                 wait_until(is_published, "a rule to be published", 60)
-            change.make()
-            wait_until(is_published, "the revocation to be published", 60)
+            assert doors[0].is_shut()
         finally:
             cloud.broker.control("set_vm_memory_high_watermark", "0.4")
-        recovers()
-    assert change.is_in_force()
+        recovers(*(door.path for door in doors))
 
 
 @pytest.mark.parametrize(
