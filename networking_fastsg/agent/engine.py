@@ -38,8 +38,8 @@ _CONNECTION_CHECK = 0.25
 _JOBS_PER_TURN = 50
 # Turns in a row that less urgent work may be passed over.
 _PATIENCE = 10
-# Of the flows that the stock driver, and nothing else, ends each port's rule tables with.
-_STOCK_PORT_PRIORITY = 40
+# Tables and priorities at which the stock driver, and nothing else, has a flow for each port.
+_STOCK_PORT_FLOWS = {(72, 40), (82, 40), (73, 80)}
 
 
 @dataclasses.dataclass
@@ -72,7 +72,9 @@ class Engine:
         self._connect = connect
         # These two are for jobs only.
         self.counters: collections.Counter[str] = collections.Counter()
-        self.mirror = Mirror(self._host.ledger, connect, self._note_stock_flows, self.counters)
+        self.mirror = Mirror(
+            self._host.ledger, connect, self._note_stock_flows, self.counters, self._host.blocking
+        )
         # As of the last turn, for any thread.
         self.takeover = Takeover()
         self.on_admitted: Callable[[], None] = lambda: None
@@ -272,8 +274,7 @@ class Engine:
         cookies = {
             cookie
             for key, cookie in dump.foreign.items()
-            if of.table_of(key) in layout.STOCK_RULE_TABLES
-            and of.priority_of(key) == _STOCK_PORT_PRIORITY
+            if (of.table_of(key), of.priority_of(key)) in _STOCK_PORT_FLOWS
         }
         keys = {key for key, cookie in dump.foreign.items() if cookie in cookies}
         self._host.inheritance.stock_keys = keys

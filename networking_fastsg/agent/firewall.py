@@ -5,6 +5,7 @@ from typing import Any
 
 from neutron.agent.linux.openvswitch_firewall import firewall as stock
 from neutron.agent.linux.openvswitch_firewall import iptables
+from neutron_lib.constants import DEVICE_OWNER_NETWORK_PREFIX
 
 from networking_fastsg import options
 from networking_fastsg.agent import startup
@@ -12,10 +13,11 @@ from networking_fastsg.agent.compat import accept_log, bridge
 from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.switch import Connection
+from networking_fastsg.model.ids import folded
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import PortAddresses
-from networking_fastsg.pipeline.ports import Port
+from networking_fastsg.pipeline.wiring import Port
 
 Check = Callable[[Host], bool]
 
@@ -91,6 +93,9 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             groups=frozenset(device["security_groups"]) if filtered else None,
             migrating_in=device.get("migrating_in", False),
             pair_macs=PortAddresses.of(device).pair_macs,
+            network_id=folded(device.get("network_id", "")),
+            trusted=device.get("device_owner", "").startswith(DEVICE_OWNER_NETWORK_PREFIX),
+            as_filtered=() if filtered else self._plumbing.of_port(device, placement, True),
         )
 
     def rewire(self, device: Device) -> None:
@@ -133,7 +138,9 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
     def process_trusted_ports(self, port_ids: Iterable[str]) -> None:
         for port_id in port_ids:
-            self.prepare_port_filter({"device": port_id, "port_security_enabled": False})
+            self.prepare_port_filter(
+                self.newest({"device": port_id, "port_security_enabled": False})
+            )
 
     def remove_trusted_ports(self, port_ids: Iterable[str]) -> None:
         for port_id in port_ids:

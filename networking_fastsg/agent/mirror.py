@@ -1,6 +1,7 @@
 """Keeps the switch equal to the ledger."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -31,7 +32,7 @@ class _Errand:
 
 class Mirror:
     """Changes go out as they come. After an error or a new connection the switch may hold anything:
-    the ports and groups are then compared and put right at once, and large sets in slices.
+    the ports, groups and denies are then compared and put right at once, and large sets in slices.
     """
 
     def __init__(
@@ -40,7 +41,9 @@ class Mirror:
         connect: Callable[[], Connection],
         on_dump: Callable[[Dump], None],
         counters: collections.Counter[str],
+        blocking: Callable[[], Callable[[bytes], bool]],
     ) -> None:
+        self._blocking = blocking
         self._ledger = ledger
         self._connect = connect
         self._on_dump = on_dump
@@ -108,6 +111,13 @@ class Mirror:
         self._errands.append(errand := _Errand(survey, survey.whole(), repair))
         return errand.done
 
+    def packet_counts(self, table: int) -> dict[bytes, int]:
+        """By flow key. Empty if the switch cannot be asked."""
+        if self._connection is not None and self.is_open:
+            with contextlib.suppress(SwitchError):
+                return self._connection.packet_counts(table)
+        return {}
+
     def verify_some(self, now: float) -> bool:
         if not (self.is_open and self._errands):
             return False
@@ -138,10 +148,28 @@ class Mirror:
         # Revocations do not wait for the large tables to be compared.
         revoked = {key: None for key in self._unwritten if key not in self._ledger.flows}
         self._restoring = _Errand(survey, survey.rest(), repair=True)
+        if any(of.table_of(key) == layout.COUNT_TABLE for key in difference.changes):
+            self._restore_denies(dump, now)
         if self._commit(difference.changes | revoked, difference.strays, now):
             self._backoff.succeeded()
         self._unwritten.clear()
         self._step(self._restoring, now)
+
+    def _restore_denies(self, dump: Dump, now: float) -> None:
+        """Whole and before the ports, which would otherwise be open without them."""
+        flows, is_blocking = self._ledger.flows, self._blocking()
+        keys = [key for key in flows if key not in dump.ours and is_blocking(key)]
+        for start in range(0, len(keys), SLICE):
+            self._commit({key: flows[key] for key in keys[start : start + SLICE]}, {}, now)
+
+    def _grants(self, changes: Changes) -> set[bytes]:
+        """The new flows that can only let more through."""
+        is_blocking = self._blocking()
+        return {
+            key
+            for key, new in changes.items()
+            if new is not None and of.table_of(key) in layout.GRANT_TABLES and not is_blocking(key)
+        }
 
     def _unwritten_changes(self) -> Changes:
         """They stay unwritten until `_send` has had them confirmed."""
@@ -168,7 +196,7 @@ class Mirror:
 
     def _repair(self, difference: Difference, now: float) -> None:
         """Unwanted flows go first, and what does not fit into a slice is owed."""
-        keys = sorted(difference.changes, key=lambda key: _is_grant(key, difference.changes[key]))
+        keys = sorted(difference.changes, key=self._grants(difference.changes).__contains__)
         self._owed.update(dict.fromkeys(keys[SLICE:]))
         self._commit({key: difference.changes[key] for key in keys[:SLICE]}, difference.strays, now)
 
@@ -184,9 +212,10 @@ class Mirror:
         except Rejected as error:
             self._note_failure(error, now)
             # A full table must not keep a revocation, or a new port's plumbing, from the switch.
-            self._owe([key for key, new in changes.items() if _is_grant(key, new)])
+            grants = self._grants(changes)
+            self._owe([key for key in changes if key in grants])
             self._send({}, strays)
-            self._send_apart([it for it in changes.items() if not _is_grant(*it)])
+            self._send_apart([it for it in changes.items() if it[0] not in grants])
             return False
         return True
 
@@ -223,7 +252,3 @@ class Mirror:
         LOG.warning("Cannot write to the switch, and will try again: %s", error)
         self._counters["switch_errors"] += 1
         self._backoff.failed(now)
-
-
-def _is_grant(key: bytes, instructions: bytes | None) -> bool:
-    return instructions is not None and of.table_of(key) in layout.GRANT_TABLES

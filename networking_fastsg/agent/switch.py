@@ -91,6 +91,10 @@ class Connection:
         with self._exchange() as (xid, ask):
             return ask([wire.dump_request(xid, table, match)])
 
+    def packet_counts(self, table: int) -> dict[bytes, int]:
+        replies = self.dump_replies(table, b"")
+        return {key: count for it in replies for key, count in wire.packet_counts(it)}
+
     def count(self, table: int, match: bytes) -> int:
         with self._exchange() as (xid, ask):
             return wire.counted_flows(ask([wire.count_request(xid, table, match)])[0])

@@ -15,6 +15,7 @@ _BUNDLE = struct.Struct("!IIIHH")
 _STATS_REQUEST = struct.Struct("!HH4xB3xII4xQQ")
 # Of a flow in a dump: length, table, priority, cookie, and the length of its match.
 _STATS_ENTRY = struct.Struct("!HB9xH10xQ18xH")
+_STATS_PACKETS = struct.Struct("!H30xQ")
 _MULTIPART_HEAD = 16
 _BUNDLE_FLAGS = ofp.ONF_BF_ATOMIC | ofp.ONF_BF_ORDERED
 # Given every bit, OVS looks through all flows with the cookie for each one that it deletes.
@@ -67,6 +68,15 @@ def dumped_flows(reply: bytes) -> Iterator[tuple[int, bytes, bytes]]:
         fields = of.split_match(reply[match_start + 4 : match_start + match_length])
         instructions = reply[match_start + match_length + -match_length % 8 : start + length]
         yield cookie, of.key(table, priority, fields), instructions
+        start += length
+
+
+def packet_counts(reply: bytes) -> Iterator[tuple[bytes, int]]:
+    """The key of each flow in one part of a dump, and the packets that it has matched."""
+    start = _MULTIPART_HEAD
+    for _, key, _ in dumped_flows(reply):
+        length, packets = _STATS_PACKETS.unpack_from(reply, start)
+        yield key, packets
         start += length
 
 

@@ -23,10 +23,17 @@ def status(result: Result) -> Iterator[str]:
         "loading sets": result["loading_sets"],
         "past budget": result["projects_past_budget"],
         "not enforced": result["problems"],
+        "ranked groups": [_ranked_group(group) for group in result.get("ranked_groups", ())],
     }
     for name, items in lists.items():
         yield f"{name + ':':<16}{len(items) or 'none'}"
         yield from (f"  {item}" for item in items)
+
+
+def _ranked_group(group: Result) -> str:
+    place = "no priority" if group["priority"] is None else f"priority {group['priority']}"
+    packets = "unknown" if group["packets"] is None else group["packets"]
+    return f"{group['group']} ({group['action']}, {place}, {group['mode']}): {packets} packets"
 
 
 def _pending_port(port: Result) -> str:

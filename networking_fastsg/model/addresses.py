@@ -3,6 +3,8 @@
 import socket
 from typing import NamedTuple, Self
 
+_SERVER = "server"
+
 
 class Prefix(NamedTuple):
     """An IP prefix without host bits. The standard library's type is too slow for large sets."""
@@ -53,15 +55,21 @@ class Member(NamedTuple):
 
     source: str
     prefix: Prefix
-    # Only a /0 address pair keeps its MAC: without it the pair would admit everyone.
+    # Of a /0 address pair, which without it would admit everyone, and of a DHCP server.
     mac: bytes | None
 
     @classmethod
     def parse(cls, entry: str) -> Self:
         source, address, *mac = entry.split(" ")
         prefix = Prefix.parse(address)
-        return cls(source, prefix, parse_mac(mac[0]) if mac and not prefix.length else None)
+        keeps_mac = mac and (_SERVER in mac or not prefix.length)
+        return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None)
 
 
 def member_entry(source: str, address: str, mac: str | None = None) -> str:
     return (f"{source} {address} {mac}" if mac else f"{source} {address}").lower()
+
+
+def server_entry(port_id: str, address: str, mac: str) -> str:
+    """A DHCP server. These are the members of a network, in a set that is named after it."""
+    return f"{member_entry(port_id, address, mac)} {_SERVER}"

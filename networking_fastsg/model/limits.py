@@ -5,6 +5,7 @@ MAX_GROUPS_PER_PORT = 250
 MAX_REMOTE_SETS_PER_GROUP = 250
 MAX_MEMBERS = 50_000
 MAX_PORTS_PER_HOST = 1_000
+MAX_PORTS_PER_SCOPE = 1_000
 
 # OVS drops a packet after 4,096 resubmits. Between two ports of one host a packet spends
 # them on both directions, and the rest of the bridge needs a few.
@@ -18,3 +19,8 @@ def group_lookups(remote_sets: int) -> int:
     and one for its members, however many of either there are.
     """
     return 2 + 2 * remote_sets
+
+
+def ranked_lookups(remote_sets: int) -> int:
+    """The same for a ranked group, which a packet may meet three times at one port."""
+    return 3 * (4 + group_lookups(remote_sets))

@@ -1,5 +1,6 @@
 """The entries of a group's rules set: its rules, and whether it is a provider or stateless."""
 
+import contextlib
 import enum
 import functools
 from typing import NamedTuple, Self
@@ -60,6 +61,23 @@ class Rule(NamedTuple):
             rule = rule._replace(low=None, high=None)
         rule._check_ports()
         return rule
+
+    @classmethod
+    def widest(cls, entry: str) -> list[Self]:
+        """All that a rule could match, without its remote set and whatever cannot be read."""
+        fields = entry.split(" ")
+        for left_out in ((7,), (4, 5, 7), (3, 4, 5, 7), (3, 4, 5, 6, 7)):
+            with contextlib.suppress(ValueError):
+                kept = (_ABSENT if at in left_out else it for at, it in enumerate(fields))
+                return [cls.parse(" ".join(kept))]
+        everything = (rule_entry(fields[0], way, f"ipv{v}") for way in Direction for v in (4, 6))
+        return [cls.parse(it) for it in everything]
+
+    @property
+    def matches_all(self) -> bool:
+        """Of its direction and IP version."""
+        is_narrow = self.remote or (self.prefix and self.prefix.length)
+        return self.protocol is None and not is_narrow
 
     @property
     def is_icmp(self) -> bool:

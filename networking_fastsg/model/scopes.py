@@ -1,13 +1,20 @@
-"""The entries of the one set that says which provider groups apply to ports by themselves."""
+"""The entries of the two sets that say which provider groups apply to ports by themselves.
+
+Agents of RPC 1.0 read any scope as an allow, so the groups that they would get wrong have a set of
+their own, which they never ask for: ranked groups, and those whose scope is a list of ports.
+"""
 
 import collections
 import hashlib
 from collections.abc import Iterable
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.sets import SetKind
 
 SCOPES = SetKind.SCOPES.of("all")
+RANKS = SetKind.SCOPES.of("ranked")
+SCOPE_SETS = frozenset({SCOPES, RANKS})
 
 
 def cloud_entry(group_id: str) -> str:
@@ -22,6 +29,24 @@ def exempt_entry(group_id: str, project_id: str) -> str:
     return f"{group_id} {_label('exempt', project_id)}"
 
 
+def port_entry(group_id: str, port_id: str) -> str:
+    return f"{group_id} port {port_id}"
+
+
+def rank_entry(group_id: str, rank: Rank) -> str:
+    return f"{group_id} rank {rank.action} {rank.priority} {rank.mode}".lower()
+
+
+def ranks_in(entries: Iterable[str]) -> dict[str, Rank]:
+    ranks = {}
+    for entry in entries:
+        match entry.split(" "):
+            case [group_id, "rank", action, priority, mode]:
+                number = int(priority) if priority.isdecimal() else None
+                ranks[group_id] = Rank(Action(action), number, Mode(mode))
+    return ranks
+
+
 def spellings(project_id: str) -> set[str]:
     """Agents of RPC 1.0 compare a project's id as it is typed, so that form is published too."""
     return {project_id, folded(project_id)}
@@ -32,14 +57,14 @@ def _label(kind: str, project_id: str) -> str:
     return f"{kind} {hashlib.blake2b(project_id.encode(), digest_size=16).hexdigest()}"
 
 
-class Scopes:
+class _Labels:
     def __init__(self, entries: Iterable[str]) -> None:
         self._groups: dict[str, set[str]] = collections.defaultdict(set)
         for entry in entries:
             group_id, _, label = entry.partition(" ")
             self._groups[label].add(group_id)
 
-    def groups_for(self, project_id: str) -> set[str]:
+    def of_project(self, project_id: str) -> set[str]:
         own, exempt = (
             {
                 group
@@ -49,3 +74,30 @@ class Scopes:
             for kind in ("project", "exempt")
         )
         return (self._groups["cloud"] | own) - exempt
+
+    def of_port(self, port_id: str) -> set[str]:
+        return self._groups.get(f"port {port_id}", set())
+
+
+class Scopes:
+    def __init__(self, plain: Iterable[str], ranked: Iterable[str] = ()) -> None:
+        entries = list(ranked)
+        self.ranks = ranks_in(entries)
+        self._plain, self._ranked = _Labels(plain), _Labels(entries)
+
+    def listing(self, port_id: str) -> set[str]:
+        """The groups that have the port on their list."""
+        return self._ranked.of_port(port_id)
+
+    def plain_for(self, project_id: str, port_id: str = "") -> set[str]:
+        """The groups that count like a filtered port's own."""
+        groups = self._plain.of_project(project_id) | self.listing(port_id)
+        return groups - self.ranks.keys()
+
+    def ranked_for(self, project_id: str, port_id: str, trusted: bool) -> tuple[str, ...]:
+        """In the order of evaluation. Only a list of ports reaches a trusted one."""
+        groups = self.listing(port_id)
+        if not trusted:
+            groups = groups | self._ranked.of_project(project_id)
+        ranks = self.ranks
+        return tuple(sorted(groups & ranks.keys(), key=lambda it: (ranks[it].place, it)))

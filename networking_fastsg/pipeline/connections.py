@@ -16,7 +16,7 @@ import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
-from networking_fastsg.pipeline import layout, outcomes
+from networking_fastsg.pipeline import layout, outcomes, ranking, screen
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.layout import (
     ALLOWED,
@@ -30,6 +30,7 @@ from networking_fastsg.pipeline.layout import (
     By,
 )
 from networking_fastsg.pipeline.openflow import Bits, Flow
+from networking_fastsg.pipeline.ranking import DENIED
 
 # Neutron's tables.
 _ACCEPT_OR_INGRESS, _ACCEPTED_EGRESS, _ACCEPTED_INGRESS, _DROPPED = 73, 91, 92, 93
@@ -38,8 +39,9 @@ _EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
 
 # Flags that hold for one port, and for the packet's whole way through the host.
 _PORT_FLAGS = Bits(FLAGS_REG, 0, 16)
+_SYN_CHECKED = Bits(FLAGS_REG, 12)
 _IS_COPY = Bits(FLAGS_REG, 13)
-_ADMITTED = Bits(FLAGS_REG, 14)
+ADMITTED = Bits(FLAGS_REG, 14)
 _TO_COMMIT = Bits(FLAGS_REG, 16)
 _FROM_HERE = Bits(FLAGS_REG, 17)
 
@@ -64,14 +66,15 @@ _STATE_TABLES = {tables.state for tables in TABLES.values()}
 
 
 def static_flows() -> Iterator[Flow]:
-    yield from layout.static_flows()
+    for module in (layout, ranking, screen):
+        yield from module.static_flows()
     yield from _commit_flows()
     for direction, tables in TABLES.items():
         yield of.flow(tables.state, 0, [], of.apply(of.resubmit(_DROPPED)))
         # A connection from before an upgrade is any port's until its opener next sends.
         unlabelled = Bits(of.CT_LABEL, _ID_AT[direction], _ID_BITS).equals(0)
         for state in (_REPLY, _ERROR_TO_OPENER, _ERROR_FROM_OPENER):
-            yield _flow(layout.ADMITTED_TABLE, 5, [state, unlabelled], _ADMITTED.load(1))
+            yield of.acting(layout.ADMITTED_TABLE, 5, [state, unlabelled], ADMITTED.load(1))
         yield from _kind_flows(direction)
         yield from _accepting_flows(direction)
         yield from _refusing_flows(direction)
@@ -93,10 +96,10 @@ def port_flows(port_id: str, ofport: int, plumbing: Iterable[Flow]) -> list[Flow
             _PORT_FLAGS.load(0) + of.load(layout.LOG_TAG_REG, 0) + _id_of(direction).load(number)
         )
         go_on = of.resubmit(layout.ADMITTED_TABLE) + of.resubmit(tables.kind)
-        flows.append(_flow(tables.state, 100, [port], begin, go_on))
+        flows.append(of.acting(tables.state, 100, [port], begin, go_on))
         for hop in (0, _EARLIER_HOP):
             named = Bits(of.CT_LABEL, hop + _ID_AT[direction], _ID_BITS).equals(number)
-            flows.append(_flow(layout.ADMITTED_TABLE, 10, [port, named], _ADMITTED.load(1)))
+            flows.append(of.acting(layout.ADMITTED_TABLE, 10, [port, named], ADMITTED.load(1)))
     return flows
 
 
@@ -109,40 +112,55 @@ def dispatch(
         if stateless:
             yield layout.port_flow(direction, ofport, sorted(stateless), by, stateless=True)
     if stateless:
-        tables = TABLES[direction]
-        fields = [PORT_REG.equals(ofport), of.bits_equal({ALLOWED: 0, STATELESS: 0})]
-        yield _flow(tables.verdict, 30, fields, STATELESS.load(1), of.resubmit(tables.stateless))
+        yield stateless_turn(direction, ofport)
+
+
+def stateless_turn(direction: Direction, ofport: int) -> Flow:
+    """Has a packet that was refused looked up once more."""
+    tables = TABLES[direction]
+    fields = [PORT_REG.equals(ofport), of.bits_equal({ALLOWED: 0, STATELESS: 0})]
+    return of.acting(tables.verdict, 30, fields, STATELESS.load(1), of.resubmit(tables.stateless))
+
+
+def look_up(direction: Direction, by: By) -> bytes:
+    """In the port's ranked groups, and then in its others."""
+    return ranking.look_up(direction, by) + of.resubmit(TABLES[direction].lookup(by).port)
 
 
 def _kind_flows(direction: Direction) -> Iterator[Flow]:
     table, back = TABLES[direction].kind, OPPOSITE[direction]
-    decide, admitted = of.resubmit(TABLES[direction].verdict), _ADMITTED.equals(1)
-    by_headers, share = of.resubmit(TABLES[direction].port), of.resubmit(TABLES[direction].fragment)
+    decide, admitted = of.resubmit(TABLES[direction].verdict), ADMITTED.equals(1)
+    by_headers, share = look_up(direction, By.HEADERS), of.resubmit(TABLES[direction].fragment)
     for state in (_NEW, _FORWARD):
-        yield _flow(table, 40, [state], by_headers, decide)
+        yield of.acting(table, 40, [state], by_headers, decide)
     for version, ip in of.IS_IP.items():
         forward = _by_connection(direction, version, is_reply=False)
         # The switch hides the ports of every fragment from a lookup.
         for state in (_NEW, _FORWARD):
-            yield _flow(table, 50, [ip, state, of.IS_FRAGMENT], forward, decide)
+            yield of.acting(table, 50, [ip, state, of.IS_FRAGMENT], forward, decide)
         backward = _by_connection(back, version, is_reply=True)
         for protocol in (TCP, UDP):
             with_ports = [ip, of.IS_FRAGMENT, of.CT_PROTO.equals(protocol)]
             for state in (_NEW, _FORWARD):
-                yield _flow(table, 60, [*with_ports, state], forward, share)
-            yield _flow(table, 60, [*with_ports, _REPLY, admitted], backward, share)
-            yield _flow(table, 55, [*with_ports, _REPLY], decide)
-        yield _flow(table, 40, [ip, _ERROR_FROM_OPENER, admitted], forward, decide)
-        yield _flow(table, 40, [ip, _ERROR_TO_OPENER, admitted], backward, decide)
+                yield of.acting(table, 60, [*with_ports, state], forward, share)
+            yield of.acting(table, 60, [*with_ports, _REPLY, admitted], backward, share)
+            yield of.acting(table, 55, [*with_ports, _REPLY], decide)
+        yield of.acting(table, 40, [ip, _ERROR_FROM_OPENER, admitted], forward, decide)
+        yield of.acting(table, 40, [ip, _ERROR_TO_OPENER, admitted], backward, decide)
         # As on a host that has no entry, which lets a port that migrates here carry on.
-        yield _flow(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
+        yield of.acting(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
+        # Conntrack takes a SYN for a reply if the other end has sent one, which can be forged.
+        unchecked = of.bits_equal({screen.SCREENED[direction]: 1, _SYN_CHECKED: 0})
+        syn = [ip, _REPLY, unchecked, of.IP_PROTO.equals(TCP), of.IS_BARE_SYN]
+        check = ranking.look_up(direction, By.HEADERS) + ALLOWED.load(0) + _SYN_CHECKED.load(1)
+        yield of.acting(table, 70, syn, check, of.resubmit(table))
     # A look at the members makes the datapath cache a flow for this peer alone. So a reply goes
     # without, unless a remote rule admitted its connection.
-    reply = of.resubmit(TABLES[back].connection_port)
+    reply = look_up(back, By.CONNECTION)
     by_member = Bits(of.CT_LABEL, _BY_MEMBER_AT[back]).equals(1)
-    yield _flow(table, 35, [_REPLY, admitted, by_member], WITH_MEMBERS.load(1), reply, decide)
-    yield _flow(table, 30, [_REPLY, admitted], reply, decide)
-    yield _flow(table, 0, [], decide)
+    yield of.acting(table, 35, [_REPLY, admitted, by_member], WITH_MEMBERS.load(1), reply, decide)
+    yield of.acting(table, 30, [_REPLY, admitted], reply, decide)
+    yield of.acting(table, 0, [], decide)
 
 
 def _by_connection(direction: Direction, version: int, is_reply: bool) -> bytes:
@@ -151,8 +169,8 @@ def _by_connection(direction: Direction, version: int, is_reply: bool) -> bytes:
     turn = of.copy(of.CT_IP_DST[version], source) + of.copy(of.CT_IP_SRC[version], destination)
     if not is_reply:
         turn += of.swap(of.NX_ETH_SRC, of.NX_ETH_DST, of.XXREG[layout.REMOTE_XXREG])
-    look_up = WITH_MEMBERS.load(1) + of.resubmit(TABLES[direction].connection_port)
-    return of.keeping([source, destination, of.NX_ETH_SRC, of.NX_ETH_DST], turn + look_up)
+    actions = turn + WITH_MEMBERS.load(1) + look_up(direction, By.CONNECTION)
+    return of.keeping([source, destination, of.NX_ETH_SRC, of.NX_ETH_DST], actions)
 
 
 def _accepting_flows(direction: Direction) -> Iterator[Flow]:
@@ -169,36 +187,43 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
         # The sender may have something to commit.
         untracked = _id_of(direction).load(_ELSEWHERE) + opened
     stateless = of.bits_equal({ALLOWED: 1, STATELESS: 1})
-    yield _flow(table, 80, [stateless], outcomes.UNTRACKED[direction], untracked)
-    first_here = of.bits_equal({ALLOWED: 1, _ADMITTED: 0})
+    yield of.acting(table, 80, [stateless], outcomes.UNTRACKED[direction], untracked)
+    first_here = of.bits_equal({ALLOWED: 1, ADMITTED: 0})
     for state, accept in ((_NEW, opened), (_FORWARD, carried_on)):
-        yield _flow(table, 70, [state, first_here], accepted, by_member, _TO_COMMIT.load(1), accept)
-        yield _flow(table, 60, [state, layout.IS_ALLOWED], accepted, by_member, accept)
-    yield _flow(table, 50, [layout.IS_ALLOWED], accepted, pass_on)
+        yield of.acting(
+            table, 70, [state, first_here], accepted, by_member, _TO_COMMIT.load(1), accept
+        )
+        yield of.acting(table, 60, [state, layout.IS_ALLOWED], accepted, by_member, accept)
+    yield of.acting(table, 50, [layout.IS_ALLOWED], accepted, pass_on)
 
 
 def _refusing_flows(direction: Direction) -> Iterator[Flow]:
     tables = TABLES[direction]
     table, afresh = tables.verdict, outcomes.AFRESH[direction]
     drop = outcomes.DROPPED[direction] + of.resubmit(_DROPPED)
+    # Nothing else may allow what is denied. A fragment's copy goes on only to spoil the others.
+    yield of.acting(table, 45, [DENIED.equals(1)], drop)
+    denied_copy = of.bits_equal({DENIED: 1, _IS_COPY: 1})
+    yield of.acting(table, 47, [denied_copy, _REPLY])
+    yield of.acting(table, 46, [denied_copy], DENIED.load(0), of.resubmit(table))
     for ip in of.IS_IP.values():
-        fields = [ip, _REPLY, _ADMITTED.equals(1), WITH_MEMBERS.equals(0)]
+        fields = [ip, _REPLY, ADMITTED.equals(1), WITH_MEMBERS.equals(0)]
         again = WITH_MEMBERS.load(1) + of.conntrack(NETWORK_REG, table=tables.state)
-        yield _flow(table, 40, fields, outcomes.RETRIED[direction], again)
+        yield of.acting(table, 40, fields, outcomes.RETRIED[direction], again)
         # Priority 30 is for the ports that have stateless groups. What is left of the replies
         # may be the first packet of a connection the other way round, if the protocol has such.
         for protocol in (ICMP, TCP, ICMPV6):
-            yield _flow(table, 20, [ip, _REPLY, of.CT_PROTO.equals(protocol)], drop)
-        yield _flow(table, 25, [ip, _REPLY, of.CT_PROTO.equals(TCP), _IS_COPY.equals(1)])
-        yield _flow(table, 10, [ip, _REPLY], afresh, _as_first_packet(direction))
+            yield of.acting(table, 20, [ip, _REPLY, of.CT_PROTO.equals(protocol)], drop)
+        yield of.acting(table, 25, [ip, _REPLY, of.CT_PROTO.equals(TCP), _IS_COPY.equals(1)])
+        yield of.acting(table, 10, [ip, _REPLY], afresh, _as_first_packet(direction))
         if direction is Direction.INGRESS:
             # Both ports share the entry, so the sender has to allow it as such too.
             to_sender = Bits.all_of(of.NX_IN_PORT).copy_to(Bits(PORT_REG, 0, 16))
             start_over = to_sender + _as_first_packet(Direction.EGRESS)
-            yield _flow(table, 15, [ip, _REPLY, _FROM_HERE.equals(1)], afresh, start_over)
+            yield of.acting(table, 15, [ip, _REPLY, _FROM_HERE.equals(1)], afresh, start_over)
     # The original has been logged, or has passed.
-    yield _flow(table, 5, [_IS_COPY.equals(1)])
-    yield _flow(table, 0, [], drop)
+    yield of.acting(table, 5, [_IS_COPY.equals(1)])
+    yield of.acting(table, 0, [], drop)
 
 
 def _as_first_packet(direction: Direction) -> bytes:
@@ -212,15 +237,15 @@ def _stateless_flows(direction: Direction) -> Iterator[Flow]:
     for version, ip in of.IS_IP.items():
         fragment, forward = [ip, of.IS_FRAGMENT], _by_connection(direction, version, is_reply=False)
         for state in (_NEW, _FORWARD):
-            yield _flow(table, 20, [*fragment, state], forward, decide)
+            yield of.acting(table, 20, [*fragment, state], forward, decide)
             for protocol in (TCP, UDP):
                 fields = [*fragment, state, of.CT_PROTO.equals(protocol)]
-                yield _flow(table, 30, fields, forward, of.resubmit(tables.fragment))
+                yield of.acting(table, 30, fields, forward, of.resubmit(tables.fragment))
         # Another port of this host tracks the connection.
         own_ports = outcomes.AFRESH[direction] + _as_first_packet(direction)
-        yield _flow(table, 20, [*fragment, _REPLY], own_ports)
-        yield _flow(table, 10, fragment, decide)
-    yield _flow(table, 0, [], of.resubmit(tables.port), decide)
+        yield of.acting(table, 20, [*fragment, _REPLY], own_ports)
+        yield of.acting(table, 10, fragment, decide)
+    yield of.acting(table, 0, [], look_up(direction, By.HEADERS), decide)
 
 
 def _fragment_flows(direction: Direction) -> Iterator[Flow]:
@@ -239,7 +264,7 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
     for (stateless, zone, passed, failed), ip in itertools.product(modes, of.IS_IP.values()):
         accept = ALLOWED.load(1) + of.conntrack(zone, table=tables.reassembled)
         later = [ip, of.IS_LATER_FRAGMENT, STATELESS.equals(stateless)]
-        yield _flow(tables.fragment, 10, later, of.on_a_copy(accept), refuse)
+        yield of.acting(tables.fragment, 10, later, of.on_a_copy(accept), refuse)
         for protocol in (TCP, UDP):
             spoil = of.set_field(of.PORT_DST[protocol], 0)
             ways = {
@@ -249,9 +274,9 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
             for allowed, way in ways.items():
                 flags = of.bits_equal({ALLOWED: allowed, STATELESS: stateless})
                 first = [ip, of.IS_FIRST_FRAGMENT, of.IP_PROTO.equals(protocol), flags]
-                yield _flow(tables.fragment, 10, first, way, refuse)
-    yield _flow(tables.reassembled, 10, [layout.HAS_CONNECTION], of.resubmit(tables.verdict))
-    yield _flow(tables.reassembled, 0, [], of.resubmit(_DROPPED))
+                yield of.acting(tables.fragment, 10, first, way, refuse)
+    yield of.acting(tables.reassembled, 10, [layout.HAS_CONNECTION], of.resubmit(tables.verdict))
+    yield of.acting(tables.reassembled, 0, [], of.resubmit(_DROPPED))
 
 
 def _commit_flows() -> Iterator[Flow]:
@@ -261,12 +286,12 @@ def _commit_flows() -> Iterator[Flow]:
     label += saved.copy_to(Bits(of.CT_LABEL, _EARLIER_HOP, _HOP_PORTS))
     commit = of.conntrack(NETWORK_REG, commit=True, force=True, run=label)
     for ip in of.IS_IP.values():
-        yield _flow(layout.COMMIT_TABLE, 10, [ip, _TO_COMMIT.equals(1)], save, commit)
+        yield of.acting(layout.COMMIT_TABLE, 10, [ip, _TO_COMMIT.equals(1)], save, commit)
     # Below the plumbing's flows for the ports of this host, and above its own commit.
     leave = of.resubmit(_ACCEPTED_EGRESS)
     labelled = _id_of(Direction.INGRESS).load(_ELSEWHERE) + of.resubmit(layout.COMMIT_TABLE)
-    yield _flow(_ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
-    yield _flow(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], labelled, leave)
+    yield of.acting(_ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
+    yield of.acting(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], labelled, leave)
 
 
 def _id_of(direction: Direction) -> Bits:
@@ -276,7 +301,3 @@ def _id_of(direction: Direction) -> Bits:
 def _number(port_id: str) -> int:
     digest = int.from_bytes(hashlib.blake2b(port_id.encode(), digest_size=8).digest())
     return _ELSEWHERE + 1 + digest % ((1 << _ID_BITS) - _ELSEWHERE - 1)
-
-
-def _flow(table: int, priority: int, fields: Iterable[bytes], *actions: bytes) -> Flow:
-    return of.flow(table, priority, fields, of.apply(*actions))

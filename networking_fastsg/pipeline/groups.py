@@ -1,17 +1,24 @@
 """Keeps the parts that the ports' groups need, and switches each group on when they are loaded.
 
 A group's own flow is the switch. It looks up only the remote sets that are loaded, so a rule that
-waits for its set allows nothing yet and holds back nothing else.
+waits for its set matches nothing yet and holds back nothing else.
 """
 
 import collections
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.rules import Direction, provider_entry, stateless_entry
+from networking_fastsg.model.ranks import Rank
+from networking_fastsg.model.rules import (
+    Direction,
+    Rule,
+    provider_entry,
+    remote_of,
+    stateless_entry,
+)
 from networking_fastsg.model.sets import SetKind, id_of
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import layout, ranking
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
@@ -25,6 +32,8 @@ _DECIDED = (Stage.ON, Stage.REFUSED)
 class _Installed(NamedTuple):
     remotes: list[PartKey]
     stateless: bool
+    # Those that only a ranked group has.
+    extra: frozenset[Flow]
     flows: list[Flow]
 
 
@@ -36,7 +45,13 @@ class Groups:
         inheritance: Inheritance,
         problems: Problems,
         honour_stateless: bool,
+        unavailable: Collection[str],
     ) -> None:
+        self.ranks: Mapping[str, Rank] = {}
+        # Switched off after an unexpected error.
+        self.broken: set[str] = set()
+        self._whole: set[str] = set()
+        self._unavailable = unavailable
         self._honour_stateless = honour_stateless
         self._workshop = workshop
         self._ledger = ledger
@@ -52,8 +67,33 @@ class Groups:
     def installed(self) -> Collection[str]:
         return self._installed.keys()
 
+    @property
+    def awaits_ranked(self) -> bool:
+        """The switch has yet to get the rules of a ranked group that is needed."""
+        return any(it in self.ranks for it in self._needed - self._installed.keys())
+
+    def is_whole(self, group_id: str) -> bool:
+        """The switch has all that it can have of a ranked group."""
+        return group_id in self._whole
+
+    def is_inherited(self, group_id: str) -> bool:
+        return self._inheritance.has_group(group_id)
+
+    def has_servers(self, network_id: str) -> bool:
+        """Its DHCP servers are in the switch, as far as they can be."""
+        parts = (self._workshop.parts.get(key) for key in servers_of(network_id))
+        return all(part and (part.stage in _DECIDED or self._is_lost(part)) for part in parts)
+
+    def lost_remotes(self, group_id: str) -> set[PartKey]:
+        """The sets that its rules name and that the switch cannot have whole."""
+        parts = self._workshop.parts
+        usable = {key for key in self._named_remotes(group_id) if not self._is_lost(parts.get(key))}
+        return parts[_rules_key(group_id)].remotes.keys() - usable
+
     def is_provider(self, group_id: str) -> bool | None:
         """None until the server has said."""
+        if group_id in self.ranks:
+            return True
         name = SetKind.RULES.of(group_id)
         if held := self._workshop.replica.sets.get(name):
             return provider_entry(group_id) in held.entries
@@ -80,13 +120,19 @@ class Groups:
         self._resized, self._widened = set(), set()
         return changed
 
-    def settle(self, needs: Mapping[str, Collection[str]]) -> None:
-        """`needs` has the projects whose ports look up each group."""
+    def settle(
+        self, needs: Mapping[str, Collection[str]], networks: Mapping[str, Collection[str]]
+    ) -> None:
+        """Each has the projects whose ports look up a group, or a network's DHCP servers."""
         parts: dict[PartKey, Need] = collections.defaultdict(Need)
         named = {group_id: self._named_remotes(group_id) for group_id in needs}
         for group_id, projects in needs.items():
+            blocks = self.ranks.get(group_id, Rank()).blocks
             for key in (_rules_key(group_id), *named[group_id]):
-                parts[key].add(projects, bool(self.is_provider(group_id)))
+                parts[key].add(projects, bool(self.is_provider(group_id)), blocks)
+        for network_id, projects in networks.items():
+            for key in servers_of(network_id):
+                parts[key].add(projects)
         # A port that has not been wired again may be relying on any group.
         may_let_go = not self._inheritance.has_ports
         self._workshop.settle(parts, may_let_go)
@@ -100,13 +146,10 @@ class Groups:
                 self._resized.add(group_id)
             if grown and not grown.isdisjoint([rules, *remotes]):
                 self._widened.add(group_id)
-            try:
-                self._switch_on(group_id, self._workshop.parts[rules], remotes)
-            except Exception as error:
-                self._switch_off(group_id)
-                text = f"Group {group_id} allows nothing after an unexpected error: {error!r}"
-                cause = "An unexpected error on the host has switched the group off"
-                self._problems.note(group_id, Problem(text, (group_id,), cause), error)
+            was = group_id in self._whole, group_id in self.broken
+            self._try_to_switch_on(group_id, remotes)
+            if was != (group_id in self._whole, group_id in self.broken):
+                self._resized.add(group_id)
 
     def start_over(self) -> None:
         """After `Inheritance.take_ledger`."""
@@ -129,18 +172,47 @@ class Groups:
             fitting += keys[: limits.MAX_REMOTE_SETS_PER_GROUP]
         return fitting
 
-    def _switch_on(self, group_id: str, rules: Part, named: list[PartKey]) -> None:
-        parts = [self._workshop.parts[key] for key in named]
-        self._report(group_id, rules, parts)
-        old = self._installed.get(group_id)
-        if old is None and any(part.stage not in _DECIDED for part in (rules, *parts)):
+    def _try_to_switch_on(self, group_id: str, named: list[PartKey]) -> None:
+        rules, *parts = (self._workshop.parts[key] for key in (_rules_key(group_id), *named))
+        try:
+            self._switch_on(group_id, rules, parts)
+        except Exception as error:
+            self._switch_off(group_id)
+            self.broken.add(group_id)
+            effect = "drops everything" if rules.blocks else "allows nothing"
+            text = f"Group {group_id} {effect} after an unexpected error: {error!r}"
+            cause = f"After an unexpected error on the host the group {effect}"
+            self._problems.note(group_id, Problem(text, (group_id,), cause), error)
             return
+        self.broken.discard(group_id)
+        self._whole.discard(group_id)
+        if group_id in self.ranks and group_id in self._installed:
+            awaited = (part for part in (rules, *parts) if not self._is_lost(part))
+            if all(part.stage is Stage.ON and not part.to_add for part in awaited):
+                self._whole.add(group_id)
+
+    def _is_lost(self, part: Part | None) -> bool:
+        if part is None or part.key.direction is None:
+            return False
+        return bool(part.faulty) or (not part.has_set and part.key.name in self._unavailable)
+
+    def _switch_on(self, group_id: str, rules: Part, parts: list[Part]) -> None:
+        self._report(group_id, rules, parts)
+        old, is_ranked = self._installed.get(group_id), group_id in self.ranks
+        # A ranked group's rules wait for no other rule's set, unless its old flows have that set.
+        awaited = [rules] if is_ranked and not self.is_inherited(group_id) else [rules, *parts]
+        if old is None and any(part.stage not in _DECIDED for part in awaited):
+            return
+        extra = frozenset(self._ranked_flows(group_id, rules) if is_ranked else ())
+        if old and is_ranked and not rules.is_current:
+            # The rules that they stand for may not have been counted again yet.
+            extra |= old.extra
         remotes = [part.key for part in parts if part.stage is Stage.ON]
         held = self._workshop.replica.sets.get(rules.key.name)
         stateless = self._honour_stateless and (
             stateless_entry(group_id) in held.entries if held else self.is_stateless(group_id)
         )
-        if old and old[:2] == (remotes, stateless) and group_id not in self._to_rewrite:
+        if old and old[:3] == (remotes, stateless, extra) and group_id not in self._to_rewrite:
             return
         self._to_rewrite.discard(group_id)
         flows = [
@@ -149,13 +221,29 @@ class Groups:
             for by in layout.By
         ]
         flows += [layout.stateless_mark(group_id)] if stateless else []
+        flows += extra
         self._inheritance.release_group(group_id)
         self._ledger.replace(old.flows if old else (), flows)
-        self._installed[group_id] = _Installed(remotes, stateless, flows)
+        self._installed[group_id] = _Installed(remotes, stateless, extra, flows)
         self._resized.add(group_id)
+
+    def _ranked_flows(self, group_id: str, rules: Part) -> Iterator[Flow]:
+        yield ranking.count_flow(group_id)
+        for way in Direction:
+            if rules.catch_alls[way, 4] and rules.catch_alls[way, 6]:
+                yield ranking.not_ip_flow(way, group_id)
+        widest = [rule for entry in rules.faulty for rule in Rule.widest(entry)]
+        if lost := self.lost_remotes(group_id):
+            for entry in self._workshop.replica.sets[rules.key.name].entries:
+                if remote := remote_of(entry):
+                    widest += [it for it in Rule.widest(entry) if (remote, it.direction) in lost]
+        for rule in widest:
+            yield from ranking.unsure_flows(group_id, rule)
 
     def _switch_off(self, group_id: str, leave_flows: bool = False) -> None:
         self._problems.clear(group_id)
+        self._whole.discard(group_id)
+        self.broken.discard(group_id)
         if (installed := self._installed.pop(group_id, None)) is None:
             return
         self._resized.add(group_id)
@@ -171,6 +259,11 @@ class Groups:
                 f"what does not fit of {short[0].key.name} allows nothing"
             )
             text = f"Group {group_id} of project {', '.join(sorted(rules.projects))}: {cause}"
+        elif rules.blocks and (lost := self.lost_remotes(group_id)):
+            cause = text = (
+                f"Group {group_id} cannot look up {min(lost).name}: "
+                "the rules that name it drop all that they could match"
+            )
         elif len(rules.remotes) > len(remotes):
             cause = text = (
                 f"Group {id_of(rules.key.name)} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} "
@@ -180,6 +273,10 @@ class Groups:
             self._problems.clear(group_id)
             return
         self._problems.note(group_id, Problem(text, (group_id,), cause))
+
+
+def servers_of(network_id: str) -> list[PartKey]:
+    return [PartKey(SetKind.MEMBERS.of(network_id), way) for way in Direction]
 
 
 def _rules_key(group_id: str) -> PartKey:

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.scopes import SCOPES, Scopes
+from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import connections
+from networking_fastsg.pipeline import connections, layout
 from networking_fastsg.pipeline.backoff import Backoff
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
@@ -23,10 +23,11 @@ from networking_fastsg.pipeline.link import Lane, Link, Want
 from networking_fastsg.pipeline.loader import SLICE
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.parts import Part, Stage
-from networking_fastsg.pipeline.ports import Port, Ports
+from networking_fastsg.pipeline.ports import Ports
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.replica import Arrival, Replica
 from networking_fastsg.pipeline.states import State
+from networking_fastsg.pipeline.wiring import Port
 from networking_fastsg.pipeline.workshop import Workshop
 
 # Seconds for which the groups of a port that is bound here are kept ready for its VM.
@@ -61,7 +62,9 @@ class Host:
         self.workshop = Workshop(
             self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
         )
-        self.groups = Groups(self.workshop, ledger, inheritance, problems, stateless)
+        self.groups = Groups(
+            self.workshop, ledger, inheritance, problems, stateless, self.link.unavailable
+        )
         self.ports = Ports(ledger, self.groups, inheritance, problems, tenant_wait)
         self._expected: dict[str, _Expected] = {}
         self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}
@@ -116,6 +119,8 @@ class Host:
         pending = {part.key.name for part in loading}
         for port_id in self.ports.waiting:
             pending.update(map(SetKind.RULES.of, self.ports.wired[port_id].old_groups))
+        if self.groups.awaits_ranked or self.ports.lags_ranks:
+            pending.add(RANKS)
         # Flows from before a restart may allow anything.
         if not confirmed or self.inheritance.has_ports:
             pending = set(self.replica.sets)
@@ -126,8 +131,8 @@ class Host:
         if not self.link.is_free(lane, now):
             return None
         wants = {} if lane is Lane.REPAIR else self.workshop.wants()
-        if SCOPES not in self.replica.sets:
-            wants[SCOPES] = Want("", provider=True)
+        for name in sorted(SCOPE_SETS - self.replica.sets.keys()):
+            wants[name] = Want("", provider=True)
         return self.link.read(lane, wants, now)
 
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
@@ -154,6 +159,15 @@ class Host:
         """One slice of a large change. False if there is none."""
         widen = not self._is_in_doubt(now)
         return bool(self._step(partial(self.workshop.loader.one_slice, widen=widen), now))
+
+    def blocking(self) -> Callable[[bytes], bool]:
+        """Tells, by its key, a rule or member flow without which more may pass."""
+        if self.inheritance.has_ranked_groups:
+            # Nothing says yet which sets the earlier run's denies have.
+            return lambda key: layout.grant_owner(key) is not None
+        parts = (part for part in self.workshop.parts.values() if part.blocks)
+        owners = {owner for part in parts for owner in part.key.owners}
+        return lambda key: layout.grant_owner(key) in owners
 
     def take_applied(self) -> list[Arrival]:
         """The updates whose flows are all in the ledger by now."""
@@ -197,29 +211,31 @@ class Host:
             self.ledger.claim(flows)
         for owner in (self.workshop, self.groups, self.ports):
             owner.start_over()
-        self._scopes_changed = SCOPES in self.replica.sets
+        self._scopes_changed = True
         self.settle(now)
 
     def settle(self, now: float) -> None:
         """Switches on the groups that are loaded, and lets go of all that is no longer needed."""
         if self._scopes_changed:
             self._scopes_changed = False
-            self.ports.set_scopes(Scopes(self.replica.sets[SCOPES].entries), now)
+            if (sets := self.replica.sets).keys() >= SCOPE_SETS:
+                self.ports.set_scopes(Scopes(sets[SCOPES].entries, sets[RANKS].entries), now)
         self._expected = {port: e for port, e in self._expected.items() if e.until > now}
-        self.groups.settle(self._needs())
+        self.groups.settle(self._needs(), self.ports.networks())
         if self.ports.settle(now):
-            self.groups.settle(self._needs())
-        if not (self.inheritance.has_ports or self.ports.waiting):
+            self.groups.settle(self._needs(), self.ports.networks())
+        if not (self.inheritance.has_ports or self.ports.waiting or self.groups.awaits_ranked):
             self.inheritance.release_ports_and_groups()
             self.workshop.take_out_leftovers()
         staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
-        self.link.keep_only({SCOPES, *(part.key.name for part in staying)})
+        self.link.keep_only({*SCOPE_SETS, *(part.key.name for part in staying)})
 
     def _needs(self) -> dict[str, set[str]]:
         """Plugged ports come first."""
         needs = self.ports.needs()
         for project, own in dict.fromkeys(e[:2] for e in self._expected.values()):
-            for group_id in sorted(self.ports.with_scoped(project, own)):
+            plain = self.ports.with_scoped(project, "", own)
+            for group_id in (*self.ports.ranked_for(project, ""), *sorted(plain)):
                 needs.setdefault(group_id, set()).add(project)
         return needs
 
@@ -240,5 +256,5 @@ class Host:
         return False
 
     def _set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        self._scopes_changed |= name == SCOPES
+        self._scopes_changed |= name in SCOPE_SETS
         self.workshop.changed(name, added, removed)

@@ -17,6 +17,7 @@ _Owner = int | bytes | None
 
 _LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
 _OUTPUT = of.output(0)[:4]
+_GROUPS_OWN_TABLES = layout.GROUP_TABLES | layout.RANKED_GROUP_TABLES
 
 
 class Inheritance:
@@ -94,7 +95,18 @@ class Inheritance:
     def has_group(self, group_id: str) -> bool:
         """In both forms. The first release's flows would allow no reply."""
         tables = {of.table_of(key) for key, _ in self._of_group(group_id)}
-        return tables == layout.GROUP_TABLES
+        return tables >= layout.GROUP_TABLES
+
+    @property
+    def has_ranked_groups(self) -> bool:
+        groups = (flows for owner, flows in self._flows.items() if isinstance(owner, bytes))
+        return any(of.table_of(key) == layout.COUNT_TABLE for it in groups for key, _ in it)
+
+    def ranked_flows(self, port_id: str) -> list[Flow]:
+        """Those that name the port's ranked groups."""
+        tables = {tables.ranked for tables in layout.TABLES.values()}
+        flows = (it for ofport in self.ofports_of(port_id) for it in self._flows.get(ofport, ()))
+        return [flow for flow in flows if of.table_of(flow.key) in tables]
 
     def is_stateless(self, group_id: str) -> bool:
         flows = self._of_group(group_id)
@@ -132,7 +144,7 @@ class Inheritance:
 
 
 def _owner_of(flow: Flow) -> _Owner:
-    if of.table_of(flow.key) in layout.GROUP_TABLES:
+    if of.table_of(flow.key) in _GROUPS_OWN_TABLES:
         return _group_xxreg(flow.key)
     return _matched_ofport(flow.key) or _target_ofport(flow.instructions)
 

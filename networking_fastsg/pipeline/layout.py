@@ -40,6 +40,7 @@ class Lookup(NamedTuple):
     port: int
     group: int
     rule: int
+    extra: int
 
 
 class Tables(NamedTuple):
@@ -58,29 +59,39 @@ class Tables(NamedTuple):
     stateless: int
     fragment: int
     reassembled: int
+    screen: int
+    ranked: int
+    step: int
+    extra: int
+    connection_extra: int
 
     def lookup(self, by: By) -> Lookup:
         if by is By.HEADERS:
-            return Lookup(self.port, self.group, self.rule)
-        return Lookup(self.connection_port, self.connection_group, self.connection_rule)
+            return Lookup(self.port, self.group, self.rule, self.extra)
+        return Lookup(
+            self.connection_port, self.connection_group, self.connection_rule, self.connection_extra
+        )
 
 
 TABLES = {
-    Direction.EGRESS: Tables(*range(100, 109), *range(120, 125)),
-    Direction.INGRESS: Tables(*range(110, 119), *range(130, 135)),
+    Direction.EGRESS: Tables(*range(100, 109), *range(120, 130)),
+    Direction.INGRESS: Tables(*range(110, 119), *range(130, 140)),
 }
 # No packet comes here. It tells a restarted agent which port each ofport was wired for.
 OWNER_TABLE = 119
 ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE = 140, 141, 142
 # The switch writes this one itself, so it is not among those that we compare.
 LEARNED_TABLE = 143
+JUDGE_TABLE, COUNT_TABLE = 144, 145
 OWN_TABLES = frozenset(
-    {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE}.union(*TABLES.values())
-)
+    {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE, JUDGE_TABLE, COUNT_TABLE}
+).union(*TABLES.values())
 _LOOKUPS = [tables.lookup(by) for tables in TABLES.values() for by in By]
 GROUP_TABLES = frozenset(lookup.group for lookup in _LOOKUPS)
+# A ranked group has flows in these too.
+RANKED_GROUP_TABLES = frozenset({COUNT_TABLE, *(lookup.extra for lookup in _LOOKUPS)})
 _RULE_TABLES = frozenset(lookup.rule for lookup in _LOOKUPS)
-# Adding a flow to these can only let more through.
+# Adding a flow to these can only let more through, unless it is a deny's or a pass's.
 GRANT_TABLES = _RULE_TABLES.union(tables.member for tables in TABLES.values())
 
 # Neutron's tables that hold a port's plumbing, or the flows that all ports share.
@@ -173,25 +184,29 @@ def stateless_mark(group_id: str) -> Flow:
     return of.flow(TABLES[Direction.INGRESS].group, 1, _register_match(GROUP_XXREG, group_id), b"")
 
 
+def is_group(group_id: str) -> tuple[bytes, ...]:
+    return _register_match(GROUP_XXREG, group_id)
+
+
 def rule_flows(group_id: str, rule: Rule) -> Iterator[Flow]:
     remote_id = id_of(rule.remote) if rule.remote else None
-    whose = [
-        of.IS_IP[rule.version],
-        *_register_match(GROUP_XXREG, group_id),
-        *_register_match(REMOTE_XXREG, remote_id),
-    ]
     for by in By:
-        fields, actions = list(whose), _ALLOW
-        is_turned = by is By.CONNECTION
-        if rule.prefix:
-            direction = OPPOSITE[rule.direction] if is_turned else rule.direction
-            fields.append(_peer(direction, rule.prefix))
+        whose, actions = [*is_group(group_id), *_register_match(REMOTE_XXREG, remote_id)], _ALLOW
         if remote_id:
             actions = _look_up_member(rule.direction, rule.version, group_id, remote_id, by)
-            fields += [WITH_MEMBERS.equals(1)] if is_turned else []
+            whose += [WITH_MEMBERS.equals(1)] if by is By.CONNECTION else []
         table = TABLES[rule.direction].lookup(by).rule
-        for service in _connection_services(rule) if is_turned else _header_services(rule):
-            yield of.flow(table, _PRIORITY, fields + service, actions)
+        for fields in rule_matches(rule, by):
+            yield of.flow(table, _PRIORITY, whose + fields, actions)
+
+
+def rule_matches(rule: Rule, by: By) -> list[list[bytes]]:
+    """For all of it but its remote set."""
+    fields, is_turned = [of.IS_IP[rule.version]], by is By.CONNECTION
+    if rule.prefix:
+        fields.append(_peer(OPPOSITE[rule.direction] if is_turned else rule.direction, rule.prefix))
+    services = _connection_services(rule) if is_turned else _header_services(rule)
+    return [fields + service for service in services]
 
 
 def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:

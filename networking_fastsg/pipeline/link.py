@@ -53,6 +53,8 @@ class Link:
         self.last_check: float | None = None
         self.checks = Checks(interval, rng)
         self.outlines: dict[str, Outline] = {}
+        # The sets that the server cannot publish, and when it last said so.
+        self.unavailable: dict[str, float] = {}
         self._outline_expiry: dict[str, float] = {}
         self.counts: collections.Counter[str] = collections.Counter()
         self._backoffs = {lane: Backoff(rng) for lane in Lane}
@@ -72,7 +74,7 @@ class Link:
         replica = self._replica
         for name in {*replica.sets, *replica.readings}.difference(needed):
             replica.drop(name)
-        for notes in (self.outlines, self._outline_expiry, self._resting):
+        for notes in (self.outlines, self._outline_expiry, self._resting, self.unavailable):
             for name in notes.keys() - needed:
                 del notes[name]
 
@@ -137,6 +139,7 @@ class Link:
             return
         replica = self._replica
         self._rest(reply.failed, now)
+        self.unavailable.update(dict.fromkeys(reply.failed, now))
         for name, outline in reply.outlines.items():
             self.outlines[name], self._outline_expiry[name] = outline, now + _REMEASURE
             if name not in reply.pages:

@@ -26,8 +26,9 @@ class Loader:
         done = {}
         for part in sorted(parts, key=self._urgency):
             flows = 0
-            if part.removals <= _SMALL_CHANGE:
-                flows = self._work(part, most, widen and len(part.to_add) <= _SMALL_CHANGE)
+            narrowing, widening = _narrowing_and_widening(part)
+            if narrowing <= _SMALL_CHANGE:
+                flows = self._work(part, most, widen and widening <= _SMALL_CHANGE)
             if flows:
                 done[part] = flows
                 most -= flows
@@ -56,15 +57,26 @@ class Loader:
 
     def _work(self, part: Part, most: int, widen: bool) -> int:
         cost, allowed = self._budget.cost(part), self._budget.most_for(part)
-        done = part.remove_some(most)
-        if widen:
-            done += part.add_some(most - done, lambda flows: flows <= allowed)
-            done += part.remove_some(most - done)
+        if part.blocks:
+            # What leaves a block list may be covered by an entry that has yet to go in.
+            done = part.add_some(most, lambda flows: True)
+            done += part.remove_some(most - done) if widen and not part.to_add else 0
+        else:
+            done = part.remove_some(most)
+            if widen:
+                done += part.add_some(most - done, lambda flows: flows <= allowed)
+                done += part.remove_some(most - done)
         if done:
             self._turns.take(part.project)
             self._budget.charge(part, self._budget.cost(part) - cost)
         return done
 
 
+def _narrowing_and_widening(part: Part) -> tuple[int, int]:
+    """How many of its waiting entries take access away, and how many give it."""
+    additions = len(part.to_add)
+    return (additions, part.removals) if part.blocks else (part.removals, additions)
+
+
 def _revokes(part: Part) -> bool:
-    return part.stage is not Stage.LEAVING and part.removals > 0
+    return part.stage is not Stage.LEAVING and _narrowing_and_widening(part)[0] > 0

@@ -82,6 +82,12 @@ CT_PORT_DST = Field(_NXM, 125, 2)
 IP_FRAG = Field(_NXM, 26, 1)
 IS_FRAGMENT = IP_FRAG.masked(1, 1)
 IS_FIRST_FRAGMENT, IS_LATER_FRAGMENT = IP_FRAG.equals(1), IP_FRAG.equals(3)
+IP_TTL = Field(_NXM, 29, 1)
+# A dump has TCP's flags as the ONF's extension, with a value and a mask.
+_TCP_FLAGS = struct.pack("!HBBI", 0xFFFF, 42 << 1 | 1, 8, 0x4F4E4600)
+_SYN, _ACK = 0x02, 0x10
+IS_BARE_SYN = _TCP_FLAGS + struct.pack("!HH", _SYN, _SYN | _ACK)
+IS_NOT_SYN = _TCP_FLAGS + struct.pack("!HH", 0, _SYN)
 IS_IP = {version: ETH_TYPE.equals(number) for version, number in ETH_TYPES.items()}
 # Nicira's actions come back in a dump with Nicira's names for these fields.
 NX_IN_PORT = Field(_NXM_0, 0, 2)
@@ -122,6 +128,10 @@ def bits_equal(values: Mapping[Bits, int]) -> bytes:
 
 def flow(table: int, priority: int, fields: Iterable[bytes], instructions: bytes) -> Flow:
     return Flow(key(table, priority, fields), instructions)
+
+
+def acting(table: int, priority: int, fields: Iterable[bytes], *actions: bytes) -> Flow:
+    return flow(table, priority, fields, apply(*actions))
 
 
 def key(table: int, priority: int, fields: Iterable[bytes]) -> bytes:

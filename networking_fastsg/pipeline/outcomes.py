@@ -15,7 +15,7 @@ _DROP = of.resubmit(_DROPPED_TABLE)
 
 
 def _read(field: of.Field, bit: int) -> bytes:
-    return of.Bits(field, bit).copy_to(of.Bits(of.REG[0], bit))
+    return of.Bits(field, bit).copy_to(of.Bits(of.REG[0], max(bit, 2)))  # 0 and 1 are verdicts.
 
 
 # Two ports of a host share one cached flow, so each direction has its own.
@@ -25,12 +25,15 @@ UNTRACKED = {Direction.INGRESS: _read(of.CT_MARK, 6), Direction.EGRESS: _read(of
 RETRIED = {Direction.INGRESS: _read(of.CT_MARK, 8), Direction.EGRESS: _read(of.CT_MARK, 9)}
 AFRESH = {Direction.INGRESS: _read(of.CT_MARK, 10), Direction.EGRESS: _read(of.CT_MARK, 11)}
 # Before conntrack a packet has no mark, and is neither related nor a reply.
-_HONEST, _SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
+HONEST, _SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
+# Nor is it invalid or established, and on its way into a port it has not been translated.
+SCREENED = {Direction.EGRESS: _read(of.CT_STATE, 1), Direction.INGRESS: _read(of.CT_STATE, 6)}
+SCREENED_OUT = {Direction.EGRESS: _read(of.CT_STATE, 4), Direction.INGRESS: _read(of.CT_STATE, 7)}
 
 
 def told_apart(flow: Flow) -> Flow:
     """For a flow of a port's plumbing."""
     if of.table_of(flow.key) != _ANTI_SPOOFING_TABLE:
         return flow
-    read = _SPOOFED if flow.instructions.endswith(_DROP) else _HONEST
+    read = _SPOOFED if flow.instructions.endswith(_DROP) else HONEST
     return Flow(flow.key, of.apply(read, of.actions_of(flow.instructions)))

@@ -13,7 +13,12 @@ ICMP_OF_VERSION = {4: ICMP, 6: ICMPV6}
 # Source and destination port, by IP version.
 DHCP_REQUEST = {4: (68, 67), 6: (546, 547)}
 DHCP_REPLY = {4: (67, 68), 6: (547, 546)}
+DHCP_OF = {Direction.EGRESS: DHCP_REQUEST, Direction.INGRESS: DHCP_REPLY}
 NEIGHBOUR_ADVERTISEMENT = 136
+# The ICMPv6 types that Neutron's plumbing passes whatever the rules say.
+DISCOVERY = {Direction.INGRESS: (130, 134, 135, 136), Direction.EGRESS: (130, 133, 135, 136)}
+BROADCAST, LINK_MULTICAST = Prefix.parse("255.255.255.255"), Prefix.parse("ff02::/16")
+LINK_LOCAL = Prefix.parse("fe80::/10")
 
 _WITH_PORTS = {"tcp": TCP, "udp": UDP, "sctp": SCTP}
 _UNSPECIFIED = {4: "0.0.0.0", 6: "::"}

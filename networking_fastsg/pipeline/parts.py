@@ -49,10 +49,12 @@ class Part:
         # The projects whose ports need it.
         self.projects: frozenset[str] = frozenset()
         self.provider = False
+        # A deny or a pass needs it, so it is an addition that takes access away.
+        self.blocks = False
         self.has_set = False
         # Each entry of the set is in one of these four.
         self._live: set[str] = set()
-        self._faulty: set[str] = set()
+        self.faulty: dict[str, Exception] = {}
         self.to_add: set[str] = set()
         self.over_budget: set[str] = set()
         # Entries that have left the set, and still have flows.
@@ -64,6 +66,8 @@ class Part:
         self.reserved = 0
         # The parts that its rules look up, and by how many rules.
         self.remotes: collections.Counter[PartKey] = collections.Counter()
+        # Its rules that match everything, by direction and IP version.
+        self.catch_alls: collections.Counter[tuple[Direction, int]] = collections.Counter()
 
     @property
     def project(self) -> str:
@@ -97,10 +101,16 @@ class Part:
     def is_past_budget(self) -> bool:
         return self.stage is Stage.REFUSED or bool(self.over_budget)
 
+    def set_blocks(self, blocks: bool) -> None:
+        if blocks != self.blocks:
+            self.blocks = blocks
+            for entry, error in list(self.faulty.items()):
+                self._note_fault(entry, error)
+
     def follow(self, entries: set[str]) -> None:
         """Starts over from the whole set."""
         self.has_set = True
-        self._forget_faults(list(self._faulty))
+        self._forget_faults(list(self.faulty))
         self.over_budget = set()
         self._live |= self.to_remove
         self.to_add, self.to_remove = entries - self._live, self._live - entries
@@ -123,7 +133,7 @@ class Part:
             self._release_inherited(self._flows_if_any(entry))
         self.to_add.update(entry for entry in added if entry not in returning)
         self.over_budget.difference_update(removed)
-        self._forget_faults(self._faulty.intersection(removed))
+        self._forget_faults(self.faulty.keys() & removed)
 
     def try_again(self, room: float) -> None:
         for _ in range(int(min(room, len(self.over_budget)))):
@@ -133,9 +143,9 @@ class Part:
         """Returns how many flows that was; the last entry may take it past `most`."""
         done = 0
         while self.to_remove and done < most:
-            flows, remote = self._compile(self.to_remove.pop())
+            flows, rule = self._compile(self.to_remove.pop())
             self._ledger.release(flows)
-            self._count(flows, remote, -1)
+            self._count(flows, rule, -1)
             done += max(1, len(flows))
         while self.removals and done < most:
             self._ledger.release([Flow(*self.inherited.popitem())])
@@ -148,7 +158,7 @@ class Part:
         while self.to_add and done < most:
             entry = self.to_add.pop()
             try:
-                flows, remote = self._compile(entry)
+                flows, rule = self._compile(entry)
             except Exception as error:
                 self._note_fault(entry, error)
                 done += 1
@@ -161,7 +171,7 @@ class Part:
                 continue
             self._release_inherited(flows)
             self._ledger.claim(flows)
-            self._count(flows, remote, 1)
+            self._count(flows, rule, 1)
             self._live.add(entry)
         return done
 
@@ -169,17 +179,16 @@ class Part:
         """Forgets which entry has which flow."""
         self.inherited, self._flows, self.has_set = inherited, 0, False
         self._live, self.to_add, self.to_remove = set(), set(), set()
-        self.remotes = collections.Counter()
+        self.remotes, self.catch_alls = collections.Counter(), collections.Counter()
 
-    def _compile(self, entry: str) -> tuple[list[Flow], PartKey | None]:
+    def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
         name, direction = self.key
         if direction:
             return [layout.member_flow(direction, name, Member.parse(entry))], None
         if entry in traits(id_of(name)):
             return [], None
         rule = Rule.parse(entry)
-        remote = PartKey(rule.remote, rule.direction) if rule.remote else None
-        return list(layout.rule_flows(id_of(name), rule)), remote
+        return list(layout.rule_flows(id_of(name), rule)), rule
 
     def _flows_if_any(self, entry: str) -> list[Flow]:
         try:
@@ -187,12 +196,15 @@ class Part:
         except ValueError:
             return []
 
-    def _count(self, flows: list[Flow], remote: PartKey | None, step: int) -> None:
+    def _count(self, flows: list[Flow], rule: Rule | None, step: int) -> None:
         self._flows += step * len(flows)
-        if remote:
+        if rule and rule.remote:
+            remote = PartKey(rule.remote, rule.direction)
             self.remotes[remote] += step
             if not self.remotes[remote]:
                 del self.remotes[remote]
+        elif rule and rule.matches_all:
+            self.catch_alls[rule.direction, rule.version] += step
 
     def _release_inherited(self, flows: Iterable[Flow]) -> None:
         for key, _ in flows:
@@ -200,12 +212,13 @@ class Part:
                 self._ledger.release([Flow(key, self.inherited.pop(key))])
 
     def _note_fault(self, entry: str, error: Exception) -> None:
-        self._faulty.add(entry)
+        self.faulty[entry] = error
         name, source = self.key.name, source_of(entry)
         if self.key.direction:
             problem = Problem(f"An entry of {name} from {source} admits nobody: {error}")
         else:
-            text = f"Rule {source} of group {id_of(name)} allows nothing: {error}"
+            effect = "drops all that it could match" if self.blocks else "allows nothing"
+            text = f"Rule {source} of group {id_of(name)} {effect}: {error}"
             problem = Problem(text, (id_of(name),), text)
         # Parsing raises ValueError for what is known not to be enforceable.
         surprise = None if isinstance(error, ValueError) else error
@@ -213,5 +226,5 @@ class Part:
 
     def _forget_faults(self, entries: Iterable[str]) -> None:
         for entry in entries:
-            self._faulty.remove(entry)
+            del self.faulty[entry]
             self._problems.clear((self.key, entry))

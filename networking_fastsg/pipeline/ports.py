@@ -1,73 +1,31 @@
 """The ports of this host: their groups, their flows, and the events that change their state."""
 
 import collections
-import dataclasses
-import functools
-import hashlib
 import math
 from collections.abc import Iterable
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes
-from networking_fastsg.pipeline import connections, layout, shared_macs, states
+from networking_fastsg.pipeline import (
+    connections,
+    layout,
+    open_ports,
+    order,
+    ranking,
+    states,
+)
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.order import Order
 from networking_fastsg.pipeline.problems import Problem, Problems
 from networking_fastsg.pipeline.states import Event, State
+from networking_fastsg.pipeline.wiring import Port, Wiring
 
 # Seconds for which a port may keep what it had while its new groups are on their way.
 HANDOVER = 5.0
-
-
-@dataclasses.dataclass(frozen=True)
-class Port:
-    id: str
-    project_id: str
-    ofport: int
-    vlan: int
-    plumbing: tuple[Flow, ...]
-    # None for a port that is not filtered.
-    groups: frozenset[str] | None
-    migrating_in: bool = False
-    # Those of its address pairs that are not its own.
-    pair_macs: frozenset[bytes] = frozenset()
-
-    @functools.cached_property
-    def flows(self) -> tuple[Flow, ...]:
-        """Neutron's plumbing, joined to our tables."""
-        if self.groups is None:
-            return self.plumbing
-        flows = connections.port_flows(self.id, self.ofport, self.plumbing)
-        for mac in sorted(self.pair_macs):
-            flows = shared_macs.following(mac, self.ofport, self.vlan, flows)
-        return tuple(flows)
-
-    @functools.cached_property
-    def owner_flow(self) -> Flow:
-        content = repr((self.plumbing, self.groups and sorted(self.groups))).encode()
-        fingerprint = int.from_bytes(hashlib.blake2b(content, digest_size=4).digest())
-        return layout.owner_flow(self.id, self.ofport, self.vlan, fingerprint)
-
-
-@dataclasses.dataclass
-class Wiring:
-    port: Port
-    state: State
-    # When it entered that state.
-    since: float
-    # Its own groups and those that apply to it by their scope; and those kept in a handover.
-    groups: frozenset[str] = frozenset()
-    old_groups: frozenset[str] = frozenset()
-    # What it has claimed in the ledger.
-    plumbing: tuple[Flow, ...] = ()
-    dispatch: tuple[Flow, ...] = ()
-
-    @property
-    def admitted(self) -> bool:
-        return self.state in states.ADMITTED
 
 
 class Ports:
@@ -132,21 +90,48 @@ class Ports:
             self._problems.clear(subject)
 
     def set_scopes(self, scopes: Scopes, now: float) -> None:
-        self._scopes = scopes
+        self._scopes, self._groups.ranks = scopes, scopes.ranks
         for wiring in self.wired.values():
             self._regroup(wiring, now)
 
-    def with_scoped(self, project_id: str, groups: frozenset[str]) -> frozenset[str]:
-        return groups.union(self._scopes.groups_for(project_id)) if self._scopes else groups
+    def with_scoped(self, project_id: str, port_id: str, own: frozenset[str]) -> frozenset[str]:
+        """A ranked group is never among them, even if the port has somehow come to be in it."""
+        if self._scopes is None:
+            return own
+        return own.union(self._scopes.plain_for(project_id, port_id)).difference(self._scopes.ranks)
+
+    def ranked_for(self, project_id: str, port_id: str, trusted: bool = False) -> tuple[str, ...]:
+        return self._scopes.ranked_for(project_id, port_id, trusted) if self._scopes else ()
 
     def needs(self) -> dict[str, set[str]]:
         """The projects whose ports look up each group."""
         needs = collections.defaultdict(set)
-        kinds = ((w.port.project_id, w.groups, w.old_groups) for w in self.wired.values())
-        for project, groups, old in dict.fromkeys(kinds):
-            for group_id in sorted(groups | old):
+        kinds = ((w.port.project_id, w.ranked, w.groups, w.old_groups) for w in self.wired.values())
+        for project, ranked, groups, old in dict.fromkeys(kinds):
+            for group_id in (*ranked, *sorted(groups | old)):
                 needs[group_id].add(project)
         return needs
+
+    def networks(self) -> dict[str, set[str]]:
+        """The projects whose ports look up each network's DHCP servers."""
+        networks = collections.defaultdict(set)
+        for wiring in self.wired.values():
+            if wiring.ranked:
+                networks[wiring.port.network_id].add(wiring.port.project_id)
+        return networks
+
+    @property
+    def lags_ranks(self) -> bool:
+        """Some port does not have all that the ranks give it yet."""
+
+        def lags(wiring: Wiring) -> bool:
+            if wiring.state in states.UNTOUCHED or self._scopes is None:
+                return True
+            if not self._scopes.listing(wiring.port.id).isdisjoint(self.pending(wiring)):
+                return True
+            return wiring.listed != wiring.ranked and not wiring.closed
+
+        return any(map(lags, self.wired.values()))
 
     def settle(self, now: float) -> bool:
         """Brings every port's state and flows in line with the groups that are installed.
@@ -159,12 +144,15 @@ class Ports:
             self._to_write.update(
                 port_id
                 for port_id, wiring in self.wired.items()
-                if not resized.isdisjoint(wiring.groups | wiring.old_groups)
+                if not resized.isdisjoint((*wiring.ranked, *wiring.groups, *wiring.old_groups))
             )
         for port_id in self._to_write.union(self.waiting):
             wiring = self.wired[port_id]
             for event in self._events(wiring, widened, now):
                 self._on(wiring, event, now)
+            if wiring.closed != self._must_stay_closed(wiring):
+                wiring.closed = not wiring.closed
+                self._to_write.add(port_id)
             if wiring.state is State.UP:
                 self.waiting.pop(port_id, None)
             else:
@@ -183,12 +171,21 @@ class Ports:
     def pending(self, wiring: Wiring) -> list[str]:
         return [group for group in wiring.groups if group not in self._groups.installed]
 
+    def pending_ranked(self, wiring: Wiring) -> list[str]:
+        """Audit groups hold nothing up."""
+        groups = self._groups
+        enforcing = (it for it in wiring.ranked if groups.ranks[it].enforces)
+        return [it for it in enforcing if not (groups.is_whole(it) or it in groups.broken)]
+
+    def order(self, wiring: Wiring, direction: Direction) -> Order:
+        return order.CLOSED if wiring.closed else order.of(wiring.listed, direction, self._groups)
+
     def deadlines(self) -> Iterable[float]:
         return (self._deadline(self.wired[port_id]) for port_id in self.waiting)
 
     def looked_up(self, wiring: Wiring, direction: Direction) -> list[str]:
         """The port's groups that fit within the switch's lookups; provider groups go first."""
-        fitting, left = [], limits.MAX_LOOKUPS_PER_PORT
+        fitting, left = [], limits.MAX_LOOKUPS_PER_PORT - self.order(wiring, direction).lookups
         candidates = wiring.groups | wiring.old_groups
         for group in sorted(candidates, key=lambda g: (not self._groups.is_provider(g), g)):
             cost = limits.group_lookups(len(self._groups.remotes(group, direction)))
@@ -199,7 +196,10 @@ class Ports:
 
     def _first_state(self, port: Port) -> State:
         inheritance = self._inheritance
-        if inheritance.had_port(port.owner_flow):
+        closed = ranking.port_flow(Direction.EGRESS, port.ofport, (), denies_rest=True)
+        if inheritance.had_port(port.owner_flow) and closed not in inheritance.ranked_flows(
+            port.id
+        ):
             unchanged = inheritance.had_port_unchanged(port.owner_flow)
             return State.INHERITED if unchanged else State.OUTDATED
         if inheritance.is_filtered_by_stock(port.plumbing):
@@ -210,9 +210,23 @@ class Ports:
     def _deadline(self, wiring: Wiring) -> float:
         return wiring.since + self._timeouts.get(wiring.state, math.inf)
 
+    def _must_stay_closed(self, wiring: Wiring) -> bool:
+        if self._scopes is None:
+            # It cannot be wired again with the denies that it had.
+            had_denies = wiring.closed or self._inheritance.ranked_flows(wiring.port.id)
+            return bool(had_denies) or not (wiring.state in states.RUNNING or wiring.port.trusted)
+        if wiring.state in states.RUNNING:
+            return False
+        enforcing = any(self._groups.ranks[it].enforces for it in wiring.ranked)
+        lacks_servers = enforcing and not self._groups.has_servers(wiring.port.network_id)
+        return lacks_servers or bool(self.pending_ranked(wiring))
+
     def _events(self, wiring: Wiring, widened: set[str], now: float) -> Iterable[Event]:
         pending, is_provider = self.pending(wiring), self._groups.is_provider
-        if not pending and (self._scopes is not None or wiring.port.groups is None):
+        # A router or a DHCP server does not wait to hear that it is on no list of ports.
+        knows_scopes = self._scopes is not None or wiring.port.trusted
+        may_open = knows_scopes and not self._must_stay_closed(wiring)
+        if may_open and not pending:
             yield Event.WHOLE
             return
         yield Event.INCOMPLETE
@@ -223,10 +237,10 @@ class Ports:
         if wiring.state is State.STOCK:
             if not self._inheritance.stock_keys:
                 yield Event.OLD_FLOWS_USELESS
-        elif self._scopes is not None and all(map(self._inheritance.has_group, pending)):
-            yield Event.OLD_FLOWS_USELESS
+        elif may_open and all(map(self._inheritance.has_group, pending)):
+            yield Event.REPLACEABLE
         if (
-            self._scopes is not None
+            may_open
             and any(map(is_provider, wiring.groups))
             and all(is_provider(group) is False for group in pending)
         ):
@@ -240,30 +254,38 @@ class Ports:
 
     def _regroup(self, wiring: Wiring, now: float) -> None:
         port, installed = wiring.port, self._groups.installed
-        groups = (
-            frozenset() if port.groups is None else self.with_scoped(port.project_id, port.groups)
-        )
-        left = frozenset(group for group in wiring.groups - groups if group in installed)
+        groups: frozenset[str] = frozenset()
+        if port.groups is not None:
+            groups = self.with_scoped(port.project_id, port.id, port.groups)
+        wiring.ranked = self.ranked_for(port.project_id, port.id, port.trusted)
+        ranks = self._groups.ranks
+        left = frozenset(it for it in wiring.groups - groups if it in installed and it not in ranks)
         if left and any(group not in installed for group in groups - wiring.groups):
             self._on(wiring, Event.SWAPPED, now)
             if wiring.state is State.HANDOVER:
                 wiring.old_groups |= left
-        wiring.groups, wiring.old_groups = groups, wiring.old_groups - groups
+        wiring.groups, wiring.old_groups = groups, wiring.old_groups.difference(groups, ranks)
         self._to_write.add(port.id)
 
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
-        if wiring.plumbing != port.flows:
+        # By its flows, since a group may have been a plain one until now.
+        named = b"".join(instructions for _, instructions in wiring.dispatch)
+        before = [it for it in wiring.ranked if layout.register_value(it) in named]
+        wiring.listed = () if wiring.closed else order.in_force(wiring.ranked, before, self._groups)
+        plumbing = port.ranked_flows if wiring.ranked or wiring.closed else port.flows
+        if wiring.plumbing != plumbing:
             for ofport in (port.ofport, *self._inheritance.ofports_of(port.id)):
                 self._inheritance.release_port(ofport)
-            self._ledger.replace(wiring.plumbing, port.flows)
-            wiring.plumbing = port.flows
+            self._ledger.replace(wiring.plumbing, plumbing)
+            wiring.plumbing = plumbing
         try:
             dispatch = self._dispatch(wiring)
             self._problems.clear(port.id)
         except Exception as error:
             # Without a flow in the port tables, no rule allows it anything.
-            dispatch = ()
+            closing = (ranking.port_flow(way, port.ofport, (), True) for way in Direction)
+            dispatch = tuple(closing) if wiring.ranked else ()
             text = f"Port {port.id} is closed after an unexpected error: {error!r}"
             cause = "An unexpected error on the host has closed a port"
             self._problems.note(port.id, Problem(text, wiring.groups, cause), error)
@@ -274,15 +296,21 @@ class Ports:
         port = wiring.port
         flows = [port.owner_flow]
         for direction in Direction:
-            fitting = self.looked_up(wiring, direction)
+            fitting, ranked = self.looked_up(wiring, direction), self.order(wiring, direction)
+            is_ranked = bool(wiring.ranked or wiring.closed)
+            if is_ranked:
+                flows.append(
+                    ranking.port_flow(direction, port.ofport, ranked.steps, ranked.denies_rest)
+                )
             if port.groups is not None:
                 stateless = set(filter(self._groups.is_stateless, fitting))
                 flows += connections.dispatch(direction, port.ofport, fitting, stateless)
-            if left_out := sorted(wiring.groups.difference(fitting)):
+            elif is_ranked:
+                flows += open_ports.dispatch(direction, port.ofport)
+            if left_out := [*ranked.past_limit, *sorted(wiring.groups.difference(fitting))]:
                 need = f"needs more than {limits.MAX_LOOKUPS_PER_PORT} lookups for {direction}"
-                text = (
-                    f"Port {port.id} {need}: these groups allow it nothing: {', '.join(left_out)}"
-                )
+                effect = "drop all that reaches them" if ranked.denies_rest else "allow it nothing"
+                text = f"Port {port.id} {need}: these groups {effect}: {', '.join(left_out)}"
                 self._problems.note((port.id, direction), Problem(text, left_out, f"A port {need}"))
             else:
                 self._problems.clear((port.id, direction))

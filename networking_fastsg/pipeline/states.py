@@ -5,6 +5,9 @@ up. There are three exceptions. A port that was running before the agent started
 that it has. A new port with a provider group is admitted without its tenant groups, so that they
 cannot hold up a boot. A running port that swaps groups keeps the old ones for a moment, so that
 traffic which both allow goes on.
+
+A port that is not running yet passes nothing until its ranked groups are whole. On one that is,
+each of their rules starts when it is in the switch.
 """
 
 import enum
@@ -17,6 +20,8 @@ class State(enum.Enum):
     OUTDATED = enum.auto()
     # The stock driver's flows filter it.
     STOCK = enum.auto()
+    # Wired again while running, and using an earlier run's flows for some groups.
+    RESUMED = enum.auto()
     # New, and waiting a while for all its groups.
     BOOTING = enum.auto()
     # New, and waiting only for its provider groups by now.
@@ -40,8 +45,10 @@ class Event(enum.Enum):
     CHANGED = enum.auto()
     # One change took groups away and added some that are not here yet.
     SWAPPED = enum.auto()
-    # It is on another VLAN, the stock driver's flows are gone, or new ones would lose nothing.
+    # It is on another VLAN, or the stock driver's flows are gone.
     OLD_FLOWS_USELESS = enum.auto()
+    # New flows would lose nothing.
+    REPLACEABLE = enum.auto()
     # A group that it has left now allows more than it did.
     OLD_GROUP_WIDENED = enum.auto()
     TIMEOUT = enum.auto()
@@ -49,13 +56,16 @@ class Event(enum.Enum):
 
 UNTOUCHED = {State.INHERITED, State.OUTDATED, State.STOCK}
 ADMITTED = {State.PARTIAL, State.HANDOVER, State.UP}
+RUNNING = {*UNTOUCHED, State.RESUMED, *ADMITTED}
 
 _TRANSITIONS = {
     **{(state, Event.WHOLE): State.UP for state in State},
     **{(state, Event.OLD_FLOWS_USELESS): State.WAITING for state in UNTOUCHED},
+    (State.INHERITED, Event.REPLACEABLE): State.RESUMED,
+    (State.OUTDATED, Event.REPLACEABLE): State.RESUMED,
     (State.INHERITED, Event.CHANGED): State.OUTDATED,
     (State.STOCK, Event.CHANGED): State.OUTDATED,
-    (State.OUTDATED, Event.TIMEOUT): State.WAITING,
+    (State.OUTDATED, Event.TIMEOUT): State.RESUMED,
     (State.BOOTING, Event.TIMEOUT): State.IMPATIENT,
     (State.IMPATIENT, Event.PROVIDERS_IN): State.PARTIAL,
     (State.UP, Event.INCOMPLETE): State.PARTIAL,

@@ -22,10 +22,12 @@ _LEFTOVERS = PartKey("")
 class Need:
     projects: set[str] = dataclasses.field(default_factory=set)
     provider: bool = False
+    blocks: bool = False
 
-    def add(self, projects: Collection[str], provider: bool) -> None:
+    def add(self, projects: Collection[str], provider: bool = False, blocks: bool = False) -> None:
         self.projects.update(projects)
         self.provider |= provider
+        self.blocks |= blocks
 
 
 class Workshop:
@@ -69,11 +71,14 @@ class Workshop:
                 self._busy.add(part)
 
     def worked(self, steps: Mapping[Part, int], were_adding: Collection[Part]) -> bool:
-        """True if groups or ports have to be looked at. A change of members concerns none."""
+        """True if groups or ports have to be looked at. Members concern only a deny."""
         self._touched = {part.key for part in steps}
         self._grown = {part.key for part in steps if part in were_adding}
         return bool(steps and self._tried_with) or any(
-            part.stage is not Stage.ON or part.key.direction is None or part.over_budget
+            part.stage is not Stage.ON
+            or part.key.direction is None
+            or part.over_budget
+            or part.blocks
             for part in steps
         )
 
@@ -87,6 +92,7 @@ class Workshop:
         for key, need in needs.items():
             part = self.parts.get(key) or self._new_part(key)
             part.projects, part.provider = frozenset(need.projects), need.provider
+            part.set_blocks(need.blocks)
             if part.stage is Stage.LEAVING:
                 part.stage = Stage.NEW
         for key in self.parts.keys() - needs.keys() if may_let_go else ():
@@ -134,6 +140,7 @@ class Workshop:
     def _let_go(self, part: Part) -> None:
         if part.stage is not Stage.LEAVING:
             part.leave()
+            part.set_blocks(False)
             self._tried_with.pop(part.key, None)
         if part.removals:
             self._busy.add(part)

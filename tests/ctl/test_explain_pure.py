@@ -7,10 +7,12 @@ import pytest
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
-from networking_fastsg.model.scopes import SCOPES, cloud_entry
-from networking_fastsg.pipeline.explain import GroupKind, PortView, Reason, explain
+from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES, cloud_entry
+from networking_fastsg.pipeline.explain import explain
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
-from networking_fastsg.pipeline.ports import HANDOVER, Port
+from networking_fastsg.pipeline.ports import HANDOVER
+from networking_fastsg.pipeline.views import GroupKind, PortView, Reason
+from networking_fastsg.pipeline.wiring import Port
 from tests.pipeline.simulation import Rig
 
 ADDRESSES = PortAddresses.of({"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]})
@@ -28,7 +30,7 @@ def wire(rig, groups):
 
 class Withholding:
     def __init__(self, sets):
-        self._offered = {SCOPES, *sets}
+        self._offered = {*SCOPE_SETS, *sets}
 
     def __contains__(self, name):
         return name not in self._offered

@@ -130,7 +130,29 @@ def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrap
         scene.home.unplug(vm, peer)
 
 
-def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(scrape):
+@pytest.fixture
+def audited(scene):
+    """A deny in audit mode of what the friend may send to the server."""
+    settings = {"provider_action": "deny", "provider_priority": 5, "provider_mode": "audit"}
+    group = scene.api.create_group(provider_class="provider", **settings)
+    scene.api.create_rule(group, "tcp", 80)
+    ports = {"provider_scope": "ports", "provider_ports": [scene.server.id]}
+    scene.api.update("security_group", group["id"], **ports)
+    wait_until(lambda: scene.api.status(group)["status"] == "applied", "the audit to start")
+    yield group
+    scene.api.delete("security_group", group["id"])
+    wait_until(lambda: not scene.json("status")["ranked_groups"], "the audit to end")
+
+
+def test_what_an_audit_matches_passes_and_is_counted(scene, scrape, audited):
+    counter = f"fastsg_matched_packets_total deny {audited['id']} audit"
+    assert scrape()[counter] == 0
+    assert scene.friend.to(scene.server, "tcp", 80).passes(timeout=30)
+    wait_until(lambda: scrape()[counter] > 0, "the packets to be counted")
+    assert "would be denied by" in scene.run(*scene.question("ingress friend tcp --port 80")).stdout
+
+
+def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(scrape, audited):
     def family(name):
         return re.sub("_(bucket|count|sum)$", "", name.split()[0])
 

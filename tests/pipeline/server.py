@@ -13,7 +13,7 @@ from networking_fastsg.model.calls import (
 )
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import provider_entry
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import digest, id_of
 
 
@@ -96,7 +96,7 @@ class Server:
                 most = self.page_size if name in self.large else calls.ENTRIES_PER_REPLY
                 pages[name] = Page(rest[:most], digest(entries), len(rest) <= most)
             if not (name in pages and (after or pages[name].last)):
-                is_provider = name == SCOPES or provider_entry(id_of(name)) in entries
+                is_provider = name in SCOPE_SETS or provider_entry(id_of(name)) in entries
                 outlines[name] = Outline(size, is_provider)
         failed = tuple(self.broken.intersection(request.wanted))
         return ReadReply(self.epoch, self.revision, pages, outlines, failed)

@@ -7,7 +7,7 @@ from networking_fastsg.pipeline import layout, ofctl
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.ports import Port
+from networking_fastsg.pipeline.wiring import Port
 from tests.pipeline.server import Server
 
 
@@ -23,6 +23,7 @@ def make_port(name, ofport, groups, vlan=1, project="a", mac=None, **fields):
         {"table": 60, "priority": 90, "dl_dst": mac, "dl_vlan": vlan, "actions": to_port},
     ]
     flows = tuple(ofctl.translate(flow, {}) for flow in plumbing)
+    fields = {"network_id": some_id(vlan), "as_filtered": flows if groups is None else ()} | fields
     groups = None if groups is None else frozenset(groups)
     return Port(some_id(name), project, ofport, vlan, flows, groups, **fields)
 

@@ -1,7 +1,7 @@
 """A check does not vouch for what the switch still allows from before."""
 
 from networking_fastsg.model.rules import rule_entry
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.ports import HANDOVER
@@ -39,7 +39,7 @@ def test_all_is_pending_while_a_port_has_the_flows_of_an_earlier_run():
     rig.start_agent({1: detached.id})
     rig.run()
     assert rig.looks_up(detached, OLD)
-    assert pending(rig) == {SCOPES}
+    assert pending(rig) == SCOPE_SETS
     rig.wire(detached)
     rig.run()
     assert not rig.looks_up(detached, OLD)

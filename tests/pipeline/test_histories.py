@@ -7,6 +7,7 @@ import pytest
 
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import member_entry, parse_mac
+from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, rule_entry, traits
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline import layout
@@ -16,7 +17,7 @@ from tests.pipeline.simulation import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
 REMOTES = [SetKind.MEMBERS.of(g) for g in GROUPS] + [SetKind.ADDRESSES.of(some_id("addresses"))]
-SETS = [SetKind.RULES.of(g) for g in GROUPS] + REMOTES + [scopes.SCOPES]
+SETS = [SetKind.RULES.of(g) for g in GROUPS] + REMOTES + [scopes.SCOPES, scopes.RANKS]
 # Few values, so that rules and members often yield the same flow.
 ADDRESSES = ["10.0.0.1", "10.0.0.1/32", "10.0.0.2", "10.0.0.9/24", "0.0.0.0/0", "fd00::1", "::/0"]
 SEEDS = range(150)
@@ -25,9 +26,10 @@ STEPS = 500
 
 def random_entry(rng, name):
     source = some_id(rng.randrange(6))
-    if name == scopes.SCOPES:
+    if name in scopes.SCOPE_SETS:
         group, project = rng.choice(GROUPS), rng.choice("ab")
-        made = (scopes.project_entry(group, project), scopes.exempt_entry(group, project))
+        made = [scopes.project_entry(group, project), scopes.exempt_entry(group, project)]
+        made += [scopes.port_entry(group, source)] if name == scopes.RANKS else []
         return rng.choice([scopes.cloud_entry(group), *made])
     if kind_of(name) is not SetKind.RULES:
         return member_entry(source, rng.choice(ADDRESSES), rng.choice([None, "fa:16:3e:00:00:01"]))
@@ -82,6 +84,11 @@ class History:
         for name in rng.sample(SETS, rng.randint(1, 3)):
             kept = [entry for entry in sorted(server.sets[name]) if rng.random() < 0.7]
             new[name] = kept + [random_entry(rng, name) for _ in range(rng.randint(0, 2))]
+        if scopes.RANKS in new:
+            ranks = scopes.ranks_in(new[scopes.RANKS])
+            if (group := rng.choice(GROUPS)) not in ranks:
+                rank = Rank(rng.choice(list(Action)), rng.randrange(3), rng.choice(list(Mode)))
+                new[scopes.RANKS] += [scopes.rank_entry(group, rank), scopes.cloud_entry(group)]
         if update := server.change(new):
             self.updates.append(update)
 
@@ -229,8 +236,8 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
         if any(poisoned in entry.split()[-1] for entry in rig.server.sets[SetKind.RULES.of(group)])
     }
     for port in history.ports.values():
-        groups = healthy.host.ports.wired[port.id].groups
-        assert port.id in admitted or groups & affected
+        wiring = healthy.host.ports.wired[port.id]
+        assert port.id in admitted or affected.intersection([*wiring.groups, *wiring.ranked])
     for group in set(healthy.host.groups.installed) - affected:
         assert flows_of(healthy, group, beside_poison) == flows_of(healthy, group, healthy.switch)
 
@@ -250,12 +257,13 @@ def flows_of(rig, group, switch):
 
 
 def test_the_histories_reach_every_kind_of_sync_and_flow():
-    reasons, members = set(), 0
+    reasons, members, ranked = set(), 0, 0
     for seed in SEEDS[:20]:
         history = History(seed)
         for _ in range(STEPS):
             history.step()
             reasons |= history.rig.host.link.counts.keys()
         members += history.rig.count("member")
+        ranked += history.rig.count("ranked")
     assert reasons == {"start", "fetch", "check", "gap", "difference"}
-    assert members > 20
+    assert min(members, ranked) > 20

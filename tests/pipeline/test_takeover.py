@@ -45,7 +45,7 @@ def test_a_group_stays_stateless_while_a_restarted_agent_waits_for_it():
     before = running([*WEB, stateless_entry(GROUP)], stateless=True)
     assert layout.port_flow(Direction.INGRESS, 1, [GROUP], stateless=True) in before.switch.items()
     rig = restarted_without_the_group(before, before.switch, stateless=True)
-    assert rig.host.ports.wired[PORT.id].state is State.WAITING
+    assert rig.host.ports.wired[PORT.id].state is State.RESUMED
     assert rig.switch == before.switch
 
 

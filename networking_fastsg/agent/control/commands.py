@@ -12,10 +12,11 @@ from networking_fastsg.agent.control.server import Command, CommandError
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
 from networking_fastsg.agent.survey import Difference
 from networking_fastsg.agent.switch import SwitchError
-from networking_fastsg.pipeline.explain import PortView, explain
+from networking_fastsg.pipeline.explain import explain
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
-from networking_fastsg.pipeline.ports import Port
+from networking_fastsg.pipeline.views import PortView
+from networking_fastsg.pipeline.wiring import Port
 
 LOG = logging.getLogger(__name__)
 

@@ -83,6 +83,13 @@ class _HostCollector(Collector):
         for reason, count in (dict.fromkeys(_SYNC_REASONS, 0) | state["syncs"]).items():
             syncs.add_metric([reason], count)
         yield syncs
+
+        text, labels = "Packets that a ranked group has matched.", ["group", "action", "mode"]
+        matched = CounterMetricFamily("fastsg_matched_packets", text, labels=labels)
+        for group in state["ranked_groups"]:
+            if group["packets"] is not None:
+                matched.add_metric([str(group[label]) for label in labels], group["packets"])
+        yield matched
         yield self._flows()
 
     def _flows(self) -> Metric:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from networking_fastsg.agent.engine import Engine
+from networking_fastsg.pipeline import layout, ranking
 from networking_fastsg.pipeline.host import Host
 
 COUNTERS = ("flow_mods", "drift", "switch_errors", "sync_errors")
@@ -18,7 +19,7 @@ def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
         {
             "port": port_id,
             "age": max(0, now - since),
-            "groups": sorted(ports.pending(ports.wired[port_id])),
+            "groups": sorted(_awaited(host, port_id)),
             "admitted": ports.wired[port_id].admitted,
         }
         for port_id, since in sorted(ports.waiting.items())
@@ -40,7 +41,24 @@ def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
         "projects_past_budget": sorted(
             {project for part in parts if part.is_past_budget for project in part.projects}
         ),
+        "ranked_groups": _ranked_groups(engine, host),
         "problems": sorted(problem.text for problem in host.problems.current.values()),
         "syncs": dict(link.counts),
         "counters": {name: engine.counters[name] for name in COUNTERS},
     }
+
+
+def _awaited(host: Host, port_id: str) -> list[str]:
+    wiring = host.ports.wired[port_id]
+    return host.ports.pending(wiring) + host.ports.pending_ranked(wiring)
+
+
+def _ranked_groups(engine: Engine, host: Host) -> list[dict[str, Any]]:
+    """In the order of evaluation, each with the packets that it has matched here."""
+    ranks = host.groups.ranks
+    here = sorted(ranks.keys() & host.groups.installed, key=lambda it: (ranks[it].place, it))
+    counts = engine.mirror.packet_counts(layout.COUNT_TABLE) if here else {}
+    return [
+        {"group": it, **ranks[it]._asdict(), "packets": counts.get(ranking.count_flow(it).key)}
+        for it in here
+    ]

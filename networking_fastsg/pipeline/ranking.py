@@ -1,0 +1,115 @@
+"""The flows that hold a packet against a port's ranked groups, before its other groups.
+
+    RANKED   one flow for the port: STEP for each group in order, with the group's action
+    STEP     unless a group has decided: the group's own tables, EXTRA and JUDGE
+    EXTRA    what a group matches besides its rules: frames that are not IP, and whatever a rule
+             that cannot be enforced could match
+    JUDGE    turns a match into the action, and has COUNT count it
+
+Rule and member flows are those of any group. They only say "match", so a change of action,
+priority or mode touches none of them.
+"""
+
+import itertools
+from collections.abc import Iterable, Iterator
+
+from networking_fastsg.model.ranks import Action, Rank
+from networking_fastsg.model.rules import SCTP, TCP, Direction, Rule
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.layout import ALLOWED, FLAGS_REG, PORT_REG, TABLES, WITH_MEMBERS, By
+from networking_fastsg.pipeline.openflow import Bits, Flow
+
+DENIED = Bits(FLAGS_REG, 1)
+# What the caller knows of the packet: it is not IP; its ports are hidden; it has been counted.
+NOT_IP, PORTLESS, COUNTED = (Bits(FLAGS_REG, bit) for bit in (18, 19, 20))
+_DECIDED, _UNSURE, _BY_CONNECTION, _HAD_MEMBERS = (Bits(FLAGS_REG, bit) for bit in range(21, 25))
+_ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
+_AUDIT = 2
+_CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
+
+
+def look_up(direction: Direction, by: By) -> bytes:
+    """Afterwards DENIED or ALLOWED is set if a group has decided so."""
+    return _BY_CONNECTION.load(by is By.CONNECTION) + of.resubmit(TABLES[direction].ranked)
+
+
+def static_flows() -> Iterator[Flow]:
+    yield from _judging_flows()
+    for direction in Direction:
+        yield from _step_flows(direction)
+
+
+def port_flow(
+    direction: Direction, ofport: int, groups: Iterable[tuple[str, Rank]], denies_rest: bool = False
+) -> Flow:
+    """With `denies_rest`, whatever these groups leave undecided is dropped."""
+    tables = TABLES[direction]
+    # Unlike an allow, a deny cannot try the plain rules first and the members if those fail.
+    actions = [DENIED.copy_to(_DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
+    for group_id, rank in groups:
+        code = _CODES[rank.action] if rank.enforces else _AUDIT
+        actions += [_ACTION.load(code), _step(layout.register_value(group_id), tables)]
+    if denies_rest:
+        actions += [_ACTION.load(_CODES[Action.DENY]), PORTLESS.load(1), _step(bytes(16), tables)]
+    actions += [_HAD_MEMBERS.copy_to(WITH_MEMBERS), NOT_IP.load(0), PORTLESS.load(0)]
+    return of.acting(tables.ranked, 10, [PORT_REG.equals(ofport)], *actions, COUNTED.load(1))
+
+
+def count_flow(group_id: str) -> Flow:
+    """The switch's own counter of this flow is the group's."""
+    return of.acting(layout.COUNT_TABLE, 10, [*layout.is_group(group_id), COUNTED.equals(0)])
+
+
+def not_ip_flow(direction: Direction, group_id: str) -> Flow:
+    """For a group that matches all of IPv4 and IPv6 in this direction."""
+    fields = [*layout.is_group(group_id), NOT_IP.equals(1)]
+    return of.acting(TABLES[direction].extra, 10, fields, ALLOWED.load(1))
+
+
+def unsure_flows(group_id: str, widest: Rule) -> Iterator[Flow]:
+    """`widest` has all that a rule which cannot be enforced could match."""
+    for by in By:
+        table = TABLES[widest.direction].lookup(by).extra
+        for fields in layout.rule_matches(widest, by):
+            yield of.acting(table, 10, [*layout.is_group(group_id), *fields], _UNSURE.load(1))
+
+
+def _step(group: bytes, tables: layout.Tables) -> bytes:
+    return of.set_field(of.XXREG[layout.GROUP_XXREG], group) + of.resubmit(tables.step)
+
+
+def _step_flows(direction: Direction) -> Iterator[Flow]:
+    tables, judge = TABLES[direction], of.resubmit(layout.JUDGE_TABLE)
+    yield of.acting(tables.step, 30, [_DECIDED.equals(1)])
+    unsure = _UNSURE.load(1) + judge
+    yield of.acting(tables.step, 20, [of.bits_equal({_BLOCKS: 1, PORTLESS: 1})], unsure)
+    # The userspace datapath shows no ports for these fragments, so a rule with ports would miss.
+    hidden = (
+        [of.IP_PROTO.equals(SCTP)],
+        [of.IP_PROTO.equals(TCP), of.IS_BARE_SYN, of.ct_state("+trk+rpl")],
+    )
+    for ip, fields in itertools.product(of.IS_IP.values(), hidden):
+        yield of.acting(tables.step, 20, [_BLOCKS.equals(1), ip, of.IS_FRAGMENT, *fields], unsure)
+    for by in By:
+        lookup = tables.lookup(by)
+        steps = _UNSURE.load(0), of.resubmit(lookup.group), of.resubmit(lookup.extra), judge
+        yield of.acting(tables.step, 10, [_BY_CONNECTION.equals(by is By.CONNECTION)], *steps)
+        yield of.acting(lookup.port, 30, [DENIED.equals(1)])
+
+
+def _judging_flows() -> Iterator[Flow]:
+    count, decide = of.resubmit(layout.COUNT_TABLE), _DECIDED.load(1)
+    forget = ALLOWED.load(0) + of.load(layout.LOG_TAG_REG, 0)
+    deny = forget + decide + DENIED.load(1)
+    outcomes = {
+        _CODES[Action.ALLOW]: decide,
+        _CODES[Action.DENY]: deny,
+        _CODES[Action.PASS]: forget + decide,
+        _AUDIT: forget,
+    }
+    for code, outcome in outcomes.items():
+        matched = of.bits_equal({ALLOWED: 1, _ACTION: code})
+        yield of.acting(layout.JUDGE_TABLE, 20, [matched], count, outcome)
+    yield of.acting(layout.JUDGE_TABLE, 10, [of.bits_equal({_UNSURE: 1, _BLOCKS: 1})], count, deny)
+    yield of.acting(layout.JUDGE_TABLE, 10, [of.bits_equal({_UNSURE: 1, _ACTION: _AUDIT})], count)

@@ -1,0 +1,142 @@
+"""Copies of what a host holds for one port, from which `explain` works its answer out."""
+
+import enum
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
+
+from networking_fastsg.model.ranks import Rank
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import states
+from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.parts import PartKey, Stage
+from networking_fastsg.pipeline.wiring import Wiring
+
+
+class Reason(enum.StrEnum):
+    RULE = "rule"
+    DENY = "deny"
+    UNFILTERED = "unfiltered"
+    BUILT_IN = "built-in"
+    ANTI_SPOOFING = "anti-spoofing"
+    PENDING = "pending"
+    LOOKUP_LIMIT = "lookup-limit"
+    BUDGET = "budget"
+    NO_RULE = "no-rule"
+    INHERITED = "inherited"
+
+
+class GroupKind(enum.StrEnum):
+    RANKED = "ranked provider"
+    SCOPED = "scoped provider"
+    PROVIDER = "provider"
+    TENANT = "tenant"
+    # Taken off the port, and in force until the groups that replace it are here.
+    OUTGOING = "outgoing"
+
+
+class SetView(NamedTuple):
+    entries: Sequence[str]
+    # Why the switch has none of it, or lacks one entry.
+    missing: Reason | None
+    waiting: frozenset[str]
+    over_budget: frozenset[str]
+
+    @classmethod
+    def of(cls, host: Host, key: PartKey) -> Self:
+        held, part = host.replica.sets.get(key.name), host.workshop.parts.get(key)
+        entries = tuple(held.entries) if held else ()
+        if part is None:
+            return cls(entries, None, frozenset(), frozenset())
+        missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
+        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
+
+    def why_not(self, entry: str) -> Reason | None:
+        if entry in self.over_budget:
+            return Reason.BUDGET
+        return self.missing or (Reason.PENDING if entry in self.waiting else None)
+
+
+class GroupView(NamedTuple):
+    id: str
+    kind: GroupKind
+    rules: SetView
+    # Whether it fits within the port's lookups.
+    looked_up: bool
+    stateless: bool
+
+
+class RankedView(NamedTuple):
+    group: GroupView
+    rank: Rank
+    # The remote sets that the switch cannot have.
+    lost: frozenset[str]
+
+    @classmethod
+    def of(cls, host: Host, group_id: str, direction: Direction) -> Self:
+        rules = SetView.of(host, PartKey(SetKind.RULES.of(group_id)))
+        lost = (it.name for it in host.groups.lost_remotes(group_id) if it.direction is direction)
+        group = GroupView(group_id, GroupKind.RANKED, rules, looked_up=True, stateless=False)
+        return cls(group, host.groups.ranks[group_id], frozenset(lost))
+
+
+class PortView(NamedTuple):
+    """A copy of all that decides on one direction of a port, to be read off the agent's loop."""
+
+    filtered: bool
+    groups: Sequence[GroupView]
+    members: Mapping[str, SetView]
+    pending: Sequence[str]
+    knows_scopes: bool
+    # Flows from before the agent started still decide: for the port, or for a pending group.
+    inherited_port: bool
+    inherited_group: bool
+    # In the order of evaluation.
+    ranked: Sequence[RankedView]
+    denies_rest: bool
+    closed: bool
+    dhcp_servers: SetView
+
+    @classmethod
+    def of(cls, host: Host, wiring: Wiring, direction: Direction) -> Self:
+        sets, looked_up = host.replica.sets, host.ports.looked_up(wiring, direction)
+        groups = [
+            GroupView(
+                group,
+                _kind(host, wiring, group),
+                SetView.of(host, PartKey(SetKind.RULES.of(group))),
+                group in looked_up,
+                host.groups.is_stateless(group),
+            )
+            for group in sorted(wiring.groups | wiring.old_groups)
+            if group in host.groups.installed
+        ]
+        order = host.ports.order(wiring, direction)
+        named = [group_id for group_id, _ in order.steps]
+        ranked = [RankedView.of(host, it, direction) for it in named if it in host.groups.installed]
+        every = (*groups, *(view.group for view in ranked))
+        parts = [host.workshop.parts[PartKey(SetKind.RULES.of(group.id))] for group in every]
+        remotes = {key for part in parts for key in part.remotes if key.direction is direction}
+        pending = sorted(host.ports.pending(wiring) + host.ports.pending_ranked(wiring))
+        return cls(
+            wiring.port.groups is not None,
+            groups,
+            {key.name: SetView.of(host, key) for key in remotes if key in host.workshop.parts},
+            pending,
+            sets.keys() >= SCOPE_SETS,
+            wiring.state in states.UNTOUCHED or any(map(host.inheritance.has_group, named)),
+            any(map(host.inheritance.has_group, pending)),
+            ranked,
+            order.denies_rest,
+            wiring.closed,
+            SetView.of(host, PartKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
+        )
+
+
+def _kind(host: Host, wiring: Wiring, group: str) -> GroupKind:
+    if group not in wiring.groups:
+        return GroupKind.OUTGOING
+    if group not in (wiring.port.groups or ()):
+        return GroupKind.SCOPED
+    return GroupKind.PROVIDER if host.groups.is_provider(group) else GroupKind.TENANT
