@@ -15,6 +15,8 @@ from networking_fastsg.server.api import (
     limits,
     port_changes,
     port_groups,
+    port_guards,
+    priority_definition,
     rule_quota,
     scope_definition,
     status,
@@ -28,6 +30,7 @@ class FastsgPlugin(base.ServicePluginBase):
     supported_extension_aliases = [  # noqa: RUF012 (Neutron declares it so)
         definition.ALIAS,
         scope_definition.ALIAS,
+        priority_definition.ALIAS,
         status.ALIAS,
     ]
 
@@ -43,6 +46,7 @@ class FastsgPlugin(base.ServicePluginBase):
         port_changes.register()
         tenant_reading.register()
         guards.register()
+        port_guards.register()
         limits.register()
         rule_quota.register()
         hidden_addresses.register()

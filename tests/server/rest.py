@@ -42,7 +42,9 @@ def scopes_removed(admin):
     try:
         yield make
     finally:
-        for group in admin.find("security_group", provider_scope=["project", "cloud"], fields="id"):
+        for group in admin.find(
+            "security_group", provider_scope=["project", "cloud", "ports"], fields="id"
+        ):
             admin.update("security_group", group["id"], provider_scope="none")
 
 

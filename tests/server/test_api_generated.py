@@ -22,7 +22,9 @@ GROUP = "security_group"
 CLASS, SCOPE, EXEMPT = "provider_class", "provider_scope", "provider_exempt_projects"
 BY_SCOPE = "provider_security_groups"
 DEFAULTS = {CLASS: "tenant", SCOPE: "none", EXEMPT: []}
-OURS = [*DEFAULTS, BY_SCOPE]
+RANKING = [f"provider_{it}" for it in ("action", "priority", "mode", "ports")]
+PORT_CHANGES = ["provider_ports_add", "provider_ports_remove"]
+OURS = [*DEFAULTS, BY_SCOPE, *RANKING, *PORT_CHANGES, "provider_priority_groups"]
 
 ODD_TEXT = [
     *("", " ", "Provider", "provider ", "CLOUD", "clöud", "none\n", "\0", "😀", "%s", "%(x)d"),
@@ -134,6 +136,19 @@ def test_a_write_is_stored_whole_or_not_at_all(admin, scoped, rng, exchanges):
         it["id"]: settings(it) for it in admin.find(GROUP, project_id=admin.project)
     } == expected
     assert exchanges.statuses >= {200, 201, 400}
+
+
+def test_an_odd_rank_or_list_of_ports_is_refused_or_stored(admin, scoped, rng, exchanges):
+    group = scoped("ports", provider_priority=7)
+    stored = {name: group[name] for name in RANKING}
+    for name in (*RANKING, *PORT_CHANGES):
+        for value in rng.sample(ODD_VALUES, 25):
+            path = f"security-groups/{group['id']}"
+            if exchanges.send(admin, "PUT", path, {GROUP: {name: value}}).ok and name in stored:
+                is_priority = name == "provider_priority"
+                stored[name] = (None if value in (None, "") else int(value)) if is_priority else []
+        assert admin.show(GROUP, group["id"]).items() >= stored.items()
+    assert exchanges.statuses >= {200, 400}
 
 
 def test_what_we_count_may_be_of_any_shape(admin, tenant, rng, exchanges):

@@ -52,9 +52,14 @@ def claim(session: orm.Session, object_id: str, for_port: bool = False) -> bool:
 def watch_remote(session: orm.Session, rule: Any) -> None:
     """For a rule that a provider group gains."""
     if rule.remote_group_id:
-        _watch(session, rule.remote_group_id, _SLOTS)
+        watch_members(session, rule.remote_group_id)
     elif rule.remote_address_group_id:
         _watch(session, rule.remote_address_group_id, slots=1)
+
+
+def watch_members(session: orm.Session, group_id: str) -> None:
+    """For a change after which a tenant's port may no longer join the group."""
+    _watch(session, group_id, _SLOTS)
 
 
 def watch_group(session: orm.Session, group_id: str) -> None:

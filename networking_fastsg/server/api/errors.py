@@ -29,6 +29,50 @@ class ScopeNeedsFastsgAgents(exceptions.Conflict):
     )
 
 
+class PriorityNeedsCurrentAgents(exceptions.Conflict):
+    message = (
+        "The Open vSwitch agents on these hosts would not enforce a priority or a list of ports: "
+        "%(hosts)s. Give them this release of fastsg, or set [fastsg] "
+        "allow_scope_with_stock_agents = true."
+    )
+
+
+class ActionNeedsPriority(exceptions.BadRequest):
+    message = "provider_action '%(action)s' needs a provider_priority."
+
+
+class RuleCannotBlock(exceptions.BadRequest):
+    message = "A group with provider_action '%(action)s' cannot have such a rule: %(reason)s."
+
+
+class PriorityRuleNeedsProviderRemote(exceptions.Conflict):
+    message = (
+        "A rule of a group with a priority can name only a provider group as its remote group, "
+        "and %(id)s is not one: a tenant could join or leave it."
+    )
+
+
+class GroupNamedByPriorityRule(exceptions.InUse):
+    message = (
+        "Security group %(id)s cannot be made a tenant group: rule %(rule)s, of a group with a "
+        "priority, names it."
+    )
+
+
+class RankedGroupCannotBeAttached(exceptions.Conflict):
+    message = (
+        "Security group %(id)s has a priority or is in audit mode, and cannot be attached to a "
+        "port: it applies by its provider_scope."
+    )
+
+
+class AttachedGroupCannotBeRanked(exceptions.InUse):
+    message = (
+        "Security group %(id)s is attached to port %(port)s, and cannot have a priority or be in "
+        "audit mode: detach it first."
+    )
+
+
 class SecurityGroupLimitExceeded(exceptions.Conflict):
     message = "%(subject)s would have %(count)d %(things)s; the limit is %(limit)d."
 

@@ -1,11 +1,11 @@
-"""Stores, shows and filters by a group's class, scope and exempt projects."""
+"""Stores, shows and filters by a group's provider attributes."""
 
 import weakref
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
+from neutron_lib import exceptions
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.callbacks import exceptions as callback_errors
 from neutron_lib.db import model_query, resource_extend
@@ -13,50 +13,32 @@ from oslo_db import exception as db_exc
 from oslo_utils import uuidutils
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import claims, errors, stock_agents
+from networking_fastsg.server.api import claims, errors, priority_checks
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER, PROVIDER_CLASS, RULES, TENANT
-from networking_fastsg.server.api.scope_definition import EXEMPT_PROJECTS, NONE, PROVIDER_SCOPE
+from networking_fastsg.server.api.priority_definition import ACTION, MODE
+from networking_fastsg.server.api.scope_definition import NONE, PROVIDER_SCOPE
+from networking_fastsg.server.api.settings import WRITABLE, Settings
 from networking_fastsg.server.compat import core_plugin, rest
-from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
-from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
+from networking_fastsg.server.compat.models import Port, SecurityGroup, SecurityGroupRule
+from networking_fastsg.server.db.groups import SCOPE, ExemptProject, GroupSettings, ScopedPort
 
-
-@dataclass(frozen=True)
-class _Settings:
-    provider_class: str = TENANT
-    scope: str = NONE
-    exempt: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, row: GroupSettings | None) -> "_Settings":
-        if row is None:
-            return cls()
-        exempt = sorted(item.project_id for item in row.exempt_projects)
-        return cls(row.provider_class, row.provider_scope, tuple(exempt))
-
-    def after(self, request: Mapping[str, Any], group_id: str) -> "_Settings":
-        provider_class = request.get(PROVIDER_CLASS, self.provider_class)
-        scope = request.get(PROVIDER_SCOPE, self.scope)
-        if provider_class == PROVIDER:
-            return _Settings(PROVIDER, scope, tuple(request.get(EXEMPT_PROJECTS, self.exempt)))
-        if request.get(PROVIDER_SCOPE, NONE) != NONE:
-            raise errors.ScopeNeedsProviderGroup(attribute=f"a {PROVIDER_SCOPE}")
-        if request.get(EXEMPT_PROJECTS):
-            raise errors.ScopeNeedsProviderGroup(attribute=EXEMPT_PROJECTS)
-        if scope != NONE:
-            raise errors.ScopedGroupInUse(id=group_id, scope=scope, change="made a tenant group")
-        return _Settings()
-
+_FILTERED: dict[str, Any] = {
+    PROVIDER_CLASS: GroupSettings.provider_class,
+    PROVIDER_SCOPE: SCOPE,
+    ACTION: GroupSettings.provider_action,
+    MODE: GroupSettings.provider_mode,
+}
 
 # The provider groups that each request is creating, by id. PRECOMMIT_CREATE carries no request
 # body, and the project's default group may be created between it and BEFORE_CREATE.
-_being_created: weakref.WeakKeyDictionary[Any, dict[str, _Settings]] = weakref.WeakKeyDictionary()
+_being_created: weakref.WeakKeyDictionary[Any, dict[str, Settings]] = weakref.WeakKeyDictionary()
 
 
 def register() -> None:
     registry.subscribe(_note_request, resources.SECURITY_GROUP, events.BEFORE_CREATE)
     registry.subscribe(_create, resources.SECURITY_GROUP, events.PRECOMMIT_CREATE)
     registry.subscribe(_update, resources.SECURITY_GROUP, events.PRECOMMIT_UPDATE)
+    registry.subscribe(_unlist_port, resources.PORT, events.PRECOMMIT_DELETE)
     for method in ("create_security_group", "update_security_group"):
         core_plugin.wrap(method, _with_plain_errors)
     for collection, model, show, result_filter in (
@@ -82,10 +64,7 @@ def _with_plain_errors(original: core_plugin.Method, *args: Any, **kwargs: Any) 
 
 
 def _show_group(reply: dict[str, Any], group: Any) -> None:
-    settings = _Settings.of(group.fastsg_settings)
-    reply[PROVIDER_CLASS] = settings.provider_class
-    reply[PROVIDER_SCOPE] = settings.scope
-    reply[EXEMPT_PROJECTS] = list(settings.exempt)
+    reply.update(Settings.of(group.fastsg_settings).attributes)
 
 
 def _show_rule(reply: dict[str, Any], rule: Any) -> None:
@@ -95,7 +74,7 @@ def _show_rule(reply: dict[str, Any], rule: Any) -> None:
 def _note_request(resource: str, event: str, trigger: object, payload: Any) -> None:
     request = payload.desired_state
     group_id = request.get("id") or uuidutils.generate_uuid()
-    wanted = _Settings().after(request, group_id)
+    wanted = Settings().after(request, group_id)
     if wanted.provider_class == PROVIDER:
         request["id"] = group_id
         _being_created.setdefault(payload.context, {})[group_id] = wanted
@@ -117,13 +96,13 @@ def _create(resource: str, event: str, trigger: object, payload: Any) -> None:
 
 
 def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
-    if {PROVIDER_CLASS, PROVIDER_SCOPE, EXEMPT_PROJECTS}.isdisjoint(payload.request_body):
+    if WRITABLE.isdisjoint(payload.request_body):
         return
     session = payload.context.session
     if not claims.lock_group(session, payload.resource_id):
         raise rest.SecurityGroupNotFound(id=payload.resource_id)
     group = session.get(SecurityGroup, payload.resource_id)
-    stored = _Settings.of(group.fastsg_settings)
+    stored = Settings.of(group.fastsg_settings)
     if stored != _latest(session, group.id):
         # The reply is read from the snapshot, so only a new one can give a true reply.
         reason = f"other requests keep changing security group {group.id}"
@@ -135,67 +114,85 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
         _store(payload.context, group, wanted, payload.desired_state)
 
 
-def _latest(session: orm.Session, group_id: str) -> _Settings:
+def _latest(session: orm.Session, group_id: str) -> Settings:
     """Past the snapshot, or a demotion and a new scope could each miss the other."""
 
     def read(*columns: Any) -> Any:
         query = sa.select(*columns).filter_by(security_group_id=group_id)
         return session.execute(query.with_for_update())
 
-    row = read(GroupSettings.provider_class, GroupSettings.provider_scope).first()
+    row = read(GroupSettings.__table__).first()
     if row is None:
-        return _Settings()
-    exempt = sorted(read(ExemptProject.project_id).scalars())
-    return _Settings(row.provider_class, row.provider_scope, tuple(exempt))
+        return Settings()
+    exempt, ports = (
+        list(read(it).scalars()) for it in (ExemptProject.project_id, ScopedPort.port_id)
+    )
+    return Settings.of_columns(row, exempt, ports)
 
 
-def _store(context: Any, group: Any, wanted: _Settings, reply: dict[str, Any]) -> None:
+def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) -> None:
     if wanted.provider_class == PROVIDER and group.default_security_group:
         raise errors.DefaultGroupCannotBeProvider(id=group.id)
-    if wanted.scope not in (NONE, _Settings.of(group.fastsg_settings).scope):
-        stock_agents.require_none(context)
+    session, stored = context.session, Settings.of(group.fastsg_settings)
+    _require_ports(session, set(wanted.ports).difference(stored.ports))
     if group.fastsg_settings is None:
         group.fastsg_settings = GroupSettings(security_group_id=group.id)
-    row = group.fastsg_settings
-    row.provider_class, row.provider_scope = wanted.provider_class, wanted.scope
-    _store_exemptions(context.session, row, wanted.exempt)
-    context.session.flush()
+    row, scopes = group.fastsg_settings, (wanted.scope, NONE)
+    row.provider_class = wanted.provider_class
+    row.provider_scope, row.ranked_scope = scopes if wanted.is_for_all_agents else reversed(scopes)
+    action, row.provider_priority, mode = wanted.rank
+    row.provider_action, row.provider_mode = action.value, mode.value
+    _store_list(session, row, row.exempt_projects, ExemptProject.project_id, wanted.exempt)
+    _store_list(session, row, row.ports, ScopedPort.port_id, wanted.ports)
+    session.flush()
+    priority_checks.of_change(session, group.id, stored, wanted)
     # Neutron built the reply before it told us; the revision number has moved too.
     resource_extend.apply_funcs(GROUPS, reply, group)
     for rule in reply[RULES]:
         rule[PROVIDER_CLASS] = wanted.provider_class
 
 
-def _store_exemptions(session: orm.Session, row: GroupSettings, projects: tuple[str, ...]) -> None:
-    held = {item.project_id: item for item in row.exempt_projects}
-    if dropped := held.keys() - set(projects):
-        for project in dropped:
-            row.exempt_projects.remove(held[project])
-            session.delete(held[project])  # An orphan would not be seen before the flush.
+def _require_ports(session: orm.Session, port_ids: set[str]) -> None:
+    query = sa.select(Port.id).where(Port.id.in_(port_ids)).with_for_update(read=True)
+    if port_ids and (missing := port_ids.difference(session.scalars(query))):
+        raise exceptions.PortNotFound(port_id=min(missing))
+
+
+def _store_list(
+    session: orm.Session, row: GroupSettings, items: list[Any], column: Any, wanted: tuple[str, ...]
+) -> None:
+    held = {getattr(item, column.key): item for item in items}
+    if dropped := held.keys() - set(wanted):
+        for value in dropped:
+            items.remove(held[value])
+            session.delete(held[value])  # An orphan would not be seen before the flush.
         session.flush()  # It inserts first, and to the database two spellings are one key.
-    row.exempt_projects.extend(
-        ExemptProject(security_group_id=row.security_group_id, project_id=project)
-        for project in projects
-        if project not in held
-    )
+    owner = {"security_group_id": row.security_group_id}
+    items.extend(column.class_(**owner, **{column.key: it}) for it in wanted if it not in held)
+
+
+def _unlist_port(resource: str, event: str, trigger: object, payload: Any) -> None:
+    """The database's own cascade would not be published."""
+    session = payload.context.session
+    for row in session.scalars(sa.select(ScopedPort).filter_by(port_id=payload.states[0]["id"])):
+        session.delete(row)
 
 
 def _filter_groups(query: Any, filters: Mapping[str, Any]) -> Any:
-    group_id = SecurityGroup.id
-    query = _filter(query, filters, group_id, PROVIDER_CLASS, TENANT)
-    return _filter(query, filters, group_id, PROVIDER_SCOPE, NONE)
+    for name in _FILTERED:
+        query = _filter(query, filters, SecurityGroup.id, name)
+    return query
 
 
 def _filter_rules(query: Any, filters: Mapping[str, Any]) -> Any:
-    group_id = SecurityGroupRule.security_group_id
-    return _filter(query, filters, group_id, PROVIDER_CLASS, TENANT)
+    return _filter(query, filters, SecurityGroupRule.security_group_id, PROVIDER_CLASS)
 
 
-def _filter(query: Any, filters: Mapping[str, Any], group_id: Any, name: str, default: str) -> Any:
+def _filter(query: Any, filters: Mapping[str, Any], group_id: Any, name: str) -> Any:
     if name not in filters:
         return query
-    matches = getattr(GroupSettings, name).in_(filters[name])
+    matches = _FILTERED[name].in_(filters[name])
     groups = sa.select(GroupSettings.security_group_id)
-    if default in filters[name]:  # Groups without a row match too.
+    if Settings().attributes[name] in filters[name]:  # Groups without a row match too.
         return query.filter(group_id.not_in(groups.where(~matches)))
     return query.filter(group_id.in_(groups.where(matches)))

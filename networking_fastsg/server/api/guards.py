@@ -19,7 +19,7 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import claims, errors, new_ports, policies
+from networking_fastsg.server.api import claims, errors, new_ports, policies, priority_checks
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER
 from networking_fastsg.server.api.scope_definition import NONE
 from networking_fastsg.server.compat import rest, sessions
@@ -30,7 +30,7 @@ from networking_fastsg.server.compat.models import (
     SecurityGroupRBAC,
     SecurityGroupRule,
 )
-from networking_fastsg.server.db.groups import GroupSettings
+from networking_fastsg.server.db.groups import SCOPE, GroupSettings
 
 _CALLERS = "fastsg_callers"
 
@@ -70,6 +70,7 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
             action = "add or delete rules of this security group"
             if guard.group(row.security_group_id, action) and row not in deleted:
                 claims.watch_remote(session, row)
+                priority_checks.of_new_rule(session, row)
         elif isinstance(row, AddressAssociation):
             guard.address_group(row.address_group_id, "change the addresses of this address group")
         elif isinstance(row, SecurityGroupRBAC):
@@ -82,7 +83,7 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
 
 def _require_no_scope(session: orm.Session, group_id: str) -> None:
     """Binds admins too: Neutron's "in use" check sees only ports that are members."""
-    query = sa.select(GroupSettings.provider_scope).filter_by(security_group_id=group_id)
+    query = sa.select(SCOPE).where(GroupSettings.security_group_id == group_id)
     scope = session.scalar(query.with_for_update())
     if scope not in (None, NONE):
         raise errors.ScopedGroupInUse(id=group_id, scope=scope, change="deleted")
@@ -159,7 +160,7 @@ class _Guard:
             owners = self._session.scalars(
                 sa.select(SecurityGroup.project_id).filter_by(id=group_id)
             )
-            self._authorise(owners, action, f"{group_id} is a provider group")
+            authorise(self._callers, owners, action, f"{group_id} is a provider group")
         return self._is_provider.setdefault(group_id, provider_class == PROVIDER)
 
     def remote_group(self, group_id: str, action: str) -> None:
@@ -182,12 +183,16 @@ class _Guard:
             query = query.with_for_update(read=True)
         owners = self._session.scalars(query)
         # The provider group is not named: the tenant may have no right to know of it.
-        self._authorise(owners, action, f"a rule of a provider group refers to {remote_id}")
+        authorise(
+            self._callers, owners, action, f"a rule of a provider group refers to {remote_id}"
+        )
         self._passed_remotes.add((column.key, remote_id))
 
-    def _authorise(self, owners: Iterable[str], action: str, reason: str) -> None:
-        for project_id in list(owners):
-            target = {"project_id": project_id, "tenant_id": project_id}
-            for context in self._callers:
-                if not rest.policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
-                    raise errors.ProviderGroupProtected(action=action, reason=reason)
+
+def authorise(callers: Sequence[Any], owners: Iterable[str], action: str, reason: str) -> None:
+    """`owners` are the projects of the provider groups concerned."""
+    for project_id in list(owners):
+        target = {"project_id": project_id, "tenant_id": project_id}
+        for context in callers:
+            if not rest.policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
+                raise errors.ProviderGroupProtected(action=action, reason=reason)

@@ -20,7 +20,7 @@ from oslo_utils import uuidutils
 from networking_fastsg.model import limits
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.server.api import lookups, new_ports, spelling
+from networking_fastsg.server.api import lookups, new_ports, priority_checks, spelling
 from networking_fastsg.server.api.definition import GROUPS
 from networking_fastsg.server.api.errors import require_within
 from networking_fastsg.server.api.lookups import REMOTE_SET as REMOTE_SET
@@ -165,6 +165,7 @@ def _check_added_addresses(context: Any, address_group_id: str, addresses: objec
         with db_api.CONTEXT_READER.using(context) as session:
             owner = AddressAssociation.address_group_id
             [count] = _totals(session, owner, {address_group_id: added}).values()
+            priority_checks.of_new_addresses(session, address_group_id)
         require_within(f"Address group {address_group_id}", count, "addresses", limits.MAX_MEMBERS)
 
 

@@ -19,7 +19,6 @@ from networking_fastsg.server.api.definition import PROVIDER
 from networking_fastsg.server.api.scope_definition import (
     CLOUD,
     EXEMPT_PROJECTS,
-    NONE,
     PROJECT,
     PROVIDER_SCOPE,
 )
@@ -110,7 +109,7 @@ def _scoped(
     session: orm.Session, scope: str | None, owner: str | None, also: Iterable[str] = ()
 ) -> dict[str, list[str]]:
     """The scoped groups of those projects within a scope that may have the most."""
-    if scope in (None, NONE):
+    if scope not in (PROJECT, CLOUD):
         return {}
     projects = {owner or ""}
     if scope == CLOUD:

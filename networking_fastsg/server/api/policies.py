@@ -6,6 +6,14 @@ from oslo_policy import policy
 MANAGE_PROVIDER_GROUP = "manage_provider_security_group"
 GET_STATUS_HOSTS = "get_security_group_status:hosts"
 GET_PUBLISHER = "get_security_group_publisher"
+_SETTINGS = (
+    "provider_scope",
+    "provider_exempt_projects",
+    "provider_action",
+    "provider_priority",
+    "provider_mode",
+    "provider_ports",
+)
 
 
 def _admin_only(name: str, description: str, *operations: str) -> policy.DocumentedRuleDefault:
@@ -34,7 +42,7 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
         ),
         *(
             _admin_only(f"{action}_security_group:{name}", f"{verb} ``{name}``", operation)
-            for name in ("provider_scope", "provider_exempt_projects")
+            for name in _SETTINGS
             for action, verb, operation in (
                 ("create", "Create a security group with", "POST /security-groups"),
                 ("update", "Change a security group's", "PUT /security-groups/{id}"),
@@ -43,6 +51,22 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
         _admin_only(
             "get_security_group:provider_exempt_projects",
             "See which projects are exempt from a security group's scope",
+            "GET /security-groups",
+            "GET /security-groups/{id}",
+        ),
+        *(
+            policy.DocumentedRuleDefault(
+                name=f"update_security_group:provider_ports_{verb.lower()}",
+                check_str="rule:update_security_group:provider_ports",
+                description=f"{verb} some of a security group's ``provider_ports``",
+                operations=[{"method": "PUT", "path": "/security-groups/{id}"}],
+                scope_types=["project"],
+            )
+            for verb in ("Add", "Remove")
+        ),
+        _admin_only(
+            "get_security_group:provider_ports",
+            "See which ports are in a security group's scope",
             "GET /security-groups",
             "GET /security-groups/{id}",
         ),

@@ -9,8 +9,9 @@ from typing import Any
 import sqlalchemy as sa
 from neutron_lib.api.definitions import portbindings
 from neutron_lib.callbacks import events, registry, resources
+from neutron_lib.utils import net
 
-from networking_fastsg.server.api import new_ports, scoped_groups
+from networking_fastsg.server.api import coverage, new_ports, scoped_groups
 from networking_fastsg.server.api.definition import GROUPS
 from networking_fastsg.server.compat.models import PortBinding
 from networking_fastsg.server.publishing import confirming
@@ -31,11 +32,10 @@ def _note_change(resource: str, event: str, trigger: object, payload: Any) -> No
     had, has = _own_groups(before), _own_groups(after)
     if after and _what_groups_apply_to(before) == _what_groups_apply_to(after):
         concerned = had ^ has
-    elif any(scoped_groups.apply_to(port) for port in (before, after) if port):
-        project = before["project_id"]
-        concerned = had.union(has, scoped_groups.read(session, [project])[project])
     else:
-        return
+        concerned = had | has
+        for covering in coverage.of_ports(session, [port for port in (before, after) if port]):
+            concerned.update(covering.plain, covering.ranked)
     if concerned:
         # A migrating port has two bindings.
         bound = session.scalars(sa.select(PortBinding.host).filter_by(port_id=before["id"]))
@@ -48,9 +48,12 @@ def _own_groups(port: Port) -> set[str]:
 
 
 def _what_groups_apply_to(port: Port) -> object:
+    filtering = scoped_groups.apply_to(port), net.is_port_trusted(port)
+    return port.get(portbindings.HOST_ID), filtering, addresses(port)
+
+
+def addresses(port: Port) -> object:
     return (
-        port.get(portbindings.HOST_ID),
-        scoped_groups.apply_to(port),
         str(port["mac_address"]),
         {str(fixed["ip_address"]) for fixed in port["fixed_ips"]},
         {(str(it["ip_address"]), str(it["mac_address"])) for it in port.get(new_ports.PAIRS) or ()},

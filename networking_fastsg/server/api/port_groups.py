@@ -1,4 +1,4 @@
-"""Shows ``provider_security_groups`` on ports, at one query for a whole request.
+"""Shows on ports the provider groups that apply to them, at one query for a whole request.
 
 A resource extender would run once a port, and for every port that Neutron handles internally.
 """
@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from neutron_lib.api.definitions.port_security import PORTSECURITY
-from neutron_lib.utils import net
+from neutron_lib.db import api as db_api
 
-from networking_fastsg.server.api import scoped_groups
+from networking_fastsg.server.api import coverage
+from networking_fastsg.server.api.priority_definition import PRIORITY_GROUPS
 from networking_fastsg.server.api.scope_definition import PROVIDER_GROUPS
 from networking_fastsg.server.compat import core_plugin
 
-_NEEDED_FIELDS = ("project_id", "device_owner", PORTSECURITY)
+_SHOWN = frozenset({PROVIDER_GROUPS, PRIORITY_GROUPS})
+_NEEDED_FIELDS = ("id", "project_id", "device_owner", PORTSECURITY)
 
 
 def register() -> None:
@@ -25,7 +27,7 @@ def register() -> None:
 
 def _read(original: core_plugin.Method, context: Any, *args: Any, **kwargs: Any) -> Any:
     fields = kwargs.get("fields")
-    if not core_plugin.is_api_read(kwargs) or (fields and PROVIDER_GROUPS not in fields):
+    if not core_plugin.is_api_read(kwargs) or (fields and _SHOWN.isdisjoint(fields)):
         return original(context, *args, **kwargs)
     if fields:
         # The API drops the fields that the caller did not ask for.
@@ -40,10 +42,9 @@ def _with_groups(original: core_plugin.Method, context: Any, *args: Any, **kwarg
 
 
 def _add_groups(context: Any, ports: Sequence[dict[str, Any]]) -> None:
-    groups = scoped_groups.by_project(context, {p["project_id"] for p in ports if _is_filtered(p)})
-    for port in ports:
-        port[PROVIDER_GROUPS] = groups[port["project_id"]] if _is_filtered(port) else []
-
-
-def _is_filtered(port: dict[str, Any]) -> bool:
-    return bool(port.get(PORTSECURITY, True)) and not net.is_port_trusted(port)
+    if not ports:
+        return
+    with db_api.CONTEXT_READER.using(context) as session:
+        found = coverage.of_ports(session, ports)
+    for port, covering in zip(ports, found, strict=True):
+        port[PROVIDER_GROUPS], port[PRIORITY_GROUPS] = covering.plain, covering.enforcing

@@ -12,7 +12,8 @@ PROVIDER_SCOPE = "provider_scope"
 NONE = "none"
 PROJECT = "project"
 CLOUD = "cloud"
-SCOPES = (NONE, PROJECT, CLOUD)
+LISTED = "ports"
+SCOPES = (NONE, PROJECT, CLOUD, LISTED)
 
 EXEMPT_PROJECTS = "provider_exempt_projects"
 MAX_EXEMPT_PROJECTS = 1_000
@@ -35,7 +36,9 @@ def _invalid(text: str) -> Exception:
 
 def _known_scope(value: object) -> object:
     if value not in SCOPES:
-        raise _invalid(f"{PROVIDER_SCOPE} must be 'none', 'project' or 'cloud', not {value!r}")
+        raise _invalid(
+            f"{PROVIDER_SCOPE} must be 'none', 'project', 'cloud' or 'ports', not {value!r}"
+        )
     return value
 
 
@@ -58,17 +61,17 @@ def _project_ids(value: object) -> list[str]:
     return projects
 
 
-_ADMIN_WRITES = {"allow_post": True, "allow_put": True, "enforce_policy": True, "is_visible": True}
+ADMIN_WRITES = {"allow_post": True, "allow_put": True, "enforce_policy": True, "is_visible": True}
 
 RESOURCE_ATTRIBUTE_MAP: dict[str, dict[str, dict[str, Any]]] = {
     definition.GROUPS: {
         PROVIDER_SCOPE: {
-            **_ADMIN_WRITES,
+            **ADMIN_WRITES,
             "default": NONE,
             "convert_to": _known_scope,
             "is_filter": True,
         },
-        EXEMPT_PROJECTS: {**_ADMIN_WRITES, "default": [], "convert_to": _project_ids},
+        EXEMPT_PROJECTS: {**ADMIN_WRITES, "default": [], "convert_to": _project_ids},
     },
     "ports": {
         # Neutron reads every attribute that has no default before each update.

@@ -1,11 +1,13 @@
-"""Which groups apply to a project's ports by their scope. Nothing is stored per port."""
+"""Which plain groups apply to a project's ports by their scope, in any release's tables.
+
+Nothing is stored per port.
+"""
 
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import sqlalchemy as sa
 from neutron_lib.api.definitions.port_security import PORTSECURITY
-from neutron_lib.db import api as db_api
 from neutron_lib.utils import net
 from sqlalchemy import orm
 
@@ -16,7 +18,7 @@ from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
 _groups, _settings, _exempt = (m.__table__ for m in (SecurityGroup, GroupSettings, ExemptProject))
 _PROJECTS: sa.BindParameter[Any] = sa.bindparam("projects", expanding=True)
-# Built once, and without the ORM: every request about ports runs it.
+# Built once, and without the ORM: every new port runs it.
 _IN_SCOPE = (
     sa.select(_groups.c.id, _groups.c.project_id, _settings.c.provider_scope, _exempt.c.project_id)
     .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
@@ -35,16 +37,8 @@ def apply_to(port: Mapping[str, Any]) -> bool:
     return bool(port.get(PORTSECURITY, True)) and not net.is_port_trusted(port)
 
 
-def by_project(context: Any, projects: Collection[str]) -> dict[str, list[str]]:
-    """The sorted ids of the groups for each project, in one query."""
-    if not projects:
-        return {}
-    with db_api.CONTEXT_READER.using(context) as session:
-        return read(session, projects)
-
-
 def read(db: orm.Session | sa.Connection, projects: Collection[str]) -> dict[str, list[str]]:
-    """As ``by_project``, for a caller that has a transaction and no request."""
+    """The sorted ids of the groups for each project, in one query."""
     rows = db.execute(_IN_SCOPE, {"projects": list(projects)}).all()
     exemptions = {(group_id, folded(exempt)) for group_id, _, _, exempt in rows if exempt}
     groups = sorted({(group_id, folded(owner or ""), scope) for group_id, owner, scope, _ in rows})

@@ -9,7 +9,7 @@ from typing import Any
 
 from oslo_upgradecheck.upgradecheck import Code, Result
 
-from networking_fastsg.server.checks import budget, configuration, contents
+from networking_fastsg.server.checks import budget, configuration, contents, priorities
 
 _MOST_NAMED = 20
 
@@ -25,6 +25,8 @@ class Checks:
             ("limits", contents.past_limits, Code.WARNING),
             ("flow budget", budget.past_budget, Code.WARNING),
             ("agents on a stock driver", contents.stock_agents, Code.WARNING),
+            ("ports that only claim a network: owner", priorities.false_owners, Code.WARNING),
+            ("groups that a roll-back would lose", priorities.lost_by_a_roll_back, Code.WARNING),
         )
         return [
             (f"fastsg: {title}", functools.partial(_judge, find, code))

@@ -21,6 +21,7 @@ METHODS = {
         "prepare_request_body": "context body is_create resource ..."
     },
     "neutron.api.v2.resource": {"Resource": "controller faults ..."},
+    "neutron.common.utils": {"get_dhcp_agent_device_id": "network_id host ..."},
     "neutron.pecan_wsgi.controllers.utils": {
         "PecanResourceExtension": "collection controller plugin"
     },
@@ -40,17 +41,20 @@ METHODS = {
 COLUMNS = {
     "AddressAssociation": "address address_group_id",
     "AddressGroup": "id project_id",
-    "Agent": "agent_type configurations host",
+    "Agent": "agent_type configurations heartbeat_timestamp host id",
     "AllowedAddressPair": "ip_address mac_address port_id",
     "IPAllocation": "ip_address port_id",
-    "Port": "device_owner id project_id standard_attr_id status",
+    "Port": "device_id device_owner id mac_address network_id project_id standard_attr_id status",
     "PortBinding": "host port_id vif_type",
     "PortSecurityBinding": "port_id port_security_enabled",
+    "RouterPort": "port_id",
     "SecurityGroup": "default_security_group id name project_id rules standard_attr_id stateful",
     "SecurityGroupPortBinding": "port_id security_group_id",
     "SecurityGroupRBAC": "object_id",
     "SecurityGroupRule": "direction ethertype id port_range_max port_range_min protocol "
     "remote_address_group_id remote_group_id remote_ip_prefix security_group_id",
+    "SubPort": "port_id trunk_id",
+    "Trunk": "id port_id",
 }
 
 

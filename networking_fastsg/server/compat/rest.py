@@ -2,11 +2,13 @@
 
 from neutron import policy
 from neutron.api.extensions import append_api_extensions_path
+from neutron.common.utils import get_dhcp_agent_device_id as dhcp_device_id
 from neutron.extensions.securitygroup import SecurityGroupConflict, SecurityGroupNotFound
 
 __all__ = [
     "SecurityGroupConflict",
     "SecurityGroupNotFound",
     "append_api_extensions_path",
+    "dhcp_device_id",
     "policy",
 ]

@@ -1,4 +1,4 @@
-"""Shows a request to create something before Neutron validates it, which no event does."""
+"""Shows a request before Neutron validates it, which no event does."""
 
 import functools
 import inspect
@@ -10,17 +10,22 @@ from neutron.api.v2.base import Controller
 # Takes the context, the resource's name, and those of the request's items that are objects.
 Check = Callable[[Any, str, Sequence[Mapping[str, Any]]], None]
 
+# Each with whether it sees updates too.
+_checks: dict[Check, bool] = {}
 
-def precede(check: Check) -> None:
+
+def precede(check: Check, updates_too: bool = False) -> None:
     """Neutron then validates a bulk item by item, so the check also sees each item alone."""
+    _checks[check] = updates_too
     original = inspect.unwrap(Controller.prepare_request_body)
 
     @functools.wraps(original)
     def prepare(
         context: Any, body: Any, is_create: bool, resource: str, *args: Any, **kwargs: Any
     ) -> Any:
-        if is_create and isinstance(body, dict):
-            check(context, resource, _items(body, resource))
+        for each, sees_updates in _checks.items():
+            if (is_create or sees_updates) and isinstance(body, dict):
+                each(context, resource, _items(body, resource))
         return original(context, body, is_create, resource, *args, **kwargs)
 
     Controller.prepare_request_body = staticmethod(prepare)

@@ -8,6 +8,10 @@ from sqlalchemy import orm
 from networking_fastsg.server.compat import models
 
 
+def _word(default: str) -> orm.MappedColumn[str]:
+    return orm.mapped_column(sa.String(16), nullable=False, default=default, server_default=default)
+
+
 class GroupSettings(model_base.BASEV2):
     """A group without a row is a tenant group, so existing groups need no migration.
 
@@ -15,6 +19,15 @@ class GroupSettings(model_base.BASEV2):
     """
 
     __tablename__ = "fastsg_security_groups"
+    # A server of RPC 1.0 knows only class and scope, and must not make a ranked group an allow.
+    __table_args__ = (
+        sa.CheckConstraint(
+            "(provider_priority IS NULL AND provider_mode = 'enforce' AND ranked_scope = 'none')"
+            " OR (provider_class = 'provider' AND provider_scope = 'none')",
+            name="ck_fastsg_security_groups_ranked",
+        ),
+        model_base.BASEV2.__table_args__,
+    )
 
     security_group_id: orm.Mapped[str] = orm.mapped_column(
         sa.String(db_const.UUID_FIELD_SIZE),
@@ -24,6 +37,14 @@ class GroupSettings(model_base.BASEV2):
     provider_class: orm.Mapped[str] = orm.mapped_column(sa.String(16), nullable=False)
     provider_scope: orm.Mapped[str] = orm.mapped_column(
         sa.String(16), nullable=False, default="none", server_default="none", index=True
+    )
+    # Takes the place of `provider_scope` for a ranked group, and for a list of ports.
+    ranked_scope: orm.Mapped[str] = _word("none")
+    provider_action: orm.Mapped[str] = _word("allow")
+    provider_priority: orm.Mapped[int | None] = orm.mapped_column(sa.Integer())
+    provider_mode: orm.Mapped[str] = _word("enforce")
+    ports: orm.Mapped[list["ScopedPort"]] = orm.relationship(
+        lazy="selectin", cascade="all, delete-orphan"
     )
     exempt_projects: orm.Mapped[list["ExemptProject"]] = orm.relationship(
         lazy="selectin", cascade="all, delete-orphan"
@@ -61,3 +82,44 @@ class ExemptProject(model_base.BASEV2):
     project_id: orm.Mapped[str] = orm.mapped_column(
         sa.String(db_const.PROJECT_ID_FIELD_SIZE), primary_key=True
     )
+
+
+class ScopedPort(model_base.BASEV2):
+    """A port on a group's list. Write it through the ORM only."""
+
+    __tablename__ = "fastsg_scoped_ports"
+
+    security_group_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.UUID_FIELD_SIZE),
+        sa.ForeignKey("fastsg_security_groups.security_group_id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    port_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.UUID_FIELD_SIZE),
+        sa.ForeignKey("ports.id", ondelete="CASCADE"),
+        primary_key=True,
+        index=True,
+    )
+
+
+_settings, _listed = GroupSettings.__table__, ScopedPort.__table__
+_trunks, _subports = models.Trunk.__table__, models.SubPort.__table__
+
+# As the API shows it.
+SCOPE = sa.func.coalesce(
+    sa.func.nullif(_settings.c.ranked_scope, "none"), _settings.c.provider_scope
+)
+IS_RANKED = _settings.c.provider_priority.is_not(None) | (_settings.c.provider_mode != "enforce")
+
+_IN_FORCE = (
+    sa.select(_settings.c.security_group_id.label("group_id"))
+    .join_from(_settings, _listed)
+    .where(_settings.c.ranked_scope == "ports")
+)
+# The ports that each list reaches: those on it, and the subports of their trunks.
+LISTED_PORTS = sa.union_all(
+    _IN_FORCE.add_columns(_listed.c.port_id),
+    _IN_FORCE.add_columns(_subports.c.port_id)
+    .join(_trunks, _trunks.c.port_id == _listed.c.port_id)
+    .join(_subports, _subports.c.trunk_id == _trunks.c.id),
+).subquery("listed_ports")

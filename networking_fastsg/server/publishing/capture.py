@@ -8,6 +8,7 @@ import itertools
 from typing import Any
 
 import sqlalchemy as sa
+from neutron_lib.constants import DEVICE_OWNER_DHCP
 from neutron_lib.db import api as db_api
 from oslo_context import context as oslo_context
 from sqlalchemy import orm
@@ -15,7 +16,7 @@ from sqlalchemy import orm
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
-from networking_fastsg.server.publishing import backlog, publisher
+from networking_fastsg.server.publishing import backlog, publisher, queries
 from networking_fastsg.server.publishing.sources import ADDRESS, Source
 
 _CHANGED = "fastsg_changed"
@@ -29,6 +30,7 @@ _ON_ANY_WRITE: dict[Any, tuple[str, list[str]]] = {
     models.SecurityGroupRule: ("id", [SetKind.RULES]),
     groups.GroupSettings: ("security_group_id", [SetKind.RULES, SetKind.SCOPES]),
     groups.ExemptProject: ("security_group_id", [SetKind.SCOPES]),
+    groups.ScopedPort: ("security_group_id", [SetKind.SCOPES]),
     models.AddressAssociation: ("address_group_id", [ADDRESS]),
 }
 # The database cascades these deletions to rows that the ORM may never have loaded.
@@ -49,6 +51,8 @@ def register() -> None:
         *((model, "after_insert", _note_new_row) for model in _ON_ANY_WRITE),
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
         (models.SecurityGroup, "after_update", _note_statefulness),
+        (models.Port, "after_update", _note_dhcp_server),
+        *((models.SubPort, event, _note_subport) for event in ("after_insert", "after_delete")),
     ]
     for listener in listeners:
         if not sa.event.contains(*listener):
@@ -56,8 +60,9 @@ def register() -> None:
 
 
 def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
-    # An exemption takes access away, and a group's class decides what else is urgent.
-    _note(mapper, row, urgent=mapper.class_ in (groups.GroupSettings, groups.ExemptProject))
+    # What a provider group gains may take access away.
+    is_providers = mapper.class_ in (groups.GroupSettings, groups.ExemptProject, groups.ScopedPort)
+    _note(mapper, row, urgent=is_providers)
 
 
 def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
@@ -67,6 +72,18 @@ def _note_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> 
 def _note_statefulness(mapper: orm.Mapper[Any], _connection: sa.Connection, group: Any) -> None:
     if sa.inspect(group).attrs.stateful.history.has_changes():
         _note(mapper, group, urgent=True)
+
+
+def _note_dhcp_server(mapper: orm.Mapper[Any], _connection: sa.Connection, port: Any) -> None:
+    owner, mac = (sa.inspect(port).attrs[it].history for it in ("device_owner", "mac_address"))
+    if DEVICE_OWNER_DHCP in owner.sum() and (owner.has_changes() or mac.has_changes()):
+        _note(mapper, port, urgent=True)
+
+
+def _note_subport(_mapper: orm.Mapper[Any], connection: sa.Connection, subport: Any) -> None:
+    changed = sa.inspect(subport).session.info.setdefault(_CHANGED, {})
+    for group_id in connection.scalars(queries.LISTING_TRUNK, {"id": subport.trunk_id}):
+        changed[Source(SetKind.SCOPES, group_id)] = True
 
 
 def _note(mapper: orm.Mapper[Any], row: Any, urgent: bool) -> None:

@@ -13,7 +13,7 @@ from oslo_utils import timeutils
 
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.messages import ALL_GROUPS
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES
 from networking_fastsg.server.db.sets import followers, hosts, sets, state
 from networking_fastsg.server.publishing import confirming, store
 
@@ -214,10 +214,10 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
 
 def _is_in_step(view: HostView, failed_groups: str, by_set: Mapping[str, SetReport]) -> bool:
     """A host that cannot vouch for its switch reports no set as applied, not even the scopes."""
-    scopes = view.followed.get(SCOPES)
-    if scopes is None or failed_groups == ALL_GROUPS:
+    if SCOPES not in view.followed or failed_groups == ALL_GROUPS:
         return False
-    return by_set.get(SCOPES, scopes.report).applied_revision == scopes.revision
+    scopes = {name: it for name, it in view.followed.items() if name in SCOPE_SETS}
+    return all(by_set.get(n, it.report).applied_revision == it.revision for n, it in scopes.items())
 
 
 @store.retried

@@ -1,13 +1,16 @@
 """Sets a source that cannot be published aside, and tries it again alone.
 
 What it allowed is withdrawn meanwhile: it may have been changed to allow less.
+What it denied stays.
 """
 
 from collections.abc import Collection, Iterable
 
+import sqlalchemy as sa
 from oslo_log import log as logging
 
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, ranks_in
+from networking_fastsg.model.sets import SetKind, source_of
 from networking_fastsg.server.publishing import (
     backlog,
     delivery,
@@ -59,7 +62,7 @@ def _record(source: Source, cause: str, marker_ids: Collection[int]) -> None:
     with store.next_revision() as revision:
         db = revision.db
         names = sources.sets_fed_by(db, [source])[source]
-        names.update(name for name, _ in store.rows_from_sources(db, {source}) if name != SCOPES)
+        names |= {name for name, _ in store.rows_from_sources(db, {source})} - SCOPE_SETS
         failures.record(db, source, names, cause)
         backlog.remove(db, marker_ids)
 
@@ -70,10 +73,23 @@ def _withdraw_some(source: Source) -> bool:
     with store.next_revision() as revision:
         # Another server may have retried it with success by now.
         aside = failures.among(revision.db, {source})
-        rows = store.rows_from_sources(revision.db, aside)
+        rows = _allowing(revision.db, store.rows_from_sources(revision.db, aside))
         outcome = revisions.apply(revision, [(row, False) for row in rows])
     delivery.send(outcome)
     return bool(outcome.unfinished)
+
+
+def _allowing(db: sa.Connection, rows: list[sources.Row]) -> list[sources.Row]:
+    """Without those that a published deny or pass has."""
+    ranks = ranks_in(entry for _, entry in store.rows_of_sets(db, [RANKS]))
+    blocking = {group_id for group_id, rank in ranks.items() if rank.blocks}
+    remotes = sources.remote_sets(db, [SetKind.RULES.of(it) for it in blocking])
+    kept = set(remotes).union(*remotes.values())
+    return [
+        (name, entry)
+        for name, entry in rows
+        if name not in kept and not (name == RANKS and source_of(entry) in blocking)
+    ]
 
 
 @store.retried

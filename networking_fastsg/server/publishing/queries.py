@@ -3,6 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
+from neutron_lib.constants import DEVICE_OWNER_DHCP
 from neutron_lib.db import standard_attr
 
 from networking_fastsg.model.sets import SetKind
@@ -26,6 +27,18 @@ _ID: sa.BindParameter[Any] = sa.bindparam("id")
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _OF_GROUPS = _groups.c.id.in_(_IDS)
 _IS_SCOPED = (_settings.c.provider_class == "provider") & (_settings.c.provider_scope != "none")
+_HAS_RANKS = groups.IS_RANKED | (_settings.c.ranked_scope != "none")
+
+
+def owner_starts_with(text: str) -> Any:
+    """As Neutron compares a port's device owner. The database would ignore case and accents."""
+    start = sa.func.substr(_ports.c.device_owner, 1, len(text))
+    return sa.func.hex(start) == text.encode().hex().upper()
+
+
+_IS_DHCP_SERVER = (_ports.c.device_owner == DEVICE_OWNER_DHCP) & owner_starts_with(
+    DEVICE_OWNER_DHCP
+)
 
 OWN_ID = sa.union_all(
     *(sa.select(it.c.id).where(it.c.id == _ID) for it in (_groups, _rules, _ports, _address_groups))
@@ -72,19 +85,29 @@ PROVIDERS = (
 )
 
 
-def _members_where(condition: Any) -> sa.Executable:
+def _members_where(of_groups: Any, of_networks: Any) -> sa.Executable:
+    """The last column says that it is a network's member, which is to say a DHCP server."""
+
     def select(table: sa.Table, mac: sa.ColumnElement[Any]) -> Any:
         return (
-            sa.select(_groups.c.id, _ports.c.id, table.c.ip_address, mac)
+            sa.select(_groups.c.id, _ports.c.id, table.c.ip_address, mac, sa.false())
             .select_from(_MEMBERSHIPS.join(table, table.c.port_id == _ports.c.id))
-            .where(condition)
+            .where(of_groups)
         )
 
-    return sa.union_all(select(_fixed_ips, sa.null()), select(_pairs, _pairs.c.mac_address))
+    server = _ports.c.network_id, _ports.c.id, _fixed_ips.c.ip_address, _ports.c.mac_address
+    servers = (
+        sa.select(*server, sa.true())
+        .join_from(_ports, _fixed_ips, _fixed_ips.c.port_id == _ports.c.id)
+        .where(of_networks, _IS_DHCP_SERVER)
+    )
+    return sa.union_all(
+        select(_fixed_ips, sa.null()), select(_pairs, _pairs.c.mac_address), servers
+    )
 
 
-MEMBERS_OF_GROUPS = _members_where(_OF_GROUPS)
-MEMBERS_FROM_PORTS = _members_where(_ports.c.id.in_(_IDS))
+MEMBERS_OF_GROUPS = _members_where(_OF_GROUPS, _ports.c.network_id.in_(_IDS))
+MEMBERS_FROM_PORTS = _members_where(_ports.c.id.in_(_IDS), _ports.c.id.in_(_IDS))
 
 ADDRESSES = (
     sa.select(_address_groups.c.id, _addresses.c.address)
@@ -103,7 +126,38 @@ ALL_SCOPES = (
 )
 SCOPES_OF_GROUPS = ALL_SCOPES.where(_OF_GROUPS)
 
-SOURCES = {
+_RANKED = (
+    sa.select(_groups.c.id, _groups.c.project_id, _settings.c.ranked_scope)
+    .add_columns(
+        _settings.c.provider_action, _settings.c.provider_priority, _settings.c.provider_mode
+    )
+    .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
+)
+
+
+def _ranks_where(condition: Any) -> sa.Executable:
+    """The last two columns are an exempt project and a port on the list."""
+    listed = groups.LISTED_PORTS
+    return sa.union_all(
+        _RANKED.add_columns(_exempt.c.project_id, sa.null())
+        .outerjoin(_exempt, _exempt.c.security_group_id == _groups.c.id)
+        .where(_HAS_RANKS, condition),
+        _RANKED.add_columns(sa.null(), _ports.c.id)
+        .join(listed, listed.c.group_id == _groups.c.id)
+        .join(_ports, _ports.c.id == listed.c.port_id)
+        .where(condition),
+    )
+
+
+ALL_RANKS = _ranks_where(sa.true())
+RANKS_OF_GROUPS = _ranks_where(_OF_GROUPS)
+LISTING_TRUNK = (
+    sa.select(groups.ScopedPort.security_group_id)
+    .join(models.Trunk, models.Trunk.port_id == groups.ScopedPort.port_id)
+    .where(models.Trunk.id == _ID)
+)
+
+SOURCES: dict[SetKind, sa.Executable] = {
     kind: sa.select(key)
     .where(condition, key > sa.bindparam("after"))
     .order_by(key)
@@ -112,9 +166,10 @@ SOURCES = {
         (SetKind.RULES, _rules.c.id, _rules.c.security_group_id == _ID),
         (SetKind.MEMBERS, _bindings.c.port_id, _bindings.c.security_group_id == _ID),
         (SetKind.ADDRESSES, _addresses.c.address, _addresses.c.address_group_id == _ID),
-        (SetKind.SCOPES, _settings.c.security_group_id, _IS_SCOPED),
+        (SetKind.SCOPES, _settings.c.security_group_id, _IS_SCOPED | _HAS_RANKS),
     )
 }
+DHCP_SERVERS = sa.select(_ports.c.id).where(_ports.c.network_id == _ID, _IS_DHCP_SERVER)
 GROUPS_OF_SOURCES: dict[SetKind, sa.Executable] = {
     SetKind.RULES: sa.union_all(
         sa.select(_rules.c.id, _groups.c.id).select_from(_OWNED_RULES).where(_rules.c.id.in_(_IDS)),

@@ -4,7 +4,7 @@ import sqlalchemy as sa
 
 from networking_fastsg.model import calls
 from networking_fastsg.model.calls import Outline, Page, ReadReply, ReadRequest
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.server.db.sets import sets
 from networking_fastsg.server.publishing import filling, following, sources, store
 from networking_fastsg.server.publishing.following import Caller
@@ -35,7 +35,7 @@ def answer(host: str, request: ReadRequest) -> ReadReply:
 
 
 def _outlines(db: sa.Connection, names: list[str]) -> dict[str, Outline]:
-    sizes, providers = sources.sizes(db, names), {SCOPES, *sources.provider_sets(db, names)}
+    sizes, providers = sources.sizes(db, names), {*SCOPE_SETS, *sources.provider_sets(db, names)}
     return {name: Outline(sizes[name].entries, name in providers) for name in names}
 
 

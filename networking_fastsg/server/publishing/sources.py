@@ -14,8 +14,9 @@ import sqlalchemy as sa
 from neutron_lib import constants
 
 from networking_fastsg.model import scopes
-from networking_fastsg.model.addresses import member_entry
+from networking_fastsg.model.addresses import member_entry, server_entry
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.compat import models
@@ -76,9 +77,12 @@ def rows_of_sets(db: sa.Connection, names: Collection[str]) -> Iterator[Row]:
     ids = {kind: _ids_of(kind, names) for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_OF_GROUPS, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
-    yield from map(_member_row, _run(db, queries.MEMBERS_OF_GROUPS, ids[SetKind.MEMBERS]))
+    yield from _member_rows(_run(db, queries.MEMBERS_OF_GROUPS, ids[SetKind.MEMBERS]))
     yield from map(_address_row, _run(db, queries.ADDRESSES, ids[SetKind.ADDRESSES]))
-    yield from _scope_rows(_run(db, queries.ALL_SCOPES, ids[SetKind.SCOPES]))
+    if scopes.SCOPES in names:
+        yield from _scope_rows(db.execute(queries.ALL_SCOPES))
+    if scopes.RANKS in names:
+        yield from _rank_rows(db.execute(queries.ALL_RANKS))
 
 
 def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterator[Row]:
@@ -86,8 +90,9 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterato
     ids = {kind: [source.id for source in sources if source.kind == kind] for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_BY_ID, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
-    yield from map(_member_row, _run(db, queries.MEMBERS_FROM_PORTS, ids[SetKind.MEMBERS]))
+    yield from _member_rows(_run(db, queries.MEMBERS_FROM_PORTS, ids[SetKind.MEMBERS]))
     yield from _scope_rows(_run(db, queries.SCOPES_OF_GROUPS, ids[SetKind.SCOPES]))
+    yield from _rank_rows(_run(db, queries.RANKS_OF_GROUPS, ids[SetKind.SCOPES]))
     for group_id, addresses in addresses_by_group(sources).items():
         asked = {"ids": [group_id], "addresses": addresses}
         yield from map(_address_row, db.execute(queries.SOME_ADDRESSES, asked))
@@ -103,6 +108,8 @@ def of_set(db: sa.Connection, name: str, after: str, most: int) -> tuple[list[So
         found = [Source(kind, key) for key in keys]
     if kind is SetKind.RULES and not after and _run(db, _TRAITS, [owner]):
         found.append(Source(kind, owner))
+    if kind is SetKind.MEMBERS and not (after or keys):
+        found += [Source(kind, it) for it in db.scalars(queries.DHCP_SERVERS, {"id": owner})]
     return list(as_stored(db, found).values()), keys[-1] if len(keys) == most else ""
 
 
@@ -122,6 +129,12 @@ def sets_fed_by(db: sa.Connection, sources: Collection[Source]) -> dict[Source, 
 
 def all_rules(db: sa.Connection) -> Iterator[Row]:
     return map(_rule_row, db.execute(queries.RULES))
+
+
+def entry_of_rule(rule: Any) -> str:
+    """Of one that may not be stored yet, and without its remote set."""
+    service = _protocol(rule.protocol), rule.port_range_min, rule.port_range_max
+    return rule_entry("new", rule.direction, rule.ethertype, *service, rule.remote_ip_prefix)
 
 
 def provider_sets(db: sa.Connection, names: Collection[str]) -> set[str]:
@@ -194,9 +207,16 @@ def _trait_row(row: Any) -> Row:
     return SetKind.RULES.of(group_id), (provider_entry if is_class else stateless_entry)(group_id)
 
 
-def _member_row(row: Any) -> Row:
-    group_id, port_id, address, mac = row
-    return SetKind.MEMBERS.of(group_id), member_entry(port_id, address, mac)
+def _member_rows(rows: Iterable[Any]) -> Iterator[Row]:
+    servers = set()
+    for owner, port_id, address, mac, is_server in rows:
+        if is_server:
+            # DHCPv6 is answered from a link-local address.
+            addresses = (address, "fe80::/10") if ":" in address else (address,)
+            servers |= {(folded(owner), server_entry(port_id, it, mac)) for it in addresses}
+        else:
+            yield SetKind.MEMBERS.of(owner), member_entry(port_id, address, mac)
+    yield from ((SetKind.MEMBERS.of(network_id), entry) for network_id, entry in servers)
 
 
 def _address_row(row: Any) -> Row:
@@ -205,11 +225,29 @@ def _address_row(row: Any) -> Row:
 
 
 def _scope_rows(rows: Iterable[Any]) -> Iterator[Row]:
-    for group_id, project_id, scope, exempt in rows:
-        if scope == "cloud":
-            yield scopes.SCOPES, scopes.cloud_entry(group_id)
-        else:
-            for spelling in scopes.spellings(project_id or ""):
-                yield scopes.SCOPES, scopes.project_entry(group_id, spelling)
-        for spelling in () if exempt is None else scopes.spellings(exempt):
-            yield scopes.SCOPES, scopes.exempt_entry(group_id, spelling)
+    return ((scopes.SCOPES, entry) for row in rows for entry in _scope_entries(*row))
+
+
+def _rank_rows(rows: Iterable[Any]) -> Iterator[Row]:
+    entries = set()
+    for group_id, project_id, scope, action, priority, mode, exempt, port_id in rows:
+        rank = Rank(Action(action), priority, Mode(mode))
+        # Also without a scope, so that no host takes the group for an allow if a port is in it.
+        if not rank.is_plain:
+            entries.add(scopes.rank_entry(group_id, rank))
+        if port_id:
+            entries.add(scopes.port_entry(group_id, port_id))
+        elif scope in ("cloud", "project"):
+            entries.update(_scope_entries(group_id, project_id, scope, exempt))
+    return ((scopes.RANKS, entry) for entry in entries)
+
+
+def _scope_entries(
+    group_id: str, project_id: str | None, scope: str, exempt: str | None
+) -> Iterator[str]:
+    if scope == "cloud":
+        yield scopes.cloud_entry(group_id)
+    else:
+        yield from (scopes.project_entry(group_id, it) for it in scopes.spellings(project_id or ""))
+    for spelling in () if exempt is None else scopes.spellings(exempt):
+        yield scopes.exempt_entry(group_id, spelling)

@@ -3,16 +3,17 @@
 import dataclasses
 import time
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from neutron_lib import constants, context
 from neutron_lib.plugins import directory
 from oslo_utils import timeutils
 
+from networking_fastsg.model import messages
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.messages import ALL_GROUPS
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
@@ -24,6 +25,7 @@ from networking_fastsg.server.publishing import (
     delivery,
     failures,
     publisher,
+    queries,
     sources,
     store,
 )
@@ -50,12 +52,23 @@ class GroupStatus:
     causes: tuple[str, ...]
 
 
+class _Scope(NamedTuple):
+    name: str = "none"
+    is_ranked: bool = False
+
+    @property
+    def needs_current_agents(self) -> bool:
+        return self.is_ranked or self.name == "ports"
+
+
 def group_status(group_id: str) -> GroupStatus:
     """Prompts the hosts that lag, and gives them a moment to report."""
     # A lagging node would call a change applied that it has not seen.
     with store.transaction(caught_up=True) as db:
         waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
-        concerned = _concerned_hosts(db, group_id)
+        scope = _scope_of(db, group_id)
+        concerned = _concerned_hosts(db, group_id, scope)
+        unable = _outdated_hosts(db) if scope.needs_current_agents else set()
         last_change = confirming.last_id(db)
         holding = _following(db, group_id).union(confirming.first_of_each_host(db, group_id))
     if waiting is not None:
@@ -63,7 +76,7 @@ def group_status(group_id: str) -> GroupStatus:
     with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
     # One that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
-    alive = {folded(host) for host, is_alive in agents.items() if is_alive}
+    alive = {folded(host) for host, is_alive in agents.items() if is_alive} - unable
     deadline, next_prompt = time.monotonic() + _PATIENCE, 0.0
     while True:
         with store.transaction() as db:
@@ -72,7 +85,7 @@ def group_status(group_id: str) -> GroupStatus:
             causes, verdicts = _server_failures(db, names)
             if not unpublished:
                 # A host that has the group by now is past a reply that was too large.
-                verdicts |= _verdicts(db, group_id, names)
+                verdicts |= _verdicts(db, group_id, names, scope.needs_current_agents)
             following = set(map(folded, _following(db, group_id)))
             unconfirmed = {
                 folded(host)
@@ -147,39 +160,49 @@ def _server_failures(db: sa.Connection, names: set[str]) -> tuple[list[str], dic
     return causes, {folded(host): cause for host, cause in db.execute(by_host)}
 
 
-def _concerned_hosts(db: sa.Connection, group_id: str) -> set[str]:
-    """Where a port to which the group applies is up, or is bound and has made the host load it."""
+def _concerned_hosts(db: sa.Connection, group_id: str, scope: _Scope) -> set[str]:
+    """Where a port to which the group applies is up, or is bound and has made the host load it.
+
+    For a ranked group or a list of ports, wherever one is bound: a port may pass packets before it
+    is up, and a host that does not know of a deny has not loaded it.
+    """
     port, binding = models.Port, models.PortBinding
     security, member = models.PortSecurityBinding, models.SecurityGroupPortBinding
-    following = _followers_of(group_id)
-    filtered = (
-        sa.select(binding.host)
-        .distinct()
-        .join(port, port.id == binding.port_id)
-        .outerjoin(security, security.port_id == port.id)
-        .where(
-            binding.host != "",
-            sa.or_(port.status == constants.PORT_STATUS_ACTIVE, binding.host.in_(following)),
-            security.port_security_enabled.is_not(False),
-            ~port.device_owner.startswith(constants.DEVICE_OWNER_NETWORK_PREFIX),
-        )
+    bound = sa.select(binding.host).distinct().join(port, port.id == binding.port_id)
+    bound = bound.where(binding.host != "")
+    untrusted = bound.where(~queries.owner_starts_with(constants.DEVICE_OWNER_NETWORK_PREFIX))
+    is_up = port.status == constants.PORT_STATUS_ACTIVE
+    filtered = untrusted.outerjoin(security, security.port_id == port.id).where(
+        is_up | binding.host.in_(_followers_of(group_id)),
+        security.port_security_enabled.is_not(False),
     )
     members = filtered.join(member, member.port_id == port.id)
     found = set(db.scalars(members.where(member.security_group_id == group_id)))
-    scope = _scope_of(db, group_id)
-    if scope != "none":
+    if scope.name == "ports":
+        listed = groups.LISTED_PORTS
+        on_list = bound.join(listed, listed.c.port_id == port.id)
+        found.update(db.scalars(on_list.where(listed.c.group_id == group_id)))
+    elif scope.name != "none":
         exempt = sa.select(groups.ExemptProject.project_id).filter_by(security_group_id=group_id)
-        in_scope = filtered.where(port.project_id.not_in(exempt))
-        if scope == "project":
+        in_scope = (untrusted if scope.is_ranked else filtered).where(
+            port.project_id.not_in(exempt)
+        )
+        if scope.name == "project":
             owner = sa.select(models.SecurityGroup.project_id).filter_by(id=group_id)
             in_scope = in_scope.where(port.project_id == owner.scalar_subquery())
         found.update(db.scalars(in_scope))
     return found
 
 
-def _scope_of(db: sa.Connection, group_id: str) -> str:
-    scope = sa.select(groups.GroupSettings.provider_scope).filter_by(security_group_id=group_id)
-    return db.scalar(scope) or "none"
+def _scope_of(db: sa.Connection, group_id: str) -> _Scope:
+    query = sa.select(groups.SCOPE, groups.IS_RANKED)
+    row = db.execute(query.where(groups.GroupSettings.security_group_id == group_id)).first()
+    return _Scope(row[0], bool(row[1])) if row else _Scope()
+
+
+def _outdated_hosts(db: sa.Connection) -> set[str]:
+    query = sa.select(hosts.c.host).where(hosts.c.rpc_version == messages.RPC_VERSION)
+    return set(map(folded, db.scalars(query)))
 
 
 def _following(db: sa.Connection, group_id: str) -> set[str]:
@@ -202,30 +225,37 @@ def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
     }
 
 
-def _verdicts(db: sa.Connection, group_id: str, names: set[str]) -> dict[str, str]:
-    """The hosts that have reported on the group as published, each with its failure, if any."""
+def _verdicts(db: sa.Connection, group_id: str, names: set[str], by_ranks: bool) -> dict[str, str]:
+    """The hosts that have reported on the group as published, each with its failure, if any.
+
+    With `by_ranks`, a host that has applied the ranks and has not asked for the group has no use
+    for it: it would call them pending otherwise.
+    """
     is_applied = (sets.c.revision <= followers.c.applied_revision) | (
         sets.c.revision <= hosts.c.applied_revision
     )
-    is_rules = sets.c.name == SetKind.RULES.of(group_id)
+    is_rules, is_ranks = sets.c.name == SetKind.RULES.of(group_id), sets.c.name == RANKS
+
+    def count(condition: Any) -> Any:
+        return sa.func.count(sa.case((condition, 1)))
+
     reports = (
-        sa.select(
-            hosts.c.host,
-            hosts.c.failed_groups,
-            sa.func.count(sa.case((is_applied & sets.c.ready, 1))),
-            sa.func.max(sa.case((is_applied & is_rules, followers.c.failure), else_="")),
-        )
+        sa.select(hosts.c.host, hosts.c.failed_groups, count(is_rules), count(is_ranks))
+        .add_columns(count(is_applied & sets.c.ready & is_ranks))
+        .add_columns(count(is_applied & sets.c.ready & ~is_ranks))
+        .add_columns(sa.func.max(sa.case((is_applied & is_rules, followers.c.failure), else_="")))
         .join(followers, followers.c.host == hosts.c.host)
         .join(sets, sets.c.name == followers.c.set_name)
-        .where(sets.c.name.in_(names))
+        .where(sets.c.name.in_([*names, RANKS]))
         .group_by(hosts.c.host, hosts.c.failed_groups)
     )
     verdicts = {}
-    for host, failed_groups, applied, failure in db.execute(reports):
+    for host, failed_groups, has_rules, has_ranks, ranks, others, failure in db.execute(reports):
         failed = (failed_groups or "").split()
+        is_done = others == len(names) or (by_ranks and not has_rules)
         if ALL_GROUPS in failed:
             verdicts[folded(host)] = "A host cannot write to its switch"
-        elif failure or applied == len(names):
+        elif failure or (is_done and (ranks or not (has_ranks or by_ranks))):
             unexplained = "A host cannot enforce all of it; its agent's log says why"
             verdicts[folded(host)] = failure or (unexplained if group_id in failed else "")
     return verdicts

@@ -1,0 +1,9 @@
+"""Announces the attributes that let a provider group block to Neutron's extension manager."""
+
+from neutron_lib.api import extensions
+
+from networking_fastsg.server.api import priority_definition
+
+
+class Provider_priority(extensions.APIExtensionDescriptor):
+    api_definition = priority_definition

@@ -1,0 +1,130 @@
+"""What hosts are told of ranked groups, and which hosts stand in the way of one."""
+
+import pytest
+import sqlalchemy as sa
+
+from networking_fastsg.model import scopes
+from networking_fastsg.model.addresses import server_entry
+from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.ranks import Action, Rank
+from networking_fastsg.model.scopes import RANKS, SCOPES
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server.checks import priorities
+from networking_fastsg.server.compat import models
+from networking_fastsg.server.publishing import publisher, quarantine, sync, upkeep
+from networking_fastsg.server.publishing.sources import Source
+from tests.neutron_suites.publishing import Follower, sets_of
+from tests.neutron_suites.test_stock_agents import report
+from tests.server.rest import refusal
+
+GROUP = "security_group"
+DENY = {"provider_action": "deny", "provider_priority": 5}
+
+
+def published(host, sent, name):
+    publisher.publish()
+    host.take(sent)
+    sent.clear()
+    assert upkeep.audit() == 0
+    return host.sets[name]
+
+
+def bind(database, port, host):
+    with database.begin() as connection:
+        connection.execute(
+            sa.update(models.PortBinding).filter_by(port_id=port["id"]).values(host=host)
+        )
+
+
+def test_a_group_moves_between_the_two_sets_of_scopes(admin, sent):
+    host, port = Follower("host", SCOPES, RANKS), admin.create_member()
+    group = admin.create_provider_group(provider_scope="cloud")
+    everywhere = scopes.cloud_entry(group["id"])
+    rank = scopes.rank_entry(group["id"], Rank(Action.DENY, 5))
+    listed = scopes.port_entry(group["id"], port["id"])
+    for change, plain, ranked in (
+        ({"name": "plain"}, {everywhere}, set()),
+        (DENY, set(), {everywhere, rank}),
+        ({"provider_scope": "ports", "provider_ports": [port["id"]]}, set(), {listed, rank}),
+        ({"provider_scope": "none"}, set(), {rank}),
+        ({"provider_scope": "ports"}, set(), {listed, rank}),
+    ):
+        admin.update(GROUP, group["id"], **change)
+        assert (published(host, sent, SCOPES), host.sets[RANKS]) == (plain, ranked)
+    admin.delete("port", port["id"])
+    assert published(host, sent, RANKS) == {rank}
+
+
+def test_a_networks_members_are_its_dhcp_servers(admin, sent):
+    network = admin.create_network("10.0.0.0/24")
+    server = admin.create_port(network, [], device_owner="network:dhcp")
+    other = admin.create_port(network, [], device_owner="NETWORK:DHCP")
+    name = SetKind.MEMBERS.of(network["id"])
+    host = Follower("host", name)
+
+    def entry(port):
+        return server_entry(port["id"], port["fixed_ips"][0]["ip_address"], port["mac_address"])
+
+    assert host.sets[name] == {entry(server)}
+    admin.update("port", other["id"], device_owner="network:dhcp")
+    admin.update("port", server["id"], device_owner="")
+    assert published(host, sent, name) == {entry(other)}
+
+
+@pytest.mark.parametrize(("action", "stays"), [("deny", True), ("pass", True), ("allow", False)])
+def test_what_a_source_denied_stays_when_it_is_set_aside(admin, sent, action, stays):
+    settings = {"provider_action": action, "provider_priority": 1, "provider_scope": "cloud"}
+    group = admin.create_provider_group(**settings)
+    rule, rules = admin.create_rule(group, "tcp", 25), sets_of(group)[0]
+    host = Follower("host", RANKS, rules)
+    for source in (Source(SetKind.RULES, rule["id"]), Source(SetKind.SCOPES, group["id"])):
+        quarantine.set_aside(source, RuntimeError())
+    host.take(sent)
+    assert any(rule["id"] in entry for entry in host.sets[rules]) == stays
+    assert bool(host.sets[RANKS]) == stays
+
+
+def test_enforcement_does_not_start_or_widen_past_an_agent_that_cannot_follow(admin, database):
+    for host, extensions in (("stock", []), ("released", ["fastsg"]), ("current", ["fastsg"])):
+        report(host, extensions)
+    sync.answer("released", SyncRequest("", 0, {}, (SCOPES,)))
+    Follower("current", SCOPES, RANKS)
+    here, there = admin.create_member(), admin.create_member()
+    bind(database, here, "current")
+    bind(database, there, "released")
+    group = admin.create_provider_group(provider_scope="cloud", provider_mode="audit", **DENY)
+    addresses = admin.create("address_group")
+    admin.create_rule(group, remote_address_group_id=addresses["id"])
+
+    def change(**settings):
+        return admin.update(GROUP, group["id"], **settings)
+
+    with refusal(409, "list of ports: released, stock. Give"):
+        change(provider_mode="enforce")
+    change(provider_mode="enforce", provider_scope="ports", provider_ports=[here["id"]])
+    with refusal(409, "list of ports: released. Give"):
+        change(provider_ports_add=[there["id"]])
+
+    bind(database, here, "released")
+    assert admin.status(group)["hosts"]["unknown"] == ["released"]
+    for widen in (
+        lambda: change(provider_priority=0),
+        lambda: admin.create_rule(group, "tcp", 25),
+        lambda: admin.change_addresses("add", addresses, "192.0.2.1/32"),
+    ):
+        with refusal(409, "released"):
+            widen()
+    change(provider_scope="none")
+
+
+def test_the_upgrade_check_names_false_owners_and_what_a_roll_back_would_lose(admin, database):
+    report("compute", ["fastsg"])
+    claiming = admin.create_member(device_owner="network:router_interface")
+    admin.create_member(device_owner="network:unbound")
+    bind(database, claiming, "compute")
+    admin.create_provider_group(provider_scope="cloud")
+    group = admin.create_provider_group(provider_scope="project", provider_mode="audit", **DENY)
+    [port], [lost] = priorities.false_owners(), priorities.lost_by_a_roll_back()
+    assert claiming["id"] in port
+    assert group["id"] in lost
+    assert "ignore its scope 'project'" in lost
