@@ -1,14 +1,20 @@
 """The part of the REST API that the SDK does not know."""
 
+from collections.abc import Iterator
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 from openstack import exceptions as sdk_exceptions
 from osc_lib import exceptions
 
 CLASSES = ("tenant", "provider")
-SCOPES = ("none", "project", "cloud")
+SCOPES = ("none", "project", "cloud", "ports")
+# In the order in which they go at one priority.
+ACTIONS = ("deny", "pass", "allow")
+MODES = ("audit", "enforce")
 
 SCOPE_EXTENSION = "security-group-provider-scope"
+PRIORITY_EXTENSION = "security-group-provider-priority"
 STATUS_EXTENSION = "security-group-status"
 
 
@@ -23,6 +29,28 @@ def connect(app: Any, alias: str) -> Any:
 
 
 def get(network: Any, path: str, **query: object) -> dict[str, Any]:
-    response = network.get(path, params=query)
+    return _body(network.get(path, params=query))
+
+
+def create(network: Any, path: str, **body: object) -> dict[str, Any]:
+    return _body(network.post(path, json=body))
+
+
+def update_group(network: Any, group_id: str, **attributes: object) -> None:
+    _body(network.put(f"/security-groups/{group_id}", json={"security_group": attributes}))
+
+
+def groups(network: Any, **query: object) -> Iterator[dict[str, Any]]:
+    while True:
+        page = get(network, "/security-groups", **query)
+        yield from page["security_groups"]
+        links = {link["rel"]: link["href"] for link in page.get("security_groups_links", ())}
+        if "next" not in links:
+            return
+        # Only the query: behind a proxy, the link may name a host that we cannot reach.
+        query = dict(parse_qs(urlsplit(links["next"]).query))
+
+
+def _body(response: Any) -> dict[str, Any]:
     sdk_exceptions.raise_from_response(response)
     return dict(response.json())

@@ -8,6 +8,14 @@ from osc_lib import exceptions
 
 from networking_fastsg.cli import api
 
+_PLAIN_OPTIONS = (
+    "provider_class",
+    "provider_scope",
+    "provider_action",
+    "provider_priority",
+    "provider_mode",
+)
+
 
 class CreateOptions(hooks.CommandHook):
     def get_parser(self, parser: Any) -> Any:
@@ -19,8 +27,8 @@ class CreateOptions(hooks.CommandHook):
         parser.add_argument(
             "--provider-scope",
             choices=api.SCOPES,
-            help="Apply this provider group to every port of its project or of the cloud "
-            "(admin only)",
+            help="Apply this provider group to every port of its project or of the cloud, "
+            "or to its list of ports (admin only)",
         )
         parser.add_argument(
             "--provider-exempt-project",
@@ -28,6 +36,29 @@ class CreateOptions(hooks.CommandHook):
             action="append",
             dest="provider_exempt_projects",
             help="Leave this project's ports out of the scope (repeat for several)",
+        )
+        parser.add_argument(
+            "--provider-action",
+            choices=api.ACTIONS,
+            help="What a match of this provider group does; deny and pass need a priority",
+        )
+        parser.add_argument(
+            "--provider-priority",
+            metavar="<0-1000>",
+            help="Evaluate this provider group before a port's own groups, lowest number first",
+        )
+        parser.add_argument(
+            "--provider-mode",
+            choices=api.MODES,
+            help="In audit mode a group changes no verdict, and hosts count what it matches",
+        )
+        parser.add_argument(
+            "--provider-port",
+            metavar="<port>",
+            action="append",
+            default=[],
+            dest="provider_ports",
+            help="Put this port (name or ID) on the list of the scope 'ports' (repeat for several)",
         )
         return parser
 
@@ -38,12 +69,13 @@ class CreateOptions(hooks.CommandHook):
         """The stock commands send extra properties in their one request."""
         properties = [
             {"name": name, "value": value}
-            for name in ("provider_class", "provider_scope")
+            for name in _PLAIN_OPTIONS
             if (value := getattr(parsed_args, name))
         ]
         if (exempt := self._exempt_projects(parsed_args)) is not None:
             value = ";".join(exempt)
             properties.append({"name": "provider_exempt_projects", "type": "list", "value": value})
+        properties += self._other_properties(parsed_args)
         if properties:
             parsed_args.extra_properties = [*(parsed_args.extra_properties or ()), *properties]
         return parsed_args
@@ -55,6 +87,15 @@ class CreateOptions(hooks.CommandHook):
         projects: list[str] | None = parsed_args.provider_exempt_projects
         return projects
 
+    def _other_properties(self, parsed_args: argparse.Namespace) -> list[dict[str, str]]:
+        ports = parsed_args.provider_ports
+        return [self._ports("provider_ports", ports)] if ports else []
+
+    def _ports(self, attribute: str, names: list[str]) -> dict[str, str]:
+        network = api.connect(self.cmd.app, api.PRIORITY_EXTENSION)
+        ids = (network.find_port(name, ignore_missing=False).id for name in names)
+        return {"name": attribute, "type": "list", "value": ";".join(ids)}
+
 
 class SetOptions(CreateOptions):
     """Lists follow the client's custom: an option adds, and its ``--no-`` form clears first."""
@@ -65,7 +106,38 @@ class SetOptions(CreateOptions):
             action="store_true",
             help="Clear the exempt projects (with --provider-exempt-project, replace them)",
         )
+        parser.add_argument(
+            "--no-provider-port",
+            action="store_true",
+            help="Clear the list of ports (with --provider-port, replace it)",
+        )
+        parser.add_argument(
+            "--remove-provider-port",
+            metavar="<port>",
+            action="append",
+            help="Take this port (name or ID) off the list (repeat for several)",
+        )
+        parser.add_argument(
+            "--no-provider-priority", action="store_true", help="Clear the priority"
+        )
         return parser
+
+    def _other_properties(self, parsed_args: argparse.Namespace) -> list[dict[str, str]]:
+        properties = []
+        if parsed_args.no_provider_port:
+            properties.append(self._ports("provider_ports", parsed_args.provider_ports))
+        elif parsed_args.provider_ports:
+            properties.append(self._ports("provider_ports_add", parsed_args.provider_ports))
+        if removed := parsed_args.remove_provider_port:
+            properties.append(self._ports("provider_ports_remove", removed))
+        if parsed_args.no_provider_priority:
+            if parsed_args.provider_priority:
+                raise exceptions.CommandError(
+                    "Give --provider-priority or its --no- form, not both."
+                )
+            # The stock command cannot send a null, so the API takes this for one.
+            properties.append({"name": "provider_priority", "value": ""})
+        return properties
 
     def _exempt_projects(self, parsed_args: argparse.Namespace) -> list[str] | None:
         added = super()._exempt_projects(parsed_args)

@@ -1,9 +1,7 @@
-"""``openstack security group provider list``."""
+"""``openstack security group provider list`` and ``provider order list``."""
 
 import argparse
-from collections.abc import Iterator
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
 
 from osc_lib.cli import format_columns
 from osc_lib.command import command
@@ -16,6 +14,15 @@ _COLUMNS = {
     "project_id": "Project",
     "provider_class": "Provider Class",
     "provider_scope": "Provider Scope",
+}
+_ORDER_COLUMNS = {
+    "provider_priority": "Priority",
+    "provider_action": "Action",
+    "provider_mode": "Mode",
+    "provider_scope": "Scope",
+    "id": "ID",
+    "name": "Name",
+    "project_id": "Project",
 }
 _EXEMPT = "provider_exempt_projects"
 
@@ -44,7 +51,7 @@ class ListGroups(command.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[list[Any]]]:
         network = api.connect(self.app, api.SCOPE_EXTENSION)
-        groups = _all_pages(
+        groups = api.groups(
             network,
             fields=[*_COLUMNS, _EXEMPT],
             provider_class=parsed_args.provider_class or "provider",
@@ -55,17 +62,33 @@ class ListGroups(command.Lister):
         return [*_COLUMNS.values(), "Exempt Projects"], rows
 
 
+class ListOrder(command.Lister):
+    """List the provider groups that have a scope, in the order in which they are evaluated"""
+
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--port", metavar="<port>", help="List only those enforced on this port (name or ID)"
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[list[Any]]]:
+        network = api.connect(self.app, api.PRIORITY_EXTENSION)
+        groups = list(api.groups(network, fields=[*_ORDER_COLUMNS], provider_scope=api.SCOPES[1:]))
+        if parsed_args.port:
+            port_id = network.find_port(parsed_args.port, ignore_missing=False).id
+            port = api.get(network, f"/ports/{port_id}")["port"]
+            applying = {*port["provider_priority_groups"], *port["provider_security_groups"]}
+            groups = [group for group in groups if group["id"] in applying]
+        rows = [[group[key] for key in _ORDER_COLUMNS] for group in sorted(groups, key=_place)]
+        return list(_ORDER_COLUMNS.values()), rows
+
+
+def _place(group: dict[str, Any]) -> tuple[object, ...]:
+    priority, action = group["provider_priority"], api.ACTIONS.index(group["provider_action"])
+    return priority is None, priority or 0, action, group["provider_mode"], group["id"]
+
+
 def _exempt_projects(group: dict[str, Any]) -> format_columns.ListColumn | None:
     """Only admins are told."""
     return format_columns.ListColumn(group[_EXEMPT]) if _EXEMPT in group else None
-
-
-def _all_pages(network: Any, **query: object) -> Iterator[dict[str, Any]]:
-    while True:
-        page = api.get(network, "/security-groups", **query)
-        yield from page["security_groups"]
-        links = {link["rel"]: link["href"] for link in page.get("security_groups_links", ())}
-        if "next" not in links:
-            return
-        # Only the query: behind a proxy, the link may name a host that we cannot reach.
-        query = dict(parse_qs(urlsplit(links["next"]).query))

@@ -3,6 +3,7 @@
 import argparse
 import math
 import time
+from collections.abc import Callable
 from typing import Any
 
 from osc_lib import exceptions
@@ -12,11 +13,11 @@ from osc_lib.command import command
 from networking_fastsg.cli import api
 
 _STATES = ("applied", "pending", "failed", "unknown")
-_DEFAULT_TIMEOUT = 60
+DEFAULT_TIMEOUT = 60
 _POLL_INTERVAL = 0.5
 
 
-def _seconds(text: str) -> float:
+def seconds_of(text: str) -> float:
     try:
         seconds = float(text)
     except ValueError:
@@ -40,8 +41,8 @@ class ShowStatus(command.ShowOne):
         parser.add_argument(
             "--timeout",
             metavar="<seconds>",
-            type=_seconds,
-            help=f"Wait no longer than this (default: {_DEFAULT_TIMEOUT}; implies --wait)",
+            type=seconds_of,
+            help=f"Wait no longer than this (default: {DEFAULT_TIMEOUT}; implies --wait)",
         )
         return parser
 
@@ -50,8 +51,10 @@ class ShowStatus(command.ShowOne):
         group = network.find_security_group(parsed_args.group, ignore_missing=False)
         timeout = parsed_args.timeout
         if timeout is None:
-            timeout = _DEFAULT_TIMEOUT if parsed_args.wait else 0
-        status = self._status = _poll(network, group.id, timeout)
+            timeout = DEFAULT_TIMEOUT if parsed_args.wait else 0
+        status = self._status = poll(
+            network, group.id, timeout, lambda it: it["status"] == "applied"
+        )
         shown = {key: status[key] for key in ("security_group_id", "status", "unpublished")}
         for state in _STATES:
             shown[state] = status["counts"][state]
@@ -73,13 +76,15 @@ class ShowStatus(command.ShowOne):
         return code
 
 
-def _poll(network: Any, group_id: str, timeout: float) -> dict[str, Any]:
+def poll(
+    network: Any, group_id: str, timeout: float, is_done: Callable[[dict[str, Any]], bool]
+) -> dict[str, Any]:
     """Even a failed or unknown host may recover, so only success ends the wait early."""
     deadline = time.monotonic() + timeout
     while True:
         reply = api.get(network, f"/security-groups/{group_id}/status")
         status = dict(reply["security_group_status"])
         left = deadline - time.monotonic()
-        if status["status"] == "applied" or left <= 0:
+        if is_done(status) or left <= 0:
             return status
         time.sleep(min(left, _POLL_INTERVAL))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from openstack import connection
 
-from networking_fastsg.cli import listing
+from networking_fastsg.cli import api
 from networking_fastsg.sandbox import wait_until
 
 
@@ -58,13 +58,52 @@ def test_create_set_and_list(admin, project, scoped):
     assert exempt() == []
 
 
+def test_priorities_are_set_and_listed_in_order(admin, project, scoped):
+    port = project.port()
+    late = scoped("project", project_id=project.id, provider_priority=9)
+    first = succeed(
+        admin,
+        "security group create first -f json --provider-class provider --provider-action deny "
+        f"--provider-priority 0 --provider-scope ports --provider-port {port['id']}",
+    )
+    listed = succeed(admin, f"security group provider order list --port {port['id']} -f json")
+    assert [(it["ID"], it["Action"]) for it in listed] == [
+        (first["id"], "deny"),
+        (late["id"], "allow"),
+    ]
+    succeed(
+        admin,
+        f"security group set {first['id']} --no-provider-priority --provider-action allow "
+        f"--provider-mode audit --remove-provider-port {port['id']}",
+    )
+    shown = admin.show("security_group", first["id"])
+    assert [shown[f"provider_{it}"] for it in ("priority", "mode", "ports")] == [None, "audit", []]
+
+
+def test_a_quarantine_holds_once_the_command_has_waited(cloud, admin, project, scoped):
+    home, away = cloud.computes
+    project.api.create_rule(project.group)
+    one, other, peer = (host.plug(project.port()) for host in (home, home, away))
+    paths = {vm: [vm.to(peer, "udp", 80), peer.to(vm, "udp", 80)] for vm in (one, other)}
+    assert all(path.passes(60) for its in paths.values() for path in its)
+    with futures.ThreadPoolExecutor() as pool:
+        list(pool.map(lambda vm: succeed(admin, f"port quarantine {vm.id} --wait"), paths))
+    assert not any(path.passes(0.5) for its in paths.values() for path in its)
+
+    assert "Only an admin" in openstack(project.api, f"port release {one.id}").stderr
+    with home.agent.paused():
+        unconfirmed = openstack(admin, f"port release {one.id} --timeout 1")
+    assert unconfirmed.returncode == 1
+    assert f"{home.host} is pending" in unconfirmed.stderr
+    assert all(path.passes(60) for path in paths[one])
+    assert not any(path.passes(0.5) for path in paths[other])
+
+
 def test_listing_follows_pages(admin):
     made = {admin.create_provider_group()["id"] for _ in range(3)}
     auth = {"endpoint": admin.url, "token": admin.token}
     network = connection.Connection(auth_type="admin_token", auth=auth).network
-    pages = listing._all_pages(
-        network, provider_class="provider", project_id=admin.project, limit=2
-    )
+    pages = api.groups(network, provider_class="provider", project_id=admin.project, limit=2)
     assert sorted(group["id"] for group in pages) == sorted(made)
 
 
@@ -98,7 +137,9 @@ def test_a_bad_timeout_is_refused(admin):
 
 
 def test_the_plugin_loads_nothing_of_the_server():
-    modules = ", ".join(f"networking_fastsg.cli.{name}" for name in ("hooks", "listing", "status"))
+    modules = ", ".join(
+        f"networking_fastsg.cli.{name}" for name in ("hooks", "listing", "quarantine")
+    )
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     packages = {name.partition(".")[0] for name in loaded}
