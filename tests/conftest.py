@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec, stack
+from tests.behaviour.lab import COMPUTE
 
 _LOG_LINES = 25
 _TESTS = Path(__file__).parent
@@ -42,7 +43,7 @@ def pytest_configure(config: pytest.Config) -> None:
 @pytest.fixture(scope="session")
 def cloud() -> Iterator[Cloud]:
     """Two fastsg computes. A test makes its own networks and groups, and restarts what it stops."""
-    with Cloud(CloudSpec(api_workers=2, rpc_workers=2, dhcp=True)) as running:
+    with Cloud(CloudSpec([COMPUTE] * 2, api_workers=2, rpc_workers=2, dhcp=True)) as running:
         yield running
 
 

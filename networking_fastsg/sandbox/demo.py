@@ -88,25 +88,43 @@ class Story:
         admin.create_rule(baseline, "tcp", _BACKUP_PORT, **owner)
         admin.update("security_group", baseline["id"], provider_scope="project")
 
-        def applied_here() -> Resource | None:
-            reply = admin.request("GET", f"security-groups/{baseline['id']}/status")
-            status: Resource = reply["security_group_status"]
-            is_done = self._home.host in status["hosts"]["applied"] and not status["unpublished"]
-            return status if is_done else None
-
-        hosts = wait_until(applied_here, "the scoped group to be applied")["hosts"]
+        hosts = self._wait_applied(baseline)["hosts"]
         states = "; ".join(f"{state} on {', '.join(on)}" for state, on in hosts.items() if on)
         self._say(f"its status: {states} (a stock host counts as unknown)")
         self._expect("the scope admits it, with no port changed", backup, passes=True)
         admin.update("security_group", baseline["id"], provider_scope="none")
 
-        for peer, verdict in ((member, "ALLOWED"), (stranger, "DROPPED")):
-            question = f"--peer {peer.address()} --protocol tcp --port {_APP_PORT}"
-            answer = fastsg_ctl(self._home, "explain", server.id, *question.split())
-            text = textwrap.indent(answer.stdout + answer.stderr, " " * 8).rstrip()
-            self._say(f"fastsg-ctl explain {server.id[:11]} {question}\n{text}")
-            if verdict not in text or "Confirmed" not in text:
-                raise SandboxError(f"fastsg-ctl explain should have confirmed {verdict}")
+        self._explain(server, member, "ALLOWED")
+        self._explain(server, stranger, "DROPPED")
+
+        self._say("denying the app's port on that one VM, whatever its own groups allow")
+        settings = {"provider_action": "deny", "provider_priority": 10, "provider_scope": "ports"}
+        deny = admin.create_group(
+            "block", provider_class="provider", provider_ports=[server.id], **settings
+        )
+        admin.create_rule(deny, "tcp", _APP_PORT)
+        self._wait_applied(deny)
+        self._expect("the member is shut out", member.to(server, "tcp", _APP_PORT), passes=False)
+        self._explain(server, member, "DROPPED")
+        admin.update("security_group", deny["id"], provider_scope="none")
+        self._expect("it gets in once that is lifted", member.to(server, "tcp", _APP_PORT), True)
+
+    def _wait_applied(self, group: Resource) -> Resource:
+        def applied_here() -> Resource | None:
+            reply = self._cloud.api.request("GET", f"security-groups/{group['id']}/status")
+            status: Resource = reply["security_group_status"]
+            is_done = self._home.host in status["hosts"]["applied"] and not status["unpublished"]
+            return status if is_done else None
+
+        return wait_until(applied_here, "the scoped group to be applied")
+
+    def _explain(self, server: VM, peer: VM, verdict: str) -> None:
+        question = f"--peer {peer.address()} --protocol tcp --port {_APP_PORT}"
+        answer = fastsg_ctl(self._home, "explain", server.id, *question.split())
+        text = textwrap.indent(answer.stdout + answer.stderr, " " * 8).rstrip()
+        self._say(f"fastsg-ctl explain {server.id[:11]} {question}\n{text}")
+        if verdict not in text or "Confirmed" not in text:
+            raise SandboxError(f"fastsg-ctl explain should have confirmed {verdict}")
 
     def _say(self, step: str) -> None:
         self._progress(f"{self._home.agent.driver}: {step}")

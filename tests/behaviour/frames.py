@@ -7,11 +7,13 @@ import struct
 from os_ken.lib.packet import packet_utils, sctp
 
 ICMP, TCP, UDP, DCCP, GRE, ICMPV6, VRRP, SCTP, UDPLITE = 1, 6, 17, 33, 47, 58, 112, 132, 136
-ARP = "arp"
+ARP, NOT_IP = "arp", "not IP"
 ECHO = {4: (ICMP, 8), 6: (ICMPV6, 128)}
 ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 134, 135, 136
 ECHO_REPLY = {8: 0, 128: 129}
 TAG_LENGTH = 14
+# One for experiments, which the agents of these tests let through.
+PERMITTED_ETHERTYPE = 0x88B5
 # The userspace datapath reassembles none under 1,200 bytes, but for the last.
 _FRAGMENT = 1280
 
@@ -29,6 +31,8 @@ class Packet:
     source_port: int = 0
     # Bytes of payload, for a packet that goes in fragments.
     size: int = 0
+    # Priority tags, which name no VLAN.
+    tags: int = 0
 
     @property
     def version(self):
@@ -53,10 +57,14 @@ class Packet:
         if self.protocol == ARP:
             request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + macs[6:]
             return [macs + request + _ip(self.source) + bytes(6) + _ip(self.destination) + tag]
+        if self.protocol == NOT_IP:
+            return [macs + PERMITTED_ETHERTYPE.to_bytes(2) + tag]
         body = self._transport(tag * (self.size // len(tag) or 1), self.source_port or source_port)
         starts = range(0, len(body), _FRAGMENT)
         return [
-            macs + self._network(body[at : at + _FRAGMENT], source_port, at, at != starts[-1])
+            macs
+            + b"\x81\x00\x00\x00" * self.tags
+            + self._network(body[at : at + _FRAGMENT], source_port, at, at != starts[-1])
             for at in starts
         ]
 

@@ -32,11 +32,18 @@ class History:
         self._is_fastsg = lab.cloud.spec.fastsg
         self._conversations = Conversations(lab, self._random, stateless)
         self._lists = [lab.address_group(*self._some_cidrs()) for _ in range(2)]
-        self._rules, self._bystanders = [], []
+        self._rules, self._bystanders, self._ranked, self._providers = [], [], [], []
         for group in self._groups:
             self._add_rules(group, 8)
         computes = lab.cloud.computes
         self._stations = lab.plug(*(self._port(computes[n % 2]) for n in range(ports)))
+        self._ranked = lab.groups(4 if self._is_fastsg else 0)
+        if self._ranked:
+            self._api.update("security_group", self._groups[-1]["id"], provider_class="provider")
+            self._providers = self._groups[-1:]
+        for group in self._ranked:
+            self._rerank(group)
+            self._add_rules(group, 4)
 
     def run(self, steps, probes):
         changes = [
@@ -48,6 +55,7 @@ class History:
             self._replace_group,
             self._toggle_port_security,
             self._replace_port,
+            *[self._rerank] * (3 if self._ranked else 0),
         ]
         self._random.shuffle(changes)
         passed = tried = 0
@@ -101,7 +109,17 @@ class History:
         fields = {"fixed_ips": fixed, "allowed_address_pairs": self._pairs(fixed[0]["ip_address"])}
         return self._lab.port(self._network, compute, *self._some_groups(1, 3), **fields)
 
-    def _rule(self):
+    def _rerank(self, group=None):
+        choice = self._random.choice
+        self._lab.rank(
+            group or choice(self._ranked),
+            choice(("allow", "deny", "deny", "pass")),
+            self._random.randrange(3),
+            only=choice([None, self._some(self._stations, 0, 4)]),
+            provider_mode=choice(("enforce", "enforce", "enforce", "audit")),
+        )
+
+    def _rule(self, group):
         choice = self._random.choice
         version = choice((4, 6))
         protocol = choice((None, None, "tcp", "6", "udp", "sctp", "icmp", "gre", "112"))
@@ -111,16 +129,21 @@ class History:
             numbers = choice([(), (echo,), (echo, 0), (echo, 1), (13,), (0,)])
         elif protocol in ("tcp", "6", "udp", "sctp"):
             numbers = sorted(self._some(_PORTS, 0, 2))
-        remote = choice(choice([[None], _CIDRS[version], self._lists, self._groups, self._groups]))
+        groups = self._groups
+        if group in self._ranked:
+            groups = [it for it in groups if it in self._providers] or self._lists
+        remote = choice(choice([[None], _CIDRS[version], self._lists, groups, groups]))
         return rule(
             protocol, *numbers, egress=choice((False, True)), version=version, remote=remote
         )
 
     def _add_rules(self, group=None, count=3):
-        group = group or self._random.choice(self._groups)
+        group = group or self._random.choice(self._groups + self._ranked)
         for _ in range(20):
             try:
-                self._rules += self._lab.add_rules(group, *(self._rule() for _ in range(count)))
+                self._rules += self._lab.add_rules(
+                    group, *(self._rule(group) for _ in range(count))
+                )
                 return
             except ApiError as error:
                 if error.status != 409:

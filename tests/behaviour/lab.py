@@ -3,12 +3,17 @@
 import secrets
 import time
 
+from networking_fastsg.sandbox import ComputeSpec, wait_until
+from tests.behaviour.frames import PERMITTED_ETHERTYPE
 from tests.behaviour.published import assert_published
 from tests.behaviour.reference import Reference
 from tests.behaviour.wire import Station, Wire
 
 CIDRS = ("10.0.0.0/24", "fd00::/64")
 UNFILTERED = {"port_security_enabled": False, "security_groups": [], "allowed_address_pairs": []}
+COMPUTE = ComputeSpec(
+    settings={"securitygroup": {"permitted_ethertypes": hex(PERMITTED_ETHERTYPE)}}
+)
 _PATIENCE = 45
 
 
@@ -47,7 +52,7 @@ class Lab:
         self.group_ids = set()
         self.verdicts = 0
         self._passed, self._dropped = set(), set()
-        self._plugged = []
+        self._plugged, self._ranked = [], set()
         self._log_marks = {compute: compute.agent.log_mark() for compute in cloud.computes}
 
     def network(self, **fields):
@@ -64,6 +69,34 @@ class Lab:
         if rules:
             self.add_rules(group, *rules)
         return group
+
+    def bulk_group(self, rules):
+        """For more rules than the API makes quickly."""
+        [group] = self.groups(1)
+        self.cloud.bulk.rules(group, rules)
+        return group
+
+    def rank(self, group, action, priority, only=None, **settings):
+        """Makes it a provider group of the project's ports, or of `only` those stations."""
+        scope = {"provider_scope": "project"}
+        if only is not None:
+            scope = {"provider_scope": "ports", "provider_ports": [it.id for it in only]}
+        rank = {"provider_action": action, "provider_priority": priority}
+        self._ranked.add(group["id"])
+        fields = {"provider_class": "provider"} | rank | scope | settings
+        return self.api.update("security_group", group["id"], **fields)
+
+    def lift_ranked(self):
+        while self._ranked:
+            self.api.update("security_group", self._ranked.pop(), provider_scope="none")
+
+    def status(self, group, wanted):
+        """None unless it is as wanted."""
+        [found] = self.api.request("GET", f"security-groups/{group['id']}/status").values()
+        return found if found["status"] == wanted else None
+
+    def wait_applied(self, *groups):
+        wait_until(lambda: all(self.status(it, "applied") for it in groups), "groups to be applied")
 
     def add_rules(self, group, *rules):
         owned = [fields | {"security_group_id": group["id"]} for fields in rules]
@@ -151,6 +184,7 @@ class Lab:
 
     def prove_drops(self):
         """Shows that it was the firewall that dropped: without it, the same probes pass."""
+        self.lift_ranked()
         stations = set(self.wire.stations)
         unproven = {p for p in self._dropped - self._passed if {p.sender, p.receiver} <= stations}
         for station in {end for probe in unproven for end in (probe.sender, probe.receiver)}:
@@ -162,6 +196,7 @@ class Lab:
             self.verdicts = counted
 
     def close(self):
+        self.lift_ranked()
         for station in list(self.wire.stations):
             self.wire.remove(station)
         for compute in self.cloud.computes:

@@ -11,6 +11,8 @@ _STORED = """
         SELECT CONCAT('rules:', security_group_id) AS name, id AS source, '' AS value
         FROM securitygrouprules
         UNION ALL SELECT CONCAT('rules:', id), id, '' FROM securitygroups WHERE NOT stateful
+        UNION ALL SELECT CONCAT('rules:', security_group_id), security_group_id, ''
+        FROM fastsg_security_groups WHERE provider_class = 'provider'
         UNION ALL SELECT CONCAT('members:', security_group_id), port_id, ip_address
         FROM securitygroupportbindings JOIN ipallocations USING (port_id)
         UNION ALL

@@ -18,6 +18,7 @@ _NUMBERS = {
     "udplite": 136,
 }
 _ECHO_REPLIES = (0, 129)
+_BACK = {"ingress": "egress", "egress": "ingress"}
 
 
 @functools.cache
@@ -35,8 +36,12 @@ def _identities(port):
     return fixed + [(p["ip_address"], p["mac_address"]) for p in port["allowed_address_pairs"]]
 
 
+def _is_trusted(port):
+    return port["device_owner"].startswith("network:")
+
+
 def _is_filtered(port):
-    return port["port_security_enabled"] and not port["device_owner"].startswith("network:")
+    return port["port_security_enabled"] and not _is_trusted(port)
 
 
 def _service_matches(rule, packet):
@@ -68,18 +73,45 @@ class Reference:
         """As the first of a connection."""
         return Connections().passes(self, sender_id, receiver_id, packet)
 
+    def prioritised(self, port):
+        """Those that apply to it, in any mode and in order."""
+        applying = [
+            group
+            for group in self.groups.values()
+            if group.get("provider_priority") is not None
+            if (group["provider_scope"] == "project" and not _is_trusted(port))
+            or (group["provider_scope"] == "ports" and port["id"] in group["provider_ports"])
+        ]
+        ties = ["deny", "pass", "allow"]
+        return sorted(
+            applying, key=lambda g: (g["provider_priority"], ties.index(g["provider_action"]))
+        )
+
+    def decision(self, port, direction, packet):
+        """The action of the first prioritised group that matches."""
+        for group in self.prioritised(port):
+            if group["provider_mode"] == "enforce" and self._matches(group, direction, packet):
+                return group["provider_action"]
+        return "pass"
+
     def admits(self, port, direction, packet, stateful):
         """By the port's stateful groups, or by its others."""
+        own = (self.groups[group_id] for group_id in port["security_groups"])
+        groups = [it for it in own if stateful == (it["stateful"] or not self._honour_stateless)]
+        if not (stateful or groups or not _is_filtered(port)):
+            return False
+        if (decision := self.decision(port, direction, packet)) != "pass":
+            return decision == "allow"
+        return not _is_filtered(port) or any(self._matches(it, direction, packet) for it in groups)
+
+    def _matches(self, group, direction, packet):
         peer = (packet.source, packet.source_mac)
         if direction == "egress":
             peer = (packet.destination, packet.destination_mac)
-        groups = (self.groups[group_id] for group_id in port["security_groups"])
         return any(
             rule["direction"] == direction
             and _service_matches(rule, packet)
             and self._peer_matches(rule, *peer)
-            for group in groups
-            if stateful == (group["stateful"] or not self._honour_stateless)
             for rule in group["security_group_rules"]
         )
 
@@ -114,7 +146,7 @@ class Connections:
             return False
         by_host = {}
         for port, direction in ((sender, "egress"), (receiver, "ingress")):
-            if _is_filtered(port):
+            if _is_filtered(port) or rules.prioritised(port):
                 by_host.setdefault(port["binding:host_id"], []).append((port, direction))
         return all(self._crosses(rules, host, ends, packet) for host, ends in by_host.items())
 
@@ -124,15 +156,26 @@ class Connections:
         key = host, packet.protocol, frozenset((source, destination))
         opener, admitted = self._known.get(key, (source, set()))
 
+        def is_its_own(port):
+            return port["id"] in admitted or not _is_filtered(port)
+
         def as_reply(port, direction):
-            back = "egress" if direction == "ingress" else "ingress"
-            return port["id"] in admitted and rules.admits(port, back, packet.reply(), True)
+            return is_its_own(port) and rules.admits(port, _BACK[direction], packet.reply(), True)
+
+        def is_denied(port, direction):
+            decision = rules.decision(port, _BACK[direction], packet.reply())
+            return is_its_own(port) and decision == "deny"
 
         def by_itself(end):
             return rules.admits(*end, packet, False)
 
         if opener != source:
-            if all(as_reply(*end) or by_itself(end) for end in ends):
+            for end in ends:
+                if is_denied(*end):
+                    return False
+                if not (as_reply(*end) or by_itself(end)):
+                    break
+            else:
                 return True
             if len(ends) == 2 and not as_reply(*ends[0]) and by_itself(ends[0]):
                 ends = ends[1:]

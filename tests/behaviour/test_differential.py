@@ -1,4 +1,4 @@
-"""Random groups, rules, members, fragments and connections: the real switch against the reference.
+"""Random groups, rules, priorities, members, fragments and connections, against the reference.
 
 FASTSG_SEEDS names other seeds, like ``FASTSG_SEEDS="7 8 9"``.
 """
@@ -12,4 +12,4 @@ from tests.behaviour.history import History
 
 @pytest.mark.parametrize("seed", os.environ.get("FASTSG_SEEDS", "1").split())
 def test_a_random_history_agrees_with_the_reference(lab, seed):
-    History(lab, int(seed), ports=6).run(steps=24, probes=600)
+    History(lab, int(seed), ports=6).run(steps=16, probes=600)

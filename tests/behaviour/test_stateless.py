@@ -91,4 +91,4 @@ def test_a_stateful_provider_group_keeps_its_replies_on_a_stateless_port(lab):
 
 
 def test_a_random_history_with_stateless_ports_agrees_with_the_reference(lab):
-    History(lab, seed=2, ports=6, stateless=True).run(steps=13, probes=300)
+    History(lab, seed=2, ports=6, stateless=True).run(steps=16, probes=300)

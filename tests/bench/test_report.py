@@ -45,6 +45,12 @@ PASSING = {
         "datapath/50/rate": 455,
         "datapath/1/megaflows": 10,
         "datapath/50/megaflows": 109,
+        "deny/rate_without": 1000,
+        "deny/rate_with": 901,
+        "deny/rate_long": 901,
+        "deny/megaflows_short": 12,
+        "deny/megaflows_long": 12,
+        "deny/flow_mods": 2,
         "neighbour/quiet/revoked": 0.5,
         "neighbour/load/revoked": 0.5,
         "neighbour/churn/revoked": 0.5,
@@ -106,7 +112,7 @@ def test_a_count_of_zero_gives_no_ratio():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 14
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 15
 
 
 @pytest.mark.parametrize(
@@ -139,6 +145,9 @@ def test_every_row_can_be_met():
         ("fastsg", "memory/25000", 110e6, "Agent memory"),
         ("fastsg", "datapath/50/rate", 445, "Data path"),
         ("fastsg", "datapath/50/megaflows", 111, "Data path"),
+        ("fastsg", "deny/rate_long", 899, "10 cloud-wide denies"),
+        ("fastsg", "deny/megaflows_long", 13, "10 cloud-wide denies"),
+        ("fastsg", "deny/flow_mods", 3, "10 cloud-wide denies"),
         ("fastsg", "neighbour/load/revoked", 0.51, "Another project"),
         ("fastsg", "neighbour/churn/revoked", 0.51, "Another project"),
         ("fastsg", "neighbour/load/active", 0.51, "Another project"),
@@ -187,7 +196,7 @@ def test_two_timeouts_do_not_make_a_ratio_that_is_met():
 
 
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 14
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 15
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
@@ -201,7 +210,7 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (13, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (14, 1)
 
 
 def test_results_survive_their_file(tmp_path):

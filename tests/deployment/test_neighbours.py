@@ -3,14 +3,16 @@
 The second compute has explicitly_egress_direct, so every test between the two covers that too.
 """
 
+import contextlib
 import socket
 
 import pytest
 
-from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
+from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.l3_agent import L3Agent
+from tests.support.upgrade_check import upgrade_check
 
 SERVER = {
     "DEFAULT": {"service_plugins": "fastsg,log,qos,router,trunk"},
@@ -61,6 +63,17 @@ def assert_filtered(one, other):
     for client, server in ((one, other), (other, one)):
         assert client.to(server, "udp", MEMBERS).passes(PATIENCE)
         assert not client.to(server, "udp", NOBODY).passes(0.5)
+
+
+@contextlib.contextmanager
+def denying(api, scope, port, direction="ingress", **settings):
+    settings |= {"provider_action": "deny", "provider_priority": 1, "provider_scope": scope}
+    group = api.create_group(provider_class="provider", **settings)
+    api.create_rule(group, "udp", port, direction=direction)
+    try:
+        yield
+    finally:
+        api.update("security_group", group["id"], provider_scope="none")
 
 
 def test_l2population_and_direct_egress(cloud, network, group, pair):
@@ -125,6 +138,10 @@ def test_a_trunks_parent_and_subport_each_have_their_own_groups(cloud, network, 
     assert joining.passes(PATIENCE)
     wait_shut(peer.to(child, "udp", NOBODY))
 
+    with denying(api, "ports", None, direction="egress", provider_ports=[parent.id]):
+        wait_shut(joining)
+    assert joining.passes(PATIENCE)
+
 
 def test_logging_reports_plain_and_remote_accepts_and_drops(cloud, group, pair):
     api, agent, (server, client) = cloud.api, cloud.computes[0].agent, pair
@@ -145,6 +162,9 @@ def test_logging_reports_plain_and_remote_accepts_and_drops(cloud, group, pair):
         )
     assert not logged("ACCEPT", NOBODY)
     assert not logged("DROP", MEMBERS)
+    with denying(api, "ports", ANYONE, provider_ports=[server.id]):
+        path = client.to(server, "udp", ANYONE)
+        wait_until(lambda: not path.passes(0.5) and logged("DROP", ANYONE), "a deny to be logged")
     api.delete("log", log["id"])
 
 
@@ -206,3 +226,27 @@ def test_members_are_admitted_through_a_router(cloud, group, l3_agents, distribu
     api.set_groups(client.port, [api.create_group()])
     wait_shut(client.to(server, "udp", MEMBERS))
     assert client.to(server, "udp", ANYONE).passes(PATIENCE)
+
+
+def test_under_a_deny_a_member_still_makes_routers_but_not_of_a_running_port(cloud, l3_agents):
+    tenant, vms = cloud.api.as_project("covered"), []
+    outside = cloud.api.create_network("10.99.0.0/24", **{"router:external": True})
+    with denying(cloud.api, "project", ANYONE, project_id=tenant.project):
+        own = tenant.create_group()
+        tenant.create_rule(own, "udp")
+        router = tenant.create("router", external_gateway_info={"network_id": outside["id"]})
+        attach = f"routers/{router['id']}/add_router_interface"
+        for number, compute in enumerate(cloud.computes, start=30):
+            network = tenant.create_network(f"10.{number}.0.0/24")
+            vms.append(compute.plug(tenant.create_port(network, [own], device_owner="")))
+            vms[-1].namespace.ip(f"route replace default via 10.{number}.0.1")
+            with pytest.raises(ApiError, match="device owner"):
+                tenant.request("PUT", attach, {"port_id": vms[-1].id})
+            gateway = [{"ip_address": f"10.{number}.0.1"}]
+            port = tenant.create_port(network, [], device_owner="", fixed_ips=gateway)
+            tenant.request("PUT", attach, {"port_id": port["id"]})
+        tenant.create("floatingip", floating_network_id=outside["id"], port_id=vms[0].id)
+        assert vms[0].to(vms[1], "udp", MEMBERS).passes(PATIENCE)
+        assert not vms[0].to(vms[1], "udp", ANYONE).passes()
+        checked = upgrade_check(cloud)["ports that only claim a network: owner"]
+        assert checked[0] == 0, checked

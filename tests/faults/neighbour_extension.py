@@ -8,7 +8,7 @@ class Neighbour(l2_extension.L2AgentExtension):
         self._bridge = agent_api.request_int_br()
 
     def initialize(self, connection, driver_type):
-        for table in (0, 60, 71, 82, 94, 120):
+        for table in (0, 60, 71, 82, 94, 200):
             self._bridge.install_drop(table_id=table, priority=7, eth_src="02:00:00:00:00:07")
 
     def handle_port(self, context, data):

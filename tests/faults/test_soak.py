@@ -28,7 +28,12 @@ def test_the_comparison_sees_a_change_that_was_never_published(cloud, scene, rec
     assert found.keys() == {
         f"{rules}: entry not published",
         f"{rules}: surplus entry published",
-        *(f"compute{n}: {how} flow in table 113" for n in (1, 2) for how in ("missing", "surplus")),
+        *(
+            f"compute{n}: {how} flow in table {table}"
+            for n in (1, 2)
+            for how in ("missing", "surplus")
+            for table in (113, 118)
+        ),
     }
 
 
@@ -52,7 +57,9 @@ def test_a_short_soak(cloud, scene):
     short = Soak(scene, seed=1, huge_size=500)
     for _ in range(3):
         print(report.of_round(short.play_round()))
-    assert report.failures(short.rounds, differences(cloud)) == []
+    found = differences(cloud)
+    short.lift_denies()
+    assert report.failures(short.rounds, found) == []
     assert all(actor.changes for actor in short.actors.values())
     assert short.hostile_api.accepted
 

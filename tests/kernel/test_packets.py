@@ -7,9 +7,9 @@ import pytest
 from networking_fastsg.sandbox import Cloud, CloudSpec, Datapath, Stack
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
-from tests.behaviour import test_members, test_rules, test_stateful
+from tests.behaviour import test_members, test_priorities, test_rules, test_stateful
 from tests.behaviour.conftest import lab  # noqa: F401
-from tests.behaviour.lab import any_traffic, rule
+from tests.behaviour.lab import COMPUTE, any_traffic, rule
 from tests.behaviour.test_stateful import scene  # noqa: F401
 
 pytestmark = pytest.mark.long
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.long
 @pytest.fixture(scope="module")
 def cloud():
     stack = dataclasses.replace(Stack.chosen(), datapath=Datapath.KERNEL)
-    with Cloud(CloudSpec(stack=stack)) as running:
+    with Cloud(CloudSpec([COMPUTE] * 2, stack=stack)) as running:
         yield running
 
 
@@ -28,6 +28,7 @@ def cloud():
     [
         test_rules.test_ports_that_the_switch_cannot_match_allow_nothing_and_are_logged_once,
         test_members.test_a_remote_group_with_no_member_then_one_with_many_addresses_and_no_host,
+        test_priorities.test_the_first_match_decides,
     ],
 )
 def test_rules_and_members(lab, test):

@@ -81,6 +81,15 @@ class Rollout:
                     self._upgraded.add(service)
         self.assert_versions()
 
+    @contextlib.contextmanager
+    def back_at_release(self, service: Service) -> Iterator[None]:
+        with service.down(gracefully=True):
+            self._released.give_to(service)
+            self._upgraded.remove(service)
+        self.assert_versions()
+        yield
+        self.upgrade(service)
+
     def wait_settled(self, compute: Compute) -> None:
         """Until its agent has heard from the server, and has written all that its ports need."""
 

@@ -17,6 +17,9 @@ PATIENCE = 150
 
 # UDP ports, by who is admitted to them.
 MEMBERS, OFFICE, FRIENDS, MISSPELT, NOBODY, SCOPED = range(7000, 7006)
+_LATER_ATTRIBUTES = tuple(
+    f"provider_{name}" for name in ("action", "priority", "mode", "ports", "priority_groups")
+)
 
 
 def wait_open(*paths: Path) -> None:
@@ -138,6 +141,7 @@ class Scene:
 
     def replies(self, without: tuple[str, ...] = ()) -> dict[str, Any]:
         """What the API tells an admin and the tenant of all that the release stored."""
+        without += _LATER_ATTRIBUTES
         return {
             f"{kind} {found['id']} for {caller.project}": _comparable(found, without)
             for caller in (self.admin, self.tenant)

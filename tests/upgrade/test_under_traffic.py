@@ -7,9 +7,10 @@ import types
 
 import pytest
 
-from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox import ApiError, wait_until
 from networking_fastsg.sandbox.soak.interception import Updates
 from tests.end_to_end.observing import has_group, wait_shut
+from tests.server.rest import refusal
 from tests.upgrade.rollout import Rollout, metric_names, released_cloud
 from tests.upgrade.scene import MISSPELT, PATIENCE, Scene, wait_open
 from tests.upgrade.streams import flowing
@@ -118,6 +119,29 @@ def test_a_released_agent_heals_a_lost_update(cloud, scene, new_servers, streams
         wait_until(lambda: lost() > grants, "the revocation to be lost")
         wait_shut(path)
     scene.wait_applied(scene.app)
+    streams.assert_unharmed()
+
+
+def test_nothing_of_the_release_takes_a_ranked_group_for_an_allow(
+    cloud, scene, rollout, new_servers, streams
+):
+    admin, path = scene.admin, scene.visits()[0]
+    deny = {"provider_action": "deny", "provider_priority": 1, "provider_mode": "audit"}
+    group = admin.create_provider_group(provider_scope="cloud", **deny)
+    admin.create_rule(group, "udp", path.port)
+    with refusal(409, "would not enforce"):
+        admin.update("security_group", group["id"], provider_mode="enforce")
+    assert admin.status(group)["hosts"]["unknown"] == [it.host for it in cloud.computes]
+
+    with rollout.back_at_release(cloud.server.api):
+        assert admin.show("security_group", group["id"])["provider_scope"] == "none"
+        with pytest.raises(ApiError):
+            admin.update("security_group", group["id"], provider_scope="cloud")
+        scene.grant_and_revoke()
+    assert not path.passes()
+    assert not any(has_group(compute, group) for compute in cloud.computes)
+    assert admin.show("security_group", group["id"]).items() >= deny.items()
+    admin.update("security_group", group["id"], provider_scope="none")
     streams.assert_unharmed()
 
 

@@ -11,6 +11,7 @@ from networking_fastsg.sandbox.bench.plan import QUICK, Measure, Plan, System
 from networking_fastsg.sandbox.bench.results import Results, describe_machine, merged
 from networking_fastsg.sandbox.bench.runner import Progress, Runner
 from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.stack import Datapath, Stack
 
 
 def _positive(text: str) -> int:
@@ -76,6 +77,8 @@ def run(arguments: argparse.Namespace, progress: Progress) -> None:
 
 def _measure(arguments: argparse.Namespace, progress: Progress) -> Results:
     requirements.check_root()
+    if Stack.chosen().datapath != Datapath.USERSPACE:
+        raise SandboxError("the benchmark runs only on the userspace datapath")
     plan = QUICK if arguments.quick else Plan()
     plan = dataclasses.replace(
         plan,

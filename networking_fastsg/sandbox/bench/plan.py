@@ -19,6 +19,7 @@ class System(enum.StrEnum):
 class Measure(enum.StrEnum):
     API = "api"
     DATAPATH = "datapath"
+    DENY = "deny"
     BURST = "burst"
     RESTART = "restart"
     MEMBER = "member"
@@ -42,6 +43,10 @@ API_CLIENTS = (1, 4)
 
 # The address groups of a noisy neighbour's load.
 LOADED_SETS = 4
+
+# The provider groups with a priority, and the addresses on their first block list.
+RANKED_GROUPS = 10
+SHORT_LIST = 100
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,7 @@ class Plan:
     # The longest waits for a trial beside it, and for its load.
     neighbour_seconds: float = 30
     load_seconds: float = 90
+    block_list: int = 50_000
 
     def trials_of(self, system: System) -> int:
         return self.slow_trials if system.polls else self.trials
@@ -111,4 +117,5 @@ QUICK = Plan(
     most_loads=2,
     neighbour_seconds=10,
     load_seconds=20,
+    block_list=500,
 )

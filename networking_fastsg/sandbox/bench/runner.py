@@ -9,7 +9,14 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from networking_fastsg.sandbox.bench import changes, neighbour, plugging, scale, throughput
+from networking_fastsg.sandbox.bench import (
+    blocking,
+    changes,
+    neighbour,
+    plugging,
+    scale,
+    throughput,
+)
 from networking_fastsg.sandbox.bench.neutron import neutron_stage
 from networking_fastsg.sandbox.bench.ovn import ovn_stage
 from networking_fastsg.sandbox.bench.plan import Measure, Plan, System
@@ -59,6 +66,7 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.BYSTANDER, scale.bystander)
         yield Step(Measure.FLEET, scale.fleet)
         yield Step(Measure.MEMORY, scale.memory)
+        yield Step(Measure.DENY, blocking.deny)
     if compared:
         for condition in neighbour.CONDITIONS:
             yield Step(Measure.NEIGHBOUR, neighbour.neighbour, (condition,))
@@ -73,11 +81,12 @@ class Runner:
     def run(self, systems: Sequence[System], measures: Collection[Measure]) -> None:
         if Measure.API in measures:
             self._compare_api([s for s in systems if s in (System.FASTSG, System.OPENVSWITCH)])
-        # In a cloud of its own, so that its figures do not depend on what else was measured.
-        apart = {Measure.NEIGHBOUR}
+        # Each in a cloud of its own, so that its figures do not depend on what else was measured.
+        apart = (Measure.DENY, Measure.NEIGHBOUR)
         for system in systems:
-            self._run_steps(system, set(measures) - apart)
-            self._run_steps(system, set(measures) & apart)
+            self._run_steps(system, set(measures).difference(apart))
+            for measure in apart:
+                self._run_steps(system, set(measures) & {measure})
 
     def _compare_api(self, systems: Sequence[System]) -> None:
         """The one measure for which two clouds run at once."""

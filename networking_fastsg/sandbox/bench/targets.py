@@ -18,7 +18,13 @@ from networking_fastsg.sandbox.bench.figures import (
     seconds,
     size,
 )
-from networking_fastsg.sandbox.bench.plan import API_CLIENTS, LOADED_SETS, System
+from networking_fastsg.sandbox.bench.plan import (
+    API_CLIENTS,
+    LOADED_SETS,
+    RANKED_GROUPS,
+    SHORT_LIST,
+    System,
+)
 from networking_fastsg.sandbox.bench.results import Results
 
 OURS, STOCK, HYBRID, OVN = System
@@ -258,6 +264,30 @@ class _Table:
             ]
         return Row("Data path", figures, checks)
 
+    def deny(self) -> Row:
+        def get(name: str, detail: str, unit: Unit = number) -> Figure:
+            return self._get(OURS, f"deny/{name}", detail, unit)
+
+        short, long = (f"{count:,} addresses" for count in (SHORT_LIST, self._plan.block_list))
+        without = get("rate_without", "connections a second without them")
+        rates = get("rate_with", f"with them, {short}"), get("rate_long", f"with them, {long}")
+        few, many = (
+            get("megaflows_short", f"megaflows, {short}"),
+            get("megaflows_long", f"megaflows, {long}"),
+        )
+        enforced = get("enforced", "from naming the long list until it is applied", seconds)
+        mods = get("flow_mods", "flow mods for one more address")
+        return Row(
+            f"{RANKED_GROUPS} cloud-wide denies, one with a block list for both directions",
+            [without, *rates, few, many, enforced, mods],
+            [
+                at_least(f"rate at least 0.9x, {short}", rates[0], without, 0.9),
+                at_least(f"rate at least 0.9x, {long}", rates[1], without, 0.9),
+                at_most("no more megaflows for the long list", many, few, 1),
+                always("1 flow for each direction", mods, 2),
+            ],
+        )
+
     def neighbour(self) -> Row:
         plan = self._plan
 
@@ -302,5 +332,6 @@ def rows(results: Results) -> list[Row]:
         table.bystander(),
         table.memory(),
         table.datapath(),
+        table.deny(),
         table.neighbour(),
     ]

@@ -4,7 +4,7 @@ import contextlib
 import socket
 import struct
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from networking_fastsg.sandbox.bench import usage
@@ -54,7 +54,40 @@ def _port_creator(stage: NeutronStage) -> Callable[[int], float]:
     return create
 
 
+class Connections:
+    """TCP handshakes from one VM to another, over several ports in turn."""
+
+    def __init__(
+        self, stage: NeutronStage, vms: Sequence[VM], listeners: Sequence[socket.socket]
+    ) -> None:
+        self._stage, (self._client, self._server), self._listeners = stage, vms, listeners
+
+    def rate(self) -> float:
+        seconds = self._stage.plan.datapath_seconds
+        return _connection_rate(self._client, self._server, self._listeners, seconds)
+
+    def megaflows(self) -> int:
+        """Those that this traffic leaves in an empty cache."""
+        self._stage.switch.appctl("revalidator/purge")
+        for _ in range(_DATAPATH_TRIALS):
+            self.rate()
+        return _megaflows(self._stage)
+
+
 def datapath(stage: NeutronStage, record: Record, group_count: int) -> None:
+    with connecting(stage, group_count) as traffic:
+        stage.switch.appctl("revalidator/purge")
+        for _ in range(_DATAPATH_TRIALS):
+            record(rate=traffic.rate())
+        record(megaflows=_megaflows(stage))
+
+
+def _megaflows(stage: NeutronStage) -> int:
+    return stage.switch.appctl("dpctl/dump-flows", "netdev@ovs-netdev").count("eth_type(0x0800)")
+
+
+@contextlib.contextmanager
+def connecting(stage: NeutronStage, group_count: int) -> Iterator[Connections]:
     """Two VMs of the host share groups that each open one TCP port to their members."""
     groups = stage.api.create_many("security_group", [{"name": ""}] * group_count)
     ports = range(_FIRST_PORT, _FIRST_PORT + group_count)
@@ -72,13 +105,7 @@ def datapath(stage: NeutronStage, record: Record, group_count: int) -> None:
             client.boot()
             stage.settle()
             _connection_rate(client, server, listeners, 0, patience=20)
-            stage.switch.appctl("revalidator/purge")
-            for _ in range(_DATAPATH_TRIALS):
-                record(
-                    rate=_connection_rate(client, server, listeners, stage.plan.datapath_seconds)
-                )
-            megaflows = stage.switch.appctl("dpctl/dump-flows", "netdev@ovs-netdev")
-            record(megaflows=megaflows.count("eth_type(0x0800)"))
+            yield Connections(stage, vms, listeners)
     finally:
         stage.compute.unplug(*vms)
 

@@ -70,18 +70,21 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
 
     plumbing = _plumbing(int(compute.switch.vsctl("get", "Interface", "patch-tun", "ofport")))
     flows = [*connections.static_flows(), *plumbing.shared()]
-    bound, groups = tables.ports_on(compute.host), set()
+    bound = tables.ports_on(compute.host)
+    groups: set[str] = set()
     for attachment in observed.attachments(compute.switch):
         if attachment.port_id in bound:
             flows += tables.port_flows(attachment, plumbing)
-            groups.update(tables.groups_of(attachment.port_id))
+            groups.update(
+                tables.groups_of(attachment.port_id), tables.ranked_of(attachment.port_id)
+            )
         if (attachment.vlan == _DEAD_VLAN) == (attachment.port_id in bound):
             yield f"port {attachment.port_id} has VLAN {attachment.vlan}"
     # The groups of a port that is bound here but not plugged may have been fetched ahead.
     groups.update(
         group_id
         for port_id in bound
-        for group_id in tables.groups_of(port_id)
+        for group_id in tables.groups_of(port_id) + tables.ranked_of(port_id)
         if layout.group_flow(Direction.INGRESS, group_id, ()).key in found
     )
     wanted = dict([*flows, *tables.group_flows(groups)])

@@ -17,13 +17,16 @@ from neutron_lib import constants
 from oslo_config import cfg
 
 from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
+from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import Member, member_entry
-from networking_fastsg.model.rules import Direction, Rule, rule_entry
+from networking_fastsg.model.ids import folded
+from networking_fastsg.model.ranks import Action, Mode, Rank
+from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import connections, layout
+from networking_fastsg.pipeline import connections, layout, ranking
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.packet import PortAddresses
-from networking_fastsg.pipeline.ports import Port
+from networking_fastsg.pipeline.wiring import Port
 from networking_fastsg.sandbox.database import Row
 from networking_fastsg.sandbox.soak.observed import Attachment
 
@@ -51,7 +54,9 @@ def lines_by(cursor: Any, key: str, line: str, source: str) -> dict[str, list[st
 
 
 class NeutronTables:
-    """One snapshot of a cloud with VXLAN networks, filtered ports and stateful tenant groups."""
+    """One snapshot of a cloud with VXLAN networks, filtered ports and stateful groups, of which
+    only ranked ones have a scope.
+    """
 
     def __init__(self, cursor: Any) -> None:
         def by_port(table: str, **owners: str) -> dict[str, list[Row]]:
@@ -85,12 +90,49 @@ class NeutronTables:
                     member_entry(port_id, row["ip_address"], row.get("mac_address"))
                     for row in self._fixed_ips[port_id] + self._pairs[port_id]
                 )
+        self._read_ranks(cursor)
+
+    def _read_ranks(self, cursor: Any) -> None:
+        owners = {row["id"]: row["project_id"] for row in _rows(cursor, "securitygroups")}
+        listed = _rows(cursor, "fastsg_scoped_ports")
+        self.ranks: dict[str, Rank] = {}
+        self._ranked: dict[str, set[str]] = collections.defaultdict(set)
+        for row in _rows(cursor, "fastsg_security_groups"):
+            group_id, scope = row["security_group_id"], row["ranked_scope"]
+            if row["provider_class"] == "provider":
+                self.sets[SetKind.RULES.of(group_id)].add(provider_entry(group_id))
+            if row["provider_priority"] is None:
+                continue
+            action, mode = Action(row["provider_action"]), Mode(row["provider_mode"])
+            self.ranks[group_id] = Rank(action, row["provider_priority"], mode)
+            entries, ports = [scopes.rank_entry(group_id, self.ranks[group_id])], []
+            if scope == "cloud":
+                entries.append(scopes.cloud_entry(group_id))
+                ports = list(self.ports)
+            elif scope == "project":
+                owner = owners[group_id]
+                entries.append(scopes.project_entry(group_id, owner))
+                ports = [id for id, it in self.ports.items() if folded(it["project_id"]) == owner]
+            elif scope == "ports":
+                ports = [it["port_id"] for it in listed if it["security_group_id"] == group_id]
+                entries += [scopes.port_entry(group_id, port_id) for port_id in ports]
+            self.sets[scopes.RANKS].update(entries)
+            for port_id in ports:
+                self._ranked[port_id].add(group_id)
+
+    def ranked_of(self, port_id: str) -> list[str]:
+        return sorted(self._ranked[port_id], key=lambda it: (self.ranks[it].place, it))
 
     def groups_of(self, port_id: str) -> list[str]:
         return sorted(row["security_group_id"] for row in self._groups[port_id])
 
     def ports_on(self, host: str) -> set[str]:
-        return {id for id, rows in self._hosts.items() if any(r["host"] == host for r in rows)}
+        """Neutron fails a binding while it takes the host's agent for dead."""
+        return {
+            id
+            for id, rows in self._hosts.items()
+            if any(r["host"] == host and r["vif_type"] != "binding_failed" for r in rows)
+        }
 
     def port_flows(self, attachment: Attachment, plumbing: Plumbing) -> Iterator[Flow]:
         port_id, ofport, vlan = attachment
@@ -112,14 +154,20 @@ class NeutronTables:
         )
         flows = plumbing.of_port(device, placement, filtered=True)
         groups, macs = self.groups_of(port_id), PortAddresses.of(device).pair_macs
-        wired = Port(port_id, "", ofport, vlan, flows, frozenset(groups), pair_macs=macs)
-        yield from (*wired.flows, wired.owner_flow)
+        network = port["network_id"]
+        wired = Port(port_id, "", ofport, vlan, flows, frozenset(groups), False, macs, network)
+        ranked = [(it, self.ranks[it]) for it in self.ranked_of(port_id)]
+        yield from (*(wired.ranked_flows if ranked else wired.flows), wired.owner_flow)
         for direction in Direction:
             yield from connections.dispatch(direction, ofport, groups)
+            if ranked:
+                yield ranking.port_flow(direction, ofport, ranked)
 
     def group_flows(self, group_ids: Collection[str]) -> Iterator[Flow]:
         for group_id in group_ids:
             rules = list(self._enforceable_rules(group_id))
+            if group_id in self.ranks:
+                yield ranking.count_flow(group_id)
             for rule in rules:
                 yield from layout.rule_flows(group_id, rule)
             for direction in Direction:

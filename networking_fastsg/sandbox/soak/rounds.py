@@ -10,7 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import WaitTimeout
-from networking_fastsg.sandbox.soak import comparison, sizes
+from networking_fastsg.sandbox.soak import blocking, comparison, sizes
+from networking_fastsg.sandbox.soak.actor import Actor
 from networking_fastsg.sandbox.soak.churn import Churn, Project
 from networking_fastsg.sandbox.soak.faults import faults_of
 from networking_fastsg.sandbox.soak.huge import HugeSets
@@ -41,7 +42,7 @@ class Round:
 
 class Soak:
     """Beside the watched project's churn, a hostile one misspells ids, churns without a pause, and
-    loads huge sets.
+    loads huge sets. The operator keeps changing which groups deny, pass or allow its traffic.
     """
 
     def __init__(self, scene: Scene, seed: int, huge_size: int = 20_000) -> None:
@@ -54,11 +55,14 @@ class Soak:
         watched = Project(cloud.api, scene.network, "churn", [scene.group], "compute:nova")
         hostile = Project(self.hostile_api, member.create_network("10.0.8.0/22"), "hostile")
         self._huge = HugeSets(cloud, hostile.api, hostile.network, huge_size, rng("huge"))
-        self.actors = {
+        self._denying, self._denied = blocking.deny_a_path(scene)
+        self.actors: dict[str, Actor] = {
             "watched project": Churn(cloud, watched, _PAUSE, rng("churn")),
             "hostile project": Churn(cloud, hostile, 0, rng("hostile")),
             "huge sets": self._huge,
         }
+        self._operator = blocking.Operator(scene, hostile, rng("operator"))
+        self.actors["operator"] = self._operator
         self._scene = scene
         self._faults = faults_of(cloud)
         self._order = self._each_in_turn(list(self._faults), rng("order"))
@@ -80,7 +84,7 @@ class Soak:
         before, during = scene.pace * rng.uniform(1, 3), scene.pace * rng.uniform(2, 10)
         self._huge.begin_round()
         began_in = epoch(scene.cloud)
-        with scene.watched() as watch:
+        with scene.watched() as watch, self._denied.traffic(0.02 * scene.pace) as denied:
             with contextlib.ExitStack() as acting:
                 for actor in self.actors.values():
                     acting.enter_context(actor.running())
@@ -98,16 +102,20 @@ class Soak:
             recovery = time.monotonic() - healed
         if epoch(scene.cloud) != began_in:
             problems.append("the server started a new epoch")
-        if watch.leaked:
-            problems.append(f"{watch.leaked} forbidden packets passed")
+        if leaked := watch.leaked + len(denied.passed):
+            problems.append(f"{leaked} forbidden packets passed")
         # A userspace switch that is starved of CPU drops packets, whatever its flows say.
         if watch.lost and fault.hitless and scene.slowdown == 1:
             problems.append(watch.describe_loss())
         measured = sizes.sample(scene, self._huge)
         self.rounds.append(
-            Round(name, recovery, watch.sent, watch.lost, watch.leaked, problems, measured)
+            Round(name, recovery, watch.sent, watch.lost, leaked, problems, measured)
         )
         return self.rounds[-1]
+
+    def lift_denies(self) -> None:
+        for group in (self._denying, *self._operator.groups):
+            self._scene.cloud.api.update("security_group", group["id"], provider_scope="none")
 
     @staticmethod
     def _each_in_turn(faults: Sequence[str], rng: random.Random) -> Iterator[str]:
