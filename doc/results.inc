@@ -136,18 +136,31 @@ are wholly from that day, and predate the agent's loading in slices.
        | linear: the second slope within 1.5x of the first: 1.89x, missed
      - **missed**
    * - Data path
-     - | fastsg, connections a second, 1 group: 10,454 (9,706 to 12,026, n=5)
-       | openvswitch, connections a second, 1 group: 10,586 (9,810 to 12,145, n=5)
+     - | fastsg, connections a second, 1 group: 12,754 (11,231 to 14,629, n=5)
+       | openvswitch, connections a second, 1 group: 12,335 (10,607 to 14,298, n=5)
        | fastsg, megaflows, 1 group: 5 (n=1)
        | openvswitch, megaflows, 1 group: 5 (n=1)
-       | fastsg, connections a second, 50 groups: 11,059 (10,716 to 11,705, n=5)
-       | openvswitch, connections a second, 50 groups: 10,308 (9,746 to 10,720, n=5)
-       | fastsg, megaflows, 50 groups: 103 (n=1)
+       | fastsg, connections a second, 50 groups: 12,668 (12,447 to 13,687, n=5)
+       | openvswitch, connections a second, 50 groups: 11,608 (11,061 to 11,878, n=5)
+       | fastsg, megaflows, 50 groups: 152 (n=1)
        | openvswitch, megaflows, 50 groups: 103 (n=1)
-     - | rate at least 0.9x stock's, 1 group: 0.988x, met
+     - | rate at least 0.9x stock's, 1 group: 1.03x, met
        | megaflows at most 1.1x stock's, 1 group: 1x, met
-       | rate at least 0.9x stock's, 50 groups: 1.07x, met
-       | megaflows at most 1.1x stock's, 50 groups: 1x, met
+       | rate at least 0.9x stock's, 50 groups: 1.09x, met
+       | megaflows at most 1.1x stock's, 50 groups: 1.48x, missed
+     - **missed**
+   * - 10 cloud-wide denies, one with a block list for both directions
+     - | fastsg, connections a second without them: 9,718 (8,089 to 13,182, n=9)
+       | fastsg, with them, 100 addresses: 8,773 (6,195 to 14,781, n=9)
+       | fastsg, with them, 50,000 addresses: 9,309 (5,564 to 12,359, n=3)
+       | fastsg, megaflows, 100 addresses: 6 (n=1)
+       | fastsg, megaflows, 50,000 addresses: 6 (n=1)
+       | fastsg, from naming the long list until it is applied: 14.2 s (n=1)
+       | fastsg, flow mods for one more address: 2 (n=1)
+     - | rate at least 0.9x, 100 addresses: 0.903x, met
+       | rate at least 0.9x, 50,000 addresses: 0.958x, met
+       | no more megaflows for the long list: 1x, met
+       | 1 flow for each direction: 2, met
      - **met**
    * - Another project loads 180,000 addresses, or churns: API reply to last packet, and plug to ACTIVE
      - | fastsg, revocation, quiet: 5.6 ms (-4.6 ms to 12.6 ms, n=16)
