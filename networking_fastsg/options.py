@@ -43,6 +43,11 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         "by itself, and replies need a rule too. Otherwise such groups track connections like "
         "any other. neutron-status lists the groups that this would change.",
     ),
+    cfg.BoolOpt(
+        "shortcut_single_report",
+        default=True,
+        help="Do not process and report a port again when its only change is to become ACTIVE.",
+    ),
     cfg.StrOpt(
         "control_socket",
         default="$state_path/fastsg.sock",
@@ -59,6 +64,15 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         help="The address on which the agent serves metrics. They are not authenticated.",
     ),
 ]
+
+_SHORTCUTS = {
+    "port_groups": "Check a port's security groups without loading their rules.",
+    "group_reads": "Show and list security groups in a constant number of queries.",
+    "rule_writes": "Add or delete a rule without loading the group's other rules.",
+    "rule_bulks": "Write a bulk of rules at once, and send it to the agents in a few messages.",
+    "address_groups": "Change or show an address group without an object for each address.",
+    "port_reports": "Take an agent's report that a port is up without loading the whole port.",
+}
 
 SERVER_OPTIONS: list[cfg.Opt] = [
     cfg.IntOpt(
@@ -80,6 +94,10 @@ SERVER_OPTIONS: list[cfg.Opt] = [
         default=False,
         help="Let an admin set a provider_scope while some live Open vSwitch agents do not run "
         "fastsg. Ports on those hosts do not get the scoped groups' rules.",
+    ),
+    *(
+        cfg.BoolOpt(f"shortcut_{name}", default=True, help=f"{what} Off, Neutron's own code runs.")
+        for name, what in _SHORTCUTS.items()
     ),
 ]
 

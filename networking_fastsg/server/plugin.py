@@ -22,7 +22,7 @@ from networking_fastsg.server.api import (
     status,
     tenant_reading,
 )
-from networking_fastsg.server.compat import rest
+from networking_fastsg.server.compat import rest, shortcuts
 from networking_fastsg.server.publishing import service, upkeep
 
 
@@ -41,6 +41,8 @@ class FastsgPlugin(base.ServicePluginBase):
         startup.require_security_groups()
         startup.require_schema()
         rest.append_api_extensions_path(list(extensions.__path__))
+        # First, so that the wrappers below go round them.
+        shortcuts.register()
         group_settings.register()
         port_groups.register()
         port_changes.register()

@@ -5,7 +5,9 @@ from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
 from neutron.api.rpc.callbacks import resources
+from neutron_lib import constants
 from neutron_lib.callbacks import events, priority_group, registry
+from oslo_config import cfg
 from oslo_log import log as logging
 
 from networking_fastsg.agent.compat import bridge, wrap
@@ -20,6 +22,14 @@ if TYPE_CHECKING:
     from networking_fastsg.agent.firewall import FastsgFirewallDriver
 
 LOG = logging.getLogger(__name__)
+
+
+def _pass_over_active(_resource: str, _event: str, _trigger: Any, payload: Any) -> None:
+    """Becoming ACTIVE is the answer to a report, and needs no second one."""
+    is_active = payload.latest_state.status == constants.PORT_STATUS_ACTIVE
+    if is_active and payload.metadata["changed_fields"] == {"status"}:
+        # The agent's own mark for an update that it need not process.
+        payload.metadata["agent_restarted"] = True
 
 
 class PortEvents:
@@ -51,6 +61,9 @@ class PortEvents:
         after_stock = priority_group.PRIORITY_DEFAULT + 1
         registry.subscribe(self._port_updated, resources.PORT, events.AFTER_UPDATE, after_stock)
         registry.subscribe(self._port_deleted, resources.PORT, events.AFTER_DELETE, after_stock)
+        if cfg.CONF.fastsg.shortcut_single_report:
+            before_stock = priority_group.PRIORITY_DEFAULT - 1
+            registry.subscribe(_pass_over_active, resources.PORT, events.AFTER_UPDATE, before_stock)
 
     def _wire_then_set_vlan(self, original: Any, vif: Any, vlan: int) -> None:
         """On its network's VLAN, a port without plumbing would be open."""

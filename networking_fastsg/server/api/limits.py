@@ -8,6 +8,7 @@ What is already past a limit can always shrink.
 """
 
 import collections
+import contextvars
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -36,6 +37,9 @@ from networking_fastsg.server.compat.models import (
 
 Item = Mapping[str, Any]
 
+_COUNTED = "fastsg_counted_groups"
+_bulk: contextvars.ContextVar[Sequence[Item]] = contextvars.ContextVar("fastsg_rules", default=())
+
 
 def register() -> None:
     validation.precede(_count_new_items)
@@ -44,6 +48,7 @@ def register() -> None:
         registry.subscribe(_check_port_request, resources.PORT, event)
     for event in (events.PRECOMMIT_CREATE, events.PRECOMMIT_UPDATE):
         registry.subscribe(_check_joined_groups, resources.PORT, event)
+    core_plugin.wrap("create_security_group_rule_bulk", _note_bulk)
     _precede("add_addresses", _check_added_addresses)
     _precede("create_security_group", _check_new_scope)
     _precede("update_security_group", _check_changed_scope)
@@ -121,10 +126,24 @@ def _totals(session: Any, owner: Any, added: Mapping[str, int]) -> dict[str, int
     return totals
 
 
+def _note_bulk(original: core_plugin.Method, context: Any, security_group_rules: Item) -> Any:
+    items = security_group_rules["security_group_rules"]
+    token = _bulk.set([item["security_group_rule"] for item in items])
+    try:
+        return original(context, security_group_rules)
+    finally:
+        _bulk.reset(token)
+
+
 def _check_rule(resource: str, event: str, trigger: object, payload: Any) -> None:
-    rule = payload.latest_state
+    """A bulk is counted whole, at its first rule."""
+    rule, group_id = payload.latest_state, payload.latest_state["security_group_id"]
     with db_api.CONTEXT_READER.using(payload.context) as session:
-        _require_rules_fit(session, {rule["security_group_id"]: [rule]})
+        counted = session.info.setdefault(_COUNTED, set()) if _bulk.get() else set()
+        if group_id not in counted:
+            counted.add(group_id)
+            rules = [it for it in _bulk.get() if it["security_group_id"] == group_id]
+            _require_rules_fit(session, {group_id: rules or [rule]})
 
 
 def _require_rules_fit(session: Any, added: Mapping[str, Sequence[Item]]) -> None:

@@ -14,6 +14,7 @@ WRAPPED = {
     "create_port": "context ...",
     "create_port_bulk": "context ...",
     "create_security_group": "context security_group default_sg",
+    "create_security_group_rule_bulk": "context security_group_rules",
     "get_port": "context id fields ...",
     "get_ports": "context filters fields ...",
     "get_security_group": "context id fields ...",

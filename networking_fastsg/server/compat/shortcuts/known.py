@@ -1,0 +1,100 @@
+"""The Neutron code for which each shortcut is known to give Neutron's answers.
+
+A shortcut would bypass a fix to a method that it replaces, so it is used only where the source of
+those methods is, to the letter, one that it was tested against.
+"""
+
+import ast
+import functools
+import hashlib
+import importlib.metadata
+from pathlib import Path
+
+import neutron
+
+RELEASES = ("27", "28", "29")
+
+_GROUPS = "db/securitygroups_db.py"
+
+# For each shortcut, by file: the functions and classes that it replaces, imitates or leaves out.
+MIRRORED = {
+    "port_groups": {
+        _GROUPS: "_get_security_groups_on_port _get_default_sg_id _validate_sgs_for_port "
+        "_process_port_create_security_group _update_security_group_on_port",
+    },
+    "group_reads": {
+        _GROUPS: "get_security_group get_security_groups _get_security_group "
+        "_make_security_group_dict _make_security_group_rule_dict",
+        "db/models/securitygroup.py": "SecurityGroupRule",
+        "objects/securitygroup.py": "from_db_object",
+        "objects/base.py": "_load_object",
+        "services/timestamp/timestamp_db.py": "_format_timestamp _extend_resource_dict_timestamp",
+    },
+    "rule_writes": {
+        _GROUPS: "_check_for_duplicate_rules _rule_to_key _get_ip_proto_name_and_num "
+        "get_default_security_group",
+    },
+    "rule_bulks": {
+        _GROUPS: "create_security_group_rule_bulk_native _create_security_group_rule "
+        "_validate_security_group_rules _check_security_group",
+        "api/v2/base.py": "_belongs_to_default_sg",
+        "objects/base.py": "create",
+        "plugins/ml2/ovo_rpc.py": "_ObjectChangeHandler",
+    },
+    "address_groups": {
+        "db/address_group_db.py": "add_addresses remove_addresses get_address_group "
+        "_get_address_group _process_requested_addresses _make_address_group_dict",
+        "objects/address_group.py": "AddressAssociation",
+        "plugins/ml2/ovo_rpc.py": "_ObjectChangeHandler",
+    },
+    "port_reports": {
+        "plugins/ml2/rpc.py": "update_device_list update_device_up update_port_status_to_active "
+        "notify_l2pop_port_wiring",
+        "plugins/ml2/plugin.py": "port_bound_to_host _port_provisioned",
+        "plugins/ml2/drivers/l2pop/mech_driver.py": "update_port_up update_port_postcommit",
+    },
+}
+
+# Of every release from 27.0.0 to 29.0.0. For another: read what changed, and run the tests on it.
+DIGESTS = {
+    "port_groups": "8ea8e39070cf c4675322a276",
+    "group_reads": "b9d028d7abc4 eeb371d7e9c3 4f9423305cdb",
+    "rule_writes": "1f399d81baf8",
+    "rule_bulks": "170ce6a8249f 4e9f6d5b7e83",
+    "address_groups": "3c5f21da9579",
+    "port_reports": "20cf180e5860",
+}
+
+
+def doubt(name: str) -> str | None:
+    """Why the shortcut may not be used here."""
+    version = importlib.metadata.version("neutron")
+    if version.partition(".")[0] not in RELEASES:
+        return f"it has not been tested with Neutron {version}"
+    found = digest(name, Path(neutron.__file__).parent)
+    if found not in DIGESTS[name].split():
+        return f"the code that it replaces is new in Neutron {version} (digest {found})"
+    return None
+
+
+def digest(name: str, package: Path) -> str:
+    texts = [
+        text
+        for file, wanted in MIRRORED[name].items()
+        for defined, text in _definitions(package / file)
+        if defined in wanted.split()
+    ]
+    return hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _definitions(file: Path) -> list[tuple[str, str]]:
+    """The name and text of each class, function and method."""
+    source = file.read_text(encoding="utf-8") if file.exists() else ""
+    lines, outer = source.splitlines(keepends=True), ast.parse(source).body
+    inner = [it for node in outer if isinstance(node, ast.ClassDef) for it in node.body]
+    return [
+        (it.name, "".join(lines[(it.decorator_list or [it])[0].lineno - 1 : it.end_lineno]))
+        for it in outer + inner
+        if isinstance(it, ast.FunctionDef | ast.ClassDef)
+    ]

@@ -1,0 +1,110 @@
+"""An agent's report of its ports has the same effects with the shortcut as without, for less."""
+
+import itertools
+from unittest import mock
+
+import pytest
+from neutron.db import provisioning_blocks
+from neutron.plugins.ml2 import rpc
+from neutron.plugins.ml2.drivers.l2pop import rpc as l2pop_rpc
+from neutron.tests.common import helpers
+from neutron_lib import context
+from neutron_lib.plugins import directory
+from oslo_config import cfg
+
+from tests.neutron_suites import base
+
+HOME, AWAY = "home", "away"
+
+
+@pytest.fixture(params=[("l2population",), ()], ids=["l2population", "plain"])
+def server(request):
+    with base.running(mechanism_drivers=("openvswitch", *request.param, "fastsg")) as server:
+        for number, host in enumerate((HOME, AWAY), start=1):
+            helpers.register_ovs_agent(host=host, tunneling_ip=f"192.0.2.{number}")
+        server.has_l2population = bool(request.param)
+        yield server
+
+
+class Scene:
+    def __init__(self, admin):
+        self._admin, self._numbers = admin, itertools.count(10)
+        self.names = {}
+        self._networks = [self._network() for _ in range(2)]
+
+    def _network(self):
+        vni = {"provider:segmentation_id": 1 + len(self._admin.find("network"))}
+        network = self._admin.create("network", **{"provider:network_type": "vxlan"}, **vni)
+        self._admin.create("subnet", network_id=network["id"], cidr="10.0.0.0/24", ip_version=4)
+        self.names[network["id"]] = len(self.names)
+        return network
+
+    def port(self, host=HOME, network=0, **fields):
+        n = next(self._numbers)
+        fields |= {
+            "mac_address": f"fa:00:00:00:00:{n}",
+            "fixed_ips": [{"ip_address": f"10.0.0.{n}"}],
+        }
+        network = self._network() if network is None else self._networks[network]
+        return self._admin.create_port(network, [], host, **fields)["id"]
+
+    def report(self, host, ports, refresh=False):
+        """The ports' statuses, and the forwarding entries that were sent to one host or to all."""
+        plugin = directory.get_plugin()
+        callbacks = rpc.RpcCallbacks(plugin.notifier, plugin.type_manager)
+        with mock.patch.object(l2pop_rpc.L2populationAgentNotifyAPI, "add_fdb_entries") as add:
+            result = callbacks.update_device_list(
+                context.get_admin_context(), devices_up=ports, host=host, refresh_tunnels=refresh
+            )
+        assert result["devices_up"] == ports
+        return {
+            (*call.args[2:], self.names[network_id], table["network_type"], tunnel, *entry)
+            for call in add.call_args_list
+            for network_id, table in call.args[1].items()
+            for tunnel, entries in table["ports"].items()
+            for entry in entries
+        }
+
+    def statuses(self, ports):
+        return [self._admin.show("port", port)["status"] for port in ports]
+
+
+def history(admin):
+    scene = Scene(admin)
+    away = [scene.port(AWAY, network) for network in (0, 1)]
+    ordinary = [scene.port(HOME, network) for network in (0, 0, 0, 0, 1)]
+    odd = [scene.port(admin_state_up=False), scene.port(device_owner="network:dhcp"), away[0]]
+    awaiting_dhcp = scene.port()
+    block = context.get_admin_context(), awaiting_dhcp, "port", provisioning_blocks.DHCP_ENTITY
+    provisioning_blocks.add_provisioning_component(*block)
+    ports = [*ordinary, *odd, awaiting_dhcp]
+    scene.report(AWAY, away)
+    steps = [(scene.report(HOME, [*ports, "gone"]), scene.statuses(ports))]
+    steps.append((scene.report(HOME, ports), scene.statuses(ports)))
+    # While the agent is away, one port is bound anew and another comes.
+    admin.update("port", ordinary[1], **{"binding:host_id": ""})
+    admin.update("port", ordinary[1], **{"binding:host_id": HOME})
+    ports.append(scene.port(network=1))
+    assert scene.statuses([ordinary[1], ports[-1]]) == ["DOWN", "DOWN"]
+    steps.append((scene.report(HOME, ports, refresh=True), scene.statuses(ports)))
+    return steps
+
+
+def test_statuses_and_forwarding_entries_are_neutrons(server, admin):
+    quick = history(admin)
+    cfg.CONF.set_override("shortcut_port_reports", False, group="fastsg")
+    assert quick == history(admin)
+    sent, statuses = quick[-1]
+    assert statuses == [*["ACTIVE"] * 5, "DOWN", "ACTIVE", "ACTIVE", "DOWN", "ACTIVE"]
+    tables = {entry[1:4] for entry in sent if entry[0] == HOME}
+    assert tables == {(n, "vxlan", "192.0.2.2") for n in (0, 1) if server.has_l2population}
+
+
+@pytest.mark.parametrize("network", [0, None], ids=["one network", "a network each"])
+def test_an_unchanged_port_costs_under_25_queries_at_a_restart(admin, database, network):
+    scene = Scene(admin)
+    ports = [scene.port(network=network) for _ in range(4)]
+    scene.report(HOME, ports)
+    with base.statements(database) as seen:
+        scene.report(HOME, ports, refresh=True)
+    assert 0 < sum(query.startswith("SELECT") for query in seen) / len(ports) < 25

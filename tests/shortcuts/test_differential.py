@@ -1,0 +1,73 @@
+"""Two API servers on one database, with the shortcuts on and off, must not be told apart."""
+
+import dataclasses
+import json
+
+import pytest
+
+from networking_fastsg.sandbox.server import ApiPort, Server
+from networking_fastsg.server.compat.shortcuts import known
+from tests.shortcuts import generated
+
+SEED, STEPS = 3, 220
+
+
+@pytest.fixture
+def without_shortcuts(cloud):
+    off = {"fastsg": {f"shortcut_{name}": False for name in known.MIRRORED}}
+    spec = dataclasses.replace(cloud.spec, api_workers=1, settings={**cloud.spec.settings, **off})
+    server = Server(spec, cloud.database, cloud.broker, cloud.identity, port := ApiPort(), "-off")
+    cloud.added_services.append(server.api)
+    server.api.start()
+    yield server.admin
+    server.api.kill()
+    port.release()
+
+
+def history(cloud, admin):
+    """Each request with its reply, and with the objects that Neutron's agents were sent for it."""
+    query = "SELECT resource_versions FROM agents WHERE host = %s AND agent_type LIKE 'Open%%'"
+    [agent] = cloud.database.sql(query, cloud.computes[0].host)
+    versions = json.loads(agent["resource_versions"])
+    world, steps = generated.World(admin, SEED), []
+    with cloud.broker.channel() as channel:
+        queue = channel.queue_declare(exclusive=True).queue
+        for kind in ("AddressGroup", "SecurityGroup", "SecurityGroupRule"):
+            channel.queue_bind(queue, f"neutron-vo-{kind}-{versions[kind]}_fanout", "")
+        for _ in range(STEPS):
+            request, reply = world.step()
+            messages = iter(lambda: channel.basic_get(queue, no_ack=True), None)
+            casts = [json.loads(json.loads(it.body)["oslo.message"])["args"] for it in messages]
+            sent = [(cast["event_type"], it) for cast in casts for it in cast["resource_list"]]
+            steps.append((request, reply, world.plain(sent)))
+    return world, steps
+
+
+def test_generated_requests_get_the_same_replies_and_messages(cloud, without_shortcuts):
+    assert "in place of shortcut" not in cloud.server.api.log()
+    (world, quick), (_, neutrons) = (history(cloud, it) for it in (cloud.api, without_shortcuts))
+    for ours, theirs in zip(quick, neutrons, strict=True):
+        assert ours == theirs
+
+    everything = json.dumps(neutrons)
+    for met in (
+        "already exists. Rule id",
+        "Duplicate Security Group Rule in POST",
+        "Quota exceeded",
+        "disallowed by policy",
+        "does not exist",
+        "already exist in the address group",
+        "not found in the address group",
+        "AddressAssociation",
+        '"belongs_to_default_sg": true',
+    ):
+        assert met in everything
+    assert 0.35 < sum(not isinstance(reply, list) for _, reply, _ in neutrons) / STEPS < 0.8
+
+    for path in world.reads():
+        for caller in world.callers:
+            other = dataclasses.replace(caller, port=without_shortcuts.port)
+            ours, theirs = (generated.reply(it, "GET", path) for it in (caller, other))
+            assert json.dumps(ours, sort_keys=True).replace(str(caller.port), str(other.port)) == (
+                json.dumps(theirs, sort_keys=True)
+            ), path
