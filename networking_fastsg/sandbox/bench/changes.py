@@ -80,9 +80,7 @@ def rule(stage: NeutronStage, record: Record) -> None:
                 change = functools.partial(timed, request)
                 count = _counts_flow_mods(stage, trial, trials)
                 record(**stage.time_change(line, (knock, control), True, change, count))
-    plugging.plug_in_turn(
-        stage, [group], lambda active, cpu: record(plug_to_active=active, plug_server_cpu=cpu)
-    )
+    plugging.plug_in_turn(stage, group, record, ("plug_to_active", "plug_server_cpu"))
 
 
 def _move_local_ports(stage: NeutronStage, group: Resource) -> None:

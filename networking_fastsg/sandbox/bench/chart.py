@@ -1,10 +1,10 @@
 """Time to enforce against group size, for each system."""
 
+import statistics
 from pathlib import Path
 
 from networking_fastsg.sandbox.bench.figures import seconds
-from networking_fastsg.sandbox.bench.plan import FINE_INTERVAL, System
-from networking_fastsg.sandbox.bench.report import by_size
+from networking_fastsg.sandbox.bench.plan import System
 from networking_fastsg.sandbox.bench.results import Results
 from networking_fastsg.sandbox.errors import MissingRequirement, SandboxError
 
@@ -24,7 +24,14 @@ def draw(results: Results, path: Path) -> None:
     except ImportError:
         raise MissingRequirement("the chart needs matplotlib (pip install matplotlib)") from None
 
-    curves = {system: by_size(results, system, "from_commit") for system in _STYLES}
+    plan = results.plan
+    every = plan.small, plan.medium, plan.large, plan.huge, plan.most
+    curves = {
+        system: {
+            n: times for n in every if (times := results.get(system, f"member/{n}/from_commit"))
+        }
+        for system in _STYLES
+    }
     sizes = sorted({members for curve in curves.values() for members in curve})
     if not sizes:
         raise SandboxError("there is nothing to draw without the measure 'member'")
@@ -34,13 +41,8 @@ def draw(results: Results, path: Path) -> None:
         if not curve:
             continue
         label, colour, marker = _STYLES[system]
-        # A logarithmic axis has no place for a time below the probes' resolution.
-        low, median, high = (
-            [max(FINE_INTERVAL, time) for time in times]
-            for times in zip(
-                *((min(f.values), f.median, max(f.values)) for f in curve.values()), strict=True
-            )
-        )
+        low, high = [min(it) for it in curve.values()], [max(it) for it in curve.values()]
+        median = [statistics.median(it) for it in curve.values()]
         axes.plot(list(curve), median, label=label, color=colour, marker=marker, linewidth=2)
         axes.fill_between(list(curve), low, high, color=colour, alpha=0.15, linewidth=0)
         end = (max(curve), median[-1])

@@ -3,31 +3,27 @@
 import enum
 import math
 import statistics
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-
-from networking_fastsg.sandbox.bench.plan import FINE_INTERVAL
 
 Unit = Callable[[float], str]
 
 
 class Verdict(enum.StrEnum):
+    """From the best to the worst."""
+
     MET = "met"
-    MISSED = "missed"
     NOT_MEASURED = "not measured"
-
-    @classmethod
-    def of(cls, met: bool) -> "Verdict":
-        return cls.MET if met else cls.MISSED
-
-    @classmethod
-    def overall(cls, verdicts: Iterable["Verdict"]) -> "Verdict":
-        found = set(verdicts)
-        return next((worst for worst in (cls.MISSED, cls.NOT_MEASURED) if worst in found), cls.MET)
+    MISSED = "missed"
 
 
 def number(value: float) -> str:
     return f"{value:,.0f}" if abs(value) >= 100 or value == int(value) else f"{value:.3g}"
+
+
+def rate(value: float) -> str:
+    """The one unit of which less is worse."""
+    return f"{number(value)}/s"
 
 
 def seconds(value: float) -> str:
@@ -54,13 +50,13 @@ class Figure:
         return statistics.median(self.values)
 
     @property
-    def spread(self) -> tuple[float, float]:
-        return min(self.values), max(self.values)
+    def worst(self) -> float:
+        return min(self.values) if self.unit is rate else max(self.values)
 
     @property
     def timed_out(self) -> bool:
         """Whether the median rests on a trial that was given up, and so is a lower bound."""
-        return bool(self.values) and statistics.median_high(self.values) >= self.limit
+        return statistics.median_high(self.values) >= self.limit
 
     def show(self, value: float) -> str:
         return f"{'over ' if value >= self.limit else ''}{self.unit(value)}"
@@ -68,73 +64,53 @@ class Figure:
     def __str__(self) -> str:
         if not self.values:
             return f"{self.label}: not measured"
-        text = f"{self.label}: {'over ' if self.timed_out else ''}{self.unit(self.median)}"
-        if len(self.values) == 1:
-            return f"{text} (n=1)"
-        low, high = self.spread
-        return f"{text} ({self.show(low)} to {self.show(high)}, n={len(self.values)})"
+        median = f"{'over ' if self.timed_out else ''}{self.unit(self.median)}"
+        worst = f"worst {self.show(self.worst)}, " if len(self.values) > 1 else ""
+        return f"{self.label}: {median} ({worst}n={len(self.values)})"
 
 
 @dataclass(frozen=True)
 class Check:
-    """One part of a target."""
+    """One part of a target. `judge` gets the figures, and says what they show and if it is met."""
 
     target: str
-    outcome: str
-    verdict: Verdict
+    figures: Sequence[Figure]
+    judge: Callable[..., tuple[str, bool]]
+
+    @property
+    def verdict(self) -> Verdict:
+        if not all(figure.values for figure in self.figures):
+            return Verdict.NOT_MEASURED
+        return Verdict.MET if self.judge(*self.figures)[1] else Verdict.MISSED
 
     def __str__(self) -> str:
-        outcome = f"{self.outcome}, " if self.outcome else ""
+        is_measured = self.verdict is not Verdict.NOT_MEASURED
+        outcome = f"{self.judge(*self.figures)[0]}, " if is_measured else ""
         return f"{self.target}: {outcome}{self.verdict}"
 
 
-def ratio(top: Figure, bottom: Figure) -> tuple[float, str] | None:
-    """Of the medians, and in words. A time that the probes cannot resolve, which may be zero or
-    negative, divides as their interval: the ratio is then a lower bound, and says so.
-    """
-    if not top.values or not bottom.values:
-        return None
-    if bottom.unit is seconds and bottom.median < FINE_INTERVAL:
-        value = top.median / FINE_INTERVAL
-        basis = f"{seconds(bottom.median)} is counted as {seconds(FINE_INTERVAL)}"
-        return value, f"{number(value)}x ({basis})"
-    if bottom.median <= 0:
-        return None
-    return top.median / bottom.median, f"{number(top.median / bottom.median)}x"
+def ratio(target: str, top: Figure, bottom: Figure, low: float, high: float = math.inf) -> Check:
+    """Of the medians."""
+
+    def judge(top: Figure, bottom: Figure) -> tuple[str, bool]:
+        if top.timed_out or bottom.timed_out or bottom.median <= 0:
+            return "no ratio", False
+        return f"{number(found := top.median / bottom.median)}x", low <= found <= high
+
+    return Check(target, [top, bottom], judge)
 
 
-def compare(target: str, top: Figure, bottom: Figure, holds: Callable[[float], bool]) -> Check:
-    if (found := ratio(top, bottom)) is None:
-        return Check(target, "", Verdict.NOT_MEASURED)
-    if top.timed_out or bottom.timed_out:
-        return Check(target, "timed out", Verdict.MISSED)
-    return Check(target, found[1], Verdict.of(holds(found[0])))
-
-
-def at_least(target: str, top: Figure, bottom: Figure, factor: float) -> Check:
-    return compare(target, top, bottom, lambda found: found >= factor)
-
-
-def at_most(target: str, top: Figure, bottom: Figure, factor: float) -> Check:
-    return compare(target, top, bottom, lambda found: found <= factor)
-
-
-def bounded(target: str, figure: Figure, holds: Callable[[float], bool]) -> Check:
-    if not figure.values:
-        return Check(target, "", Verdict.NOT_MEASURED)
-    return Check(target, figure.unit(figure.median), Verdict.of(holds(figure.median)))
+def usually(target: str, figure: Figure, most: float) -> Check:
+    return Check(target, [figure], lambda it: (it.show(it.median), it.median <= most))
 
 
 def never_over(target: str, figure: Figure, most: float) -> Check:
-    if not figure.values:
-        return Check(target, "", Verdict.NOT_MEASURED)
-    worst = max(figure.values)
-    return Check(target, figure.show(worst), Verdict.of(worst <= most))
+    return Check(target, [figure], lambda it: (it.show(it.worst), it.worst <= most))
 
 
 def always(target: str, figure: Figure, expected: float) -> Check:
     """For a count, which no trial may miss."""
-    if not figure.values:
-        return Check(target, "", Verdict.NOT_MEASURED)
     counts = sorted(set(figure.values))
-    return Check(target, " or ".join(map(figure.unit, counts)), Verdict.of(counts == [expected]))
+    return Check(
+        target, [figure], lambda it: (" or ".join(map(it.unit, counts)), counts == [expected])
+    )

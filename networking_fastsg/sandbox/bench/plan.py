@@ -30,6 +30,7 @@ class Measure(enum.StrEnum):
     FLEET = "fleet"
     MEMORY = "memory"
     NEIGHBOUR = "neighbour"
+    REQUESTS = "requests"
 
 
 # Seconds between probes. More would take CPU from a peer that needs seconds anyway.
@@ -58,6 +59,7 @@ class Plan:
     medium: int = 1_000
     large: int = 5_000
     huge: int = 10_000
+    most: int = 50_000
     rules: int = 1_000
     cold_rules: int = 10_000
     many_groups: int = 50
@@ -97,6 +99,7 @@ QUICK = Plan(
     medium=30,
     large=60,
     huge=100,
+    most=150,
     rules=20,
     cold_rules=1_200,
     many_groups=3,

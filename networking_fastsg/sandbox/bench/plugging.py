@@ -1,6 +1,7 @@
 """Measures of ports that are created through the API and plugged as soon as it replies."""
 
-from collections.abc import Callable, Mapping, Sequence
+import time
+from collections.abc import Mapping, Sequence
 
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import usage
@@ -36,15 +37,18 @@ def _server_pids(stage: NeutronStage) -> list[int]:
 
 
 def plug_in_turn(
-    stage: NeutronStage, groups: Sequence[Resource], record: Callable[[float, float], None]
+    stage: NeutronStage, group: Resource, record: Record, names: tuple[str, str]
 ) -> None:
-    """Records the seconds to ACTIVE, and the server's CPU in them."""
+    """`names` are for the seconds from the plug to ACTIVE, and for the server's CPU in them."""
     vms, server = [], _server_pids(stage)
     try:
         for _ in stage.phases(stage.plan.trials_of(stage.system)):
-            vms.append(create_and_plug(stage, groups))
-            server_cpu = usage.cpu_seconds(server)
-            record(seconds_to_active(stage, vms[-1]), usage.cpu_seconds(server) - server_cpu)
+            requested = time.monotonic()
+            vms.append(vm := create_and_plug(stage, [group]))
+            before = usage.cpu_seconds(server)
+            values = seconds_to_active(stage, vm), usage.cpu_seconds(server) - before
+            waited = vm.plugged_at + values[0] - requested
+            record(**dict(zip(names, values, strict=True)), request_to_active=waited)
             stage.settle()
     finally:
         stage.compute.unplug(*vms)
@@ -52,7 +56,7 @@ def plug_in_turn(
 
 def plug(stage: NeutronStage, record: Record, members: int) -> None:
     stage.grow(members)
-    plug_in_turn(stage, [stage.group], lambda active, cpu: record(active=active, server_cpu=cpu))
+    plug_in_turn(stage, stage.group, record, ("active", "server_cpu"))
 
 
 def provider(stage: NeutronStage, record: Record) -> None:

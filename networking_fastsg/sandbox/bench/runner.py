@@ -49,8 +49,8 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
     yield Step(Measure.MEMBER, changes.member, (plan.small,))
     if ours:
         yield Step(Measure.RESTART, changes.restart, (plan.small, plan.restarts))
-    elif compared:
-        yield Step(Measure.RESTART, changes.restart, (plan.medium, 1))
+    if compared:
+        yield Step(Measure.RESTART, changes.restart, (plan.medium, plan.restarts if ours else 1))
     yield Step(Measure.MEMBER, changes.member, (plan.medium,))
     if compared:
         yield Step(Measure.PLUG, plugging.plug, (plan.medium,))
@@ -59,6 +59,7 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.MEMBER, changes.member, (plan.large if system.polls else plan.huge,))
     if ours:
         yield Step(Measure.RESTART, changes.restart, (plan.huge, plan.restarts))
+        yield Step(Measure.MEMBER, changes.member, (plan.most,))
     if compared:
         yield Step(Measure.RULE, changes.rule)
     if ours:
@@ -68,6 +69,7 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.MEMORY, scale.memory)
         yield Step(Measure.DENY, blocking.deny)
     if compared:
+        yield Step(Measure.REQUESTS, throughput.requests)
         for condition in neighbour.CONDITIONS:
             yield Step(Measure.NEIGHBOUR, neighbour.neighbour, (condition,))
 
@@ -82,7 +84,7 @@ class Runner:
         if Measure.API in measures:
             self._compare_api([s for s in systems if s in (System.FASTSG, System.OPENVSWITCH)])
         # Each in a cloud of its own, so that its figures do not depend on what else was measured.
-        apart = (Measure.DENY, Measure.NEIGHBOUR)
+        apart = (Measure.DENY, Measure.REQUESTS, Measure.NEIGHBOUR)
         for system in systems:
             self._run_steps(system, set(measures).difference(apart))
             for measure in apart:

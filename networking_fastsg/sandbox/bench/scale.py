@@ -60,6 +60,7 @@ def fleet(stage: NeutronStage, record: Record) -> None:
                 moments = circle.toggle_visitor()
                 last = followers.wait_members(circle.members)
                 record(
+                    from_request=last - moments.requested,
                     from_commit=last - stage.commit_time(moments),
                     from_reply=last - moments.replied,
                     simulator_cpu=followers.cpu_seconds - own_cpu,

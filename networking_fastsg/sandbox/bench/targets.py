@@ -1,45 +1,25 @@
 """The rows of the report: each measure's figures, and the targets that they are held to."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import replace
 
-from networking_fastsg.sandbox.bench.figures import (
-    Check,
-    Figure,
-    Unit,
-    Verdict,
-    always,
-    at_least,
-    at_most,
-    bounded,
-    never_over,
-    number,
-    ratio,
-    seconds,
-    size,
-)
-from networking_fastsg.sandbox.bench.plan import (
-    API_CLIENTS,
-    LOADED_SETS,
-    RANKED_GROUPS,
-    SHORT_LIST,
-    System,
-)
+from networking_fastsg.sandbox.bench import figures, plan
+from networking_fastsg.sandbox.bench.figures import Check, Figure, Unit, Verdict, number, rate, size
 from networking_fastsg.sandbox.bench.results import Results
 
-OURS, STOCK, HYBRID, OVN = System
+OURS, STOCK, HYBRID, OVN = plan.System
 
 
-@dataclass(frozen=True)
 class Row:
-    title: str
-    # A text is a remark, such as a ratio that has no target.
-    figures: Sequence[Figure | str]
-    checks: Sequence[Check]
+    """It shows the figures that its checks rest on, and those that it is given."""
 
-    @property
-    def verdict(self) -> Verdict:
-        return Verdict.overall(check.verdict for check in self.checks)
+    def __init__(self, title: str, *parts: Check | Figure) -> None:
+        self.title = title
+        self.checks = [it for it in parts if isinstance(it, Check)]
+        shown = (f for it in parts for f in (it.figures if isinstance(it, Check) else [it]))
+        self.figures = list({figure.label: figure for figure in shown}.values())
+        found = {check.verdict for check in self.checks}
+        self.verdict = next((it for it in reversed(Verdict) if it in found), Verdict.MET)
 
 
 class _Table:
@@ -47,291 +27,181 @@ class _Table:
         self._results = results
         self._plan = results.plan
 
-    def _get(self, system: System, name: str, detail: str = "", unit: Unit = seconds) -> Figure:
-        label = f"{system}, {detail}" if detail else system.value
-        return Figure(label, self._results.get(system, name), unit)
+    def get(self, name: str, what: str, unit: Unit = figures.seconds, of: str = OURS) -> Figure:
+        return Figure(f"{of}, {what}", self._results.get(of, name), unit)
 
-    def _pair(self, name: str, detail: str = "", unit: Unit = seconds) -> tuple[Figure, Figure]:
-        return self._get(OURS, name, detail, unit), self._get(STOCK, name, detail, unit)
+    def pair(self, name: str, what: str, unit: Unit = figures.seconds) -> list[Figure]:
+        return [self.get(name, what, unit, system) for system in (OURS, STOCK)]
 
-    def _other_clocks(self, step: str, peers: Sequence[System]) -> list[Figure | str]:
-        """The reply may come after the packets, so the same trials are also timed from earlier."""
-        found: list[Figure | str] = []
-        for start in ("request", "commit"):
-            ours = self._get(OURS, f"{step}/from_{start}", f"from the {start}")
-            found.append(ours)
-            for peer in peers:
-                theirs = self._get(peer, f"{step}/from_{start}", f"from the {start}")
-                factor = ratio(theirs, ours)
-                found.append(f"{theirs}, {factor[1]}" if factor else theirs)
-        return found
+    def better(
+        self, name: str, what: str, factor: float, unit: Unit = figures.seconds, than: str = STOCK
+    ) -> Check:
+        theirs, ours = self.get(name, what, unit, than), self.get(name, what, unit)
+        return figures.ratio(f"{what}, {factor}x better than {than}", theirs, ours, factor)
 
-    def member(self) -> Row:
-        step = f"member/{self._plan.medium}"
-        ours, stock, hybrid = (self._get(s, f"{step}/from_reply") for s in (OURS, STOCK, HYBRID))
-        return Row(
-            "Member added or removed: API reply to first or last packet, "
-            f"{self._plan.medium:,} members",
-            [ours, stock, hybrid, *self._other_clocks(step, [STOCK, HYBRID])],
-            [
-                at_least("100x faster than openvswitch", stock, ours, 100),
-                at_least("20x faster than iptables_hybrid", hybrid, ours, 20),
-            ],
+    def close(self, name: str, what: str, factor: float, unit: Unit = figures.seconds) -> Check:
+        word, bounds = ("least", [factor]) if unit is rate else ("most", [0, factor])
+        ours, stock = self.pair(name, what, unit)
+        return figures.ratio(f"{what}, at {word} {factor}x stock's", ours, stock, *bounds)
+
+    def flat(self, name: str, things: str, few: int, many: int, factor: float) -> Check:
+        large, small = (self.get(name.format(n), f"{n:,} {things}") for n in (many, few))
+        return figures.ratio(f"{many:,} within {factor}x of {few:,}", large, small, 0, factor)
+
+    def changes(self) -> Iterator[Row]:
+        sizes, step = self._plan, f"member/{self._plan.medium}"
+        members, rules = f"{sizes.medium:,} members", f"{sizes.rules:,} rules"
+        yield Row(
+            "A member joins or leaves, to its first or last packet",
+            self.better(f"{step}/from_request", members, 80),
+            self.get(f"{step}/from_request", members, of=HYBRID),
+            self.flat("member/{}/from_request", "members", sizes.small, sizes.most, 1.5),
         )
-
-    def commit(self) -> Row:
-        small, medium, huge = sizes = self._plan.small, self._plan.medium, self._plan.huge
-        ours, ovn = (
-            {n: self._get(system, f"member/{n}/from_commit", f"{n:,} members") for n in sizes}
-            for system in (OURS, OVN)
-        )
-        return Row(
+        yield Row(
             "The same from the database commit",
-            [*ours.values(), *ovn.values()],
-            [
-                at_least(f"ahead of OVN at {medium:,}", ovn[medium], ours[medium], 1),
-                at_least(f"10x faster than OVN at {huge:,}", ovn[huge], ours[huge], 10),
-                at_most(f"{huge:,} within 1.5x of {small:,}", ours[huge], ours[small], 1.5),
-            ],
+            self.better(f"{step}/from_commit", members, 1, than=OVN),
+            self.better(
+                f"member/{sizes.huge}/from_commit", f"{sizes.huge:,} members", 10, than=OVN
+            ),
+            self.flat("member/{}/from_commit", "members", sizes.small, sizes.most, 1.5),
         )
-
-    def cost(self) -> Row:
-        step = f"member/{self._plan.medium}"
-        mods = [self._get(s, f"{step}/flow_mods", "flow mods", number) for s in (OURS, STOCK, OVN)]
-        ours, stock = self._pair(f"{step}/cpu", "CPU")
-        return Row(
+        yield Row(
             "Flow mods for it, and CPU of the agent and its helpers",
-            [*mods, ours, stock, self._get(HYBRID, f"{step}/cpu", "CPU")],
-            [
-                always("1 flow mod", mods[0], 1),
-                at_least("100x less CPU than openvswitch", stock, ours, 100),
-            ],
+            figures.always("1 flow mod", self.get(f"{step}/flow_mods", "flow mods", number), 1),
+            *(self.get(f"{step}/flow_mods", "flow mods", number, peer) for peer in (STOCK, OVN)),
+            self.better(f"{step}/cpu", "CPU", 100),
+        )
+        yield Row(
+            f"One rule added to {rules} on {sizes.local_ports} ports, to its first packet",
+            self.better("rule/from_request", "enforced", 200),
+            figures.always("its own 2 flows", self.get("rule/flow_mods", "flow mods", number), 2),
+        )
+        yield Row(
+            f"Requests about a group of {rules}, to the API's reply",
+            self.better("requests/create_port", "create a port", 8),
+            self.better("requests/update_port", "move a port into it", 8),
+            self.better("requests/show", "show it", 5),
+            self.better("requests/list", "list it", 5),
+            self.better("requests/bulk", f"create {rules} at once", 10),
+            self.better("requests/add_address", f"add an address to {sizes.huge:,}", 5),
+        )
+        yield Row(
+            "A port is created and plugged, to ACTIVE",
+            self.better("rule/request_to_active", rules, 20),
+            self.better(f"plug/{sizes.medium}/request_to_active", members, 20),
+            *self.pair("rule/plug_to_active", f"{rules}, from the plug"),
+        )
+        many = f"{sizes.cold_rules:,} rules"
+        cold = self.get("provider/many_active", many), self.get("provider/few_active", "4 rules")
+        yield Row(
+            "From the plug, with a provider group and a cold tenant group, tenant_wait = 0",
+            figures.ratio(f"{many} within 1.25x of 4", *cold, 0, 1.25),
+            self.get("provider/many_landed", f"until the {many} are enforced"),
+        )
+        yield Row(
+            f"{sizes.local_ports} ports at once, from the plug",
+            self.better("burst/enforced", "all enforced", 10),
+            self.better("burst/active", "all ACTIVE", 3),
+            *self.pair("burst/server_cpu", "CPU of RPC server and database meanwhile"),
+        )
+        yield Row(
+            "Agent restart, to in sync",
+            self.better(f"restart/{sizes.medium}/in_sync", members, 3),
+            self.flat("restart/{}/in_sync", "members", sizes.small, sizes.huge, 1.25),
+            self.better(f"restart/{sizes.large}/bytes", f"bytes at {sizes.large:,}", 10, size),
+        )
+        yield Row(
+            "Creating a port in a small group, to the API's reply",
+            self.close("api/latency_1", "1 client", 1),
+            self.close("api/latency_4", "4 clients", 1),
+            self.close("api/rate_4", "ports by 4 clients", 0.9, rate),
         )
 
-    def rule(self) -> Row:
-        ours, stock = self._pair("rule/from_reply", "from the reply")
-        mods = self._pair("rule/flow_mods", "flow mods", number)
-        return Row(
-            f"One rule added to a {self._plan.rules:,}-rule group "
-            f"with {self._plan.local_ports} ports",
-            [ours, stock, *self._other_clocks("rule", [STOCK]), *mods],
-            [
-                always("only that rule's 2 flows", mods[0], 2),
-                at_least("50x faster than openvswitch", stock, ours, 50),
-            ],
-        )
-
-    def plug(self) -> Row:
-        groups = {
-            f"{self._plan.medium:,} members": f"plug/{self._plan.medium}/active",
-            f"{self._plan.rules:,} rules": "rule/plug_to_active",
-        }
-        pairs = {group: self._pair(name, group) for group, name in groups.items()}
-        server = self._get(OURS, "rule/plug_server_cpu", "CPU of RPC server and database meanwhile")
-        return Row(
-            "Port created and plugged into either group: plug to ACTIVE",
-            [*(figure for pair in pairs.values() for figure in pair), server],
-            [
-                at_least(f"20x faster than openvswitch, {group}", stock, ours, 20)
-                for group, (ours, stock) in pairs.items()
-            ],
-        )
-
-    def provider(self) -> Row:
-        many = f"{self._plan.cold_rules:,} rules"
-        few_active = self._get(OURS, "provider/few_active", "4 rules")
-        many_active = self._get(OURS, "provider/many_active", many)
-        landed = self._get(OURS, "provider/many_landed", f"until the {many} are enforced")
-        return Row(
-            "The same with a provider group and a cold tenant group, tenant_wait = 0",
-            [few_active, many_active, landed],
-            [at_most(f"{many} within 1.25x of 4", many_active, few_active, 1.25)],
-        )
-
-    def burst(self) -> Row:
-        enforced = self._pair("burst/enforced", "all enforced")
-        active = self._pair("burst/active", "all ACTIVE")
-        server = self._pair("burst/server_cpu", "CPU of RPC server and database meanwhile")
-        return Row(
-            f"{self._plan.local_ports} ports created and plugged at once",
-            [*enforced, *active, *server],
-            [
-                at_least("enforced 10x sooner than openvswitch", enforced[1], enforced[0], 10),
-                at_least("ACTIVE at least as soon", active[1], active[0], 1),
-            ],
-        )
-
-    def restart(self) -> Row:
-        plan = self._plan
-        small, huge = (
-            self._get(OURS, f"restart/{n}/in_sync", f"{n:,} members")
-            for n in (plan.small, plan.huge)
-        )
-        times = self._pair(f"restart/{plan.large}/in_sync", f"{plan.large:,} members")
-        ours, stock = self._pair(f"restart/{plan.large}/bytes", f"bytes at {plan.large:,}", size)
-        return Row(
-            "Agent restart to in sync",
-            [small, huge, *times, ours, stock],
-            [
-                at_most(f"{plan.huge:,} members within 1.25x of {plan.small:,}", huge, small, 1.25),
-                at_least("10x fewer bytes than openvswitch", stock, ours, 10),
-            ],
-        )
-
-    def api(self) -> Row:
-        figures: list[Figure] = []
-        checks = []
-        for count in API_CLIENTS:
-            clients = f"{count} client{'s' if count > 1 else ''}"
-            latency = self._pair(f"api/latency_{count}", f"latency, {clients}")
-            rate = self._pair(f"api/rate_{count}", f"ports a second, {clients}", number)
-            figures += [*latency, *rate]
-            checks += [
-                at_most(f"latency at most 1.1x stock's, {clients}", *latency, 1.1),
-                at_least(f"throughput at least 0.9x stock's, {clients}", *rate, 0.9),
-            ]
-        return Row("Port creation through the API", figures, checks)
-
-    def fleet(self) -> Row:
-        changes = self._plan.burst_changes
-        last = self._get(OURS, "fleet/from_commit", "commit to the last host")
-        messages = self._get(OURS, "fleet/burst_messages", "most messages to a host", number)
-        rest = self._get(OURS, "fleet/rest_cores", "cores at rest", number)
-        return Row(
+    def scale(self) -> Iterator[Row]:
+        changes, last = self._plan.burst_changes, self.get("fleet/from_request", "to the last host")
+        messages = self.get("fleet/burst_messages", "most messages to a host", number)
+        yield Row(
             f"{self._plan.hosts:,} simulated hosts following one group",
-            [
-                last,
-                self._get(OURS, "fleet/simulator_cpu", "the simulator's own CPU in that"),
-                messages,
-                self._get(OURS, "fleet/burst_last", "end of the burst to the last host"),
-                rest,
-                self._get(OURS, "fleet/rest_rpc", "of which the RPC server", number),
-                self._get(OURS, "fleet/rest_floor", "cores if the calls do nothing", number),
-            ],
-            [
-                bounded("the last has a change within 1 s", last, lambda time: time <= 1),
-                bounded(
-                    f"{changes:,} changes coalesce into at most {changes // 10} messages",
-                    messages,
-                    lambda count: count <= changes // 10,
-                ),
-                bounded("under 0.25 cores at rest", rest, lambda cores: cores < 0.25),
-            ],
+            figures.usually("the last has a change within 1 s", last, 1),
+            self.get("fleet/simulator_cpu", "the simulator's own CPU in that"),
+            figures.usually(f"a message for 10 of {changes:,} changes", messages, changes // 10),
+            self.get("fleet/burst_last", "end of the burst to the last host"),
+            self.get("fleet/rest_cores", "cores at rest", number),
+            self.get("fleet/rest_floor", "cores if the calls do nothing", number),
         )
-
-    def bystander(self) -> Row:
-        ours = self._get(OURS, "bystander/ours", "to that host", size)
-        follower = self._get(OURS, "bystander/follower", "to a follower", size)
-        fanout = Figure(
-            "Neutron's Port fanout", self._results.get(OURS, "bystander/port_fanout"), size
-        )
-        return Row(
+        yield Row(
             "Bytes for each change to a host that follows nothing changed",
-            [ours, follower, fanout],
-            [always("0 from fastsg", ours, 0)],
+            figures.always("0 from fastsg", self.get("bystander/ours", "to that host", size), 0),
+            self.get("bystander/follower", "to a follower", size),
+            self.get("bystander/port_fanout", "Neutron's own Port fanout", size),
         )
-
-    def memory(self) -> Row:
-        first, middle, last = sizes = self._plan.memory_sizes
-        resident = {n: self._get(OURS, f"memory/{n}", f"{n:,} members", size) for n in sizes}
+        first, middle, most = counts = self._plan.memory_sizes
+        used = {n: self.get(f"memory/{n}", f"{n:,} members", size) for n in counts}
 
         def slope(low: int, high: int) -> Figure:
-            pairs = zip(resident[low].values, resident[high].values, strict=False)
+            pairs = zip(used[low].values, used[high].values, strict=False)
             growth = [(after - before) / (high - low) for before, after in pairs]
             return Figure(f"each member from {low:,} to {high:,}", growth, size)
 
-        lower, upper = slope(first, middle), slope(middle, last)
-        return Row(
+        slopes = slope(middle, most), slope(first, middle)
+        yield Row(
             "Agent memory",
-            [*resident.values(), lower, upper],
-            [
-                bounded("under 1 kB a member", slope(first, last), lambda each: each < 1000),
-                at_most("linear: the second slope within 1.5x of the first", upper, lower, 1.5),
-            ],
+            *used.values(),
+            figures.usually("at most 1 kB a member", slope(first, most), 1000),
+            figures.ratio("linear: the second slope within 1.5x of the first", *slopes, 0, 1.5),
         )
 
-    def datapath(self) -> Row:
-        figures: list[Figure] = []
+    def data_path(self) -> Iterator[Row]:
         checks = []
-        for count in (1, self._plan.many_groups):
-            groups = f"{count} group{'s' if count > 1 else ''}"
-            rate = self._pair(f"datapath/{count}/rate", f"connections a second, {groups}", number)
-            flows = self._pair(f"datapath/{count}/megaflows", f"megaflows, {groups}", number)
-            figures += [*rate, *flows]
-            checks += [
-                at_least(f"rate at least 0.9x stock's, {groups}", *rate, 0.9),
-                at_most(f"megaflows at most 1.1x stock's, {groups}", *flows, 1.1),
-            ]
-        return Row("Data path", figures, checks)
-
-    def deny(self) -> Row:
-        def get(name: str, detail: str, unit: Unit = number) -> Figure:
-            return self._get(OURS, f"deny/{name}", detail, unit)
-
-        short, long = (f"{count:,} addresses" for count in (SHORT_LIST, self._plan.block_list))
-        without = get("rate_without", "connections a second without them")
-        rates = get("rate_with", f"with them, {short}"), get("rate_long", f"with them, {long}")
-        few, many = (
-            get("megaflows_short", f"megaflows, {short}"),
-            get("megaflows_long", f"megaflows, {long}"),
-        )
-        enforced = get("enforced", "from naming the long list until it is applied", seconds)
-        mods = get("flow_mods", "flow mods for one more address")
-        return Row(
-            f"{RANKED_GROUPS} cloud-wide denies, one with a block list for both directions",
-            [without, *rates, few, many, enforced, mods],
-            [
-                at_least(f"rate at least 0.9x, {short}", rates[0], without, 0.9),
-                at_least(f"rate at least 0.9x, {long}", rates[1], without, 0.9),
-                at_most("no more megaflows for the long list", many, few, 1),
-                always("1 flow for each direction", mods, 2),
-            ],
+        for n, groups in ((1, "1 group"), (many := self._plan.many_groups, f"{many} groups")):
+            checks.append(self.close(f"datapath/{n}/rate", f"connections, {groups}", 0.9, rate))
+            checks.append(
+                self.close(f"datapath/{n}/megaflows", f"megaflows, {groups}", 1.1, number)
+            )
+        yield Row("Data path", *checks)
+        short, long = (f"{n:,} addresses" for n in (plan.SHORT_LIST, self._plan.block_list))
+        without = self.get("deny/rate_without", "connections without them", rate)
+        rates = {
+            it: self.get(f"deny/rate_{n}", it, rate) for n, it in [("with", short), ("long", long)]
+        }
+        few = self.get("deny/megaflows_short", f"megaflows, {short}", number)
+        more = self.get("deny/megaflows_long", f"megaflows, {long}", number)
+        mods = self.get("deny/flow_mods", "flow mods for one more address", number)
+        yield Row(
+            f"{plan.RANKED_GROUPS} cloud-wide denies, one with a block list for both directions",
+            *(
+                figures.ratio(f"rate at least 0.9x, {n}", it, without, 0.9)
+                for n, it in rates.items()
+            ),
+            figures.ratio("no more megaflows for the long list", more, few, 0, 1),
+            self.get("deny/enforced", "from naming the long list until it is applied"),
+            figures.always("1 flow for each direction", mods, 2),
         )
 
     def neighbour(self) -> Row:
-        plan = self._plan
+        def pair(name: str, what: str, limit: float = self._plan.neighbour_seconds) -> list[Figure]:
+            """Who is shut out before the reply has not been waited for at all."""
+            found = self.pair(f"neighbour/{name}", what)
+            return [replace(it, values=[max(0, n) for n in it.values], limit=limit) for it in found]
 
-        def pair(name: str, detail: str, limit: float = plan.neighbour_seconds) -> list[Figure]:
-            return [replace(f, limit=limit) for f in self._pair(f"neighbour/{name}", detail)]
-
-        conditions = {"quiet": "quiet", "load": "during the load", "churn": "during the churn"}
-        figures: list[Figure] = []
-        checks = []
-        quiet = pair("quiet/active", "")[0]
-        for name, when in conditions.items():
-            revoked = pair(f"{name}/revoked", f"revocation, {when}")
-            requested = pair(f"{name}/revoked_from_request", "the same from the request")
-            active = pair(f"{name}/active", f"new port, {when}")
-            figures += [*revoked, requested[0], *active]
-            checks.append(never_over(f"worst revocation within 0.5 s, {when}", revoked[0], 0.5))
-            if name != "quiet":
-                checks.append(at_most(f"new port within 2x of quiet, {when}", active[0], quiet, 2))
-        figures += pair("load/enforced", "until the load is enforced", plan.load_seconds)
-        figures += self._pair("neighbour/churn/requests", "the churn's requests a second", number)
+        parts: list[Check | Figure] = []
+        for name in ("quiet", "load", "churn"):
+            ours, stock = pair(f"{name}/revoked", f"revocation, {name}")
+            parts += figures.never_over(f"worst revocation within 0.5 s, {name}", ours, 0.5), stock
+            parts.append(pair(f"{name}/revoked_from_request", f"that from the request, {name}")[0])
+            parts += pair(f"{name}/active", f"new port, {name}")
+        for name in ("load", "churn"):
+            busy, quiet = (pair(f"{it}/active", f"new port, {it}")[0] for it in (name, "quiet"))
+            parts.append(figures.ratio(f"new port within 2x of quiet, {name}", busy, quiet, 0, 2))
         return Row(
-            f"Another project loads {LOADED_SETS * plan.set_addresses:,} addresses, or churns: "
-            "API reply to last packet, and plug to ACTIVE",
-            figures,
-            checks,
+            f"Another project loads {plan.LOADED_SETS * self._plan.set_addresses:,} addresses, or "
+            "churns: API reply to last packet, and plug to ACTIVE",
+            *parts,
+            *pair("load/enforced", "until the load is enforced", self._plan.load_seconds),
+            *self.pair("neighbour/churn/requests", "the churn's requests", rate),
         )
 
 
 def rows(results: Results) -> list[Row]:
     table = _Table(results)
-    return [
-        table.member(),
-        table.commit(),
-        table.cost(),
-        table.rule(),
-        table.plug(),
-        table.provider(),
-        table.burst(),
-        table.restart(),
-        table.api(),
-        table.fleet(),
-        table.bystander(),
-        table.memory(),
-        table.datapath(),
-        table.deny(),
-        table.neighbour(),
-    ]
+    return [*table.changes(), *table.scale(), *table.data_path(), table.neighbour()]

@@ -1,13 +1,14 @@
-"""Measures of what fastsg must not slow down: the API and the data path."""
+"""Measures of the API alone, and of the data path."""
 
 import contextlib
+import functools
 import socket
 import struct
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from networking_fastsg.sandbox.bench import usage
+from networking_fastsg.sandbox.bench import plugging, usage
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.plan import API_CLIENTS
 from networking_fastsg.sandbox.bench.stage import Record, timed
@@ -52,6 +53,35 @@ def _port_creator(stage: NeutronStage) -> Callable[[int], float]:
     with ThreadPoolExecutor(max(API_CLIENTS)) as pool:
         list(pool.map(create, range(stage.plan.api_ports)))  # Warms both workers up.
     return create
+
+
+def requests(stage: NeutronStage, record: Record) -> None:
+    """About a large group and a large address group. Only fastsg's host has a port in them."""
+    api, plan, bulk = stage.api, stage.plan, stage.cloud.bulk
+    group, lobby, rules = api.create_group(), api.create_group(), plugging.port_rules(plan.rules)
+    cidrs = [f"100.64.{n // 256}.{n % 256}/32" for n in range(plan.huge + plan.trials)]
+    [addresses] = bulk.address_groups(api.project, [cidrs[plan.trials :]])
+    bulk.rules(group, [*rules[3:], {"remote_address_group_id": addresses["id"]}])
+    visitors = bulk.ports(stage.network, [lobby], plan.trials)
+    empty = [{"security_group_id": api.create_group()["id"]} for _ in range(plan.bursts)]
+    if not stage.system.polls:
+        stage.compute.wait_active([plugging.create_and_plug(stage, [group])])
+    path = f"address-groups/{addresses['id']}/add_addresses"
+    kinds: dict[str, Callable[[int], object]] = {
+        "create_port": lambda n: api.create_port(stage.network, [group]),
+        "update_port": lambda n: api.set_groups(visitors[n], [group]),
+        "show": lambda n: api.show("security_group", group["id"]),
+        "list": lambda n: api.find("security_group", id=group["id"]),
+        "add_address": lambda n: api.request("PUT", path, {"addresses": [cidrs[n]]}),
+        "bulk": lambda n: api.create_many(
+            "security_group_rule", [{**it, **empty[n], "direction": "ingress"} for it in rules]
+        ),
+    }
+    for name, request in kinds.items():
+        for trial in stage.phases(plan.bursts if name == "bulk" else plan.trials // 2 or 1):
+            stage.settle()
+            requested, replied = timed(functools.partial(request, trial))
+            record(**{name: replied - requested})
 
 
 class Connections:
