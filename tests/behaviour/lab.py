@@ -165,7 +165,7 @@ class Lab:
         self._passed |= passing
         self._dropped |= dropped
         self.verdicts += len(passing | dropped)
-        if self.cloud.spec.fastsg:
+        if self.cloud.spec.fastsg and self.group_ids:
             assert_published(self.cloud, self.group_ids)
 
     def _wrong(self, passing, dropped, forget):
