@@ -21,6 +21,7 @@ _LONG = (
     "neutron_firewall",
     "neutron_suites/test_neutron_security_groups.py",
     "production",
+    "shortcuts",
     "upgrade",
 )
 

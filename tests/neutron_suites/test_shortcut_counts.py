@@ -86,7 +86,7 @@ def costs(database, tenant, group):
     return found
 
 
-@pytest.mark.parametrize(("name", "rules"), [("default", 100), ("large", 100)])
+@pytest.mark.parametrize(("name", "rules"), [("default", 1_000), ("large", 10_000 - 10)])
 def test_changes_read_no_more_in_a_large_group(no_quota, admin, database, name, rules):
     def of_project(project, count):
         tenant = admin.as_project(project)

@@ -6,7 +6,8 @@ import pytest
 import requests
 
 from networking_fastsg.sandbox import wait_until
-from tests.server.rest import refusal
+from tests.server.rest import refusal, rule_body
+from tests.support.interleaving import status_of
 
 WAITING = "SELECT 1 FROM information_schema.innodb_trx WHERE trx_state = 'LOCK WAIT'"
 
@@ -86,3 +87,23 @@ def test_monitor_sees_a_change_that_cannot_be_published(api_cloud, admin):
         assert (status["status"], status["unpublished"]) == ("pending", True)
     wait_until(lambda: age() == 0, "the change to be published")
     assert admin.status(group)["status"] == "applied"
+
+
+@pytest.mark.parametrize("size", [1, 3])
+def test_of_requests_that_race_for_one_rule_only_one_gets_it(api_cloud, tenant, size):
+    group = tenant.create_group()
+
+    def create(protocol):
+        rules = [rule_body(group, port + 1) | {"protocol": protocol} for port in range(size)]
+        if size == 1:
+            return status_of(lambda: tenant.create("security_group_rule", **rules[0]))
+        return status_of(lambda: tenant.create_many("security_group_rule", rules))
+
+    with futures.ThreadPoolExecutor() as pool:
+        with api_cloud.database.transaction() as other:
+            other.execute("SELECT 1 FROM securitygroups WHERE id = %s FOR UPDATE", [group["id"]])
+            racing = [pool.submit(create, protocol) for protocol in ("tcp", "6")]
+            wait_until(lambda: len(api_cloud.database.sql(WAITING)) == 2, "both", interval=0.2)
+        assert sorted(it.result() for it in racing) == [200, 409]
+    stored = tenant.find("security_group_rule", security_group_id=group["id"], direction="ingress")
+    assert len(stored) == size

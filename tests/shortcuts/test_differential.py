@@ -1,6 +1,7 @@
 """Two API servers on one database, with the shortcuts on and off, must not be told apart."""
 
 import dataclasses
+import difflib
 import json
 
 import pytest
@@ -33,7 +34,8 @@ def history(cloud, admin):
     with cloud.broker.channel() as channel:
         queue = channel.queue_declare(exclusive=True).queue
         for kind in ("AddressGroup", "SecurityGroup", "SecurityGroupRule"):
-            channel.queue_bind(queue, f"neutron-vo-{kind}-{versions[kind]}_fanout", "")
+            channel.exchange_declare(name := f"neutron-vo-{kind}-{versions[kind]}_fanout", "fanout")
+            channel.queue_bind(queue, name, "")
         for _ in range(STEPS):
             request, reply = world.step()
             messages = iter(lambda: channel.basic_get(queue, no_ack=True), None)
@@ -43,11 +45,25 @@ def history(cloud, admin):
     return world, steps
 
 
+def difference(request, ours, theirs):
+    texts = (json.dumps(it, sort_keys=True, indent=0).splitlines() for it in (ours, theirs))
+    lines = list(difflib.unified_diff(*texts, n=1, lineterm=""))[2:40]
+    return lines and f"{request}: {' '.join(lines)}"
+
+
 def test_generated_requests_get_the_same_replies_and_messages(cloud, without_shortcuts):
     assert "in place of shortcut" not in cloud.server.api.log()
     (world, quick), (_, neutrons) = (history(cloud, it) for it in (cloud.api, without_shortcuts))
-    for ours, theirs in zip(quick, neutrons, strict=True):
-        assert ours == theirs
+    found = [
+        difference(ours[0], ours, theirs) for ours, theirs in zip(quick, neutrons, strict=True)
+    ]
+    for path in world.reads():
+        for caller in world.callers:
+            other = dataclasses.replace(caller, port=without_shortcuts.port)
+            ours, theirs = (json.dumps(generated.reply(it, "GET", path)) for it in (caller, other))
+            ours = ours.replace(f":{caller.port}/", f":{other.port}/")
+            found.append(difference(path, json.loads(ours), json.loads(theirs)))
+    assert not any(found), "\n".join(filter(None, found))
 
     everything = json.dumps(neutrons)
     for met in (
@@ -63,11 +79,3 @@ def test_generated_requests_get_the_same_replies_and_messages(cloud, without_sho
     ):
         assert met in everything
     assert 0.35 < sum(not isinstance(reply, list) for _, reply, _ in neutrons) / STEPS < 0.8
-
-    for path in world.reads():
-        for caller in world.callers:
-            other = dataclasses.replace(caller, port=without_shortcuts.port)
-            ours, theirs = (generated.reply(it, "GET", path) for it in (caller, other))
-            assert json.dumps(ours, sort_keys=True).replace(str(caller.port), str(other.port)) == (
-                json.dumps(theirs, sort_keys=True)
-            ), path

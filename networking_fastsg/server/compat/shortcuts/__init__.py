@@ -60,7 +60,7 @@ def _leaving(name: str, model: type, unread: list[Any]) -> Callable[[orm.ORMExec
 
     They are still loaded if anyone looks at them.
     """
-    mapper = sa.inspect(model)
+    mapper: orm.Mapper[Any] = sa.inspect(model)
 
     def leave(query: orm.ORMExecuteState) -> None:
         is_reached = query.is_relationship_load and query.lazy_loaded_from is not None

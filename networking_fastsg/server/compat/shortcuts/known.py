@@ -94,7 +94,11 @@ def _definitions(file: Path) -> list[tuple[str, str]]:
     lines, outer = source.splitlines(keepends=True), ast.parse(source).body
     inner = [it for node in outer if isinstance(node, ast.ClassDef) for it in node.body]
     return [
-        (it.name, "".join(lines[(it.decorator_list or [it])[0].lineno - 1 : it.end_lineno]))
+        (it.name, "".join(lines[_first_line(it) - 1 : it.end_lineno]))
         for it in outer + inner
         if isinstance(it, ast.FunctionDef | ast.ClassDef)
     ]
+
+
+def _first_line(definition: ast.FunctionDef | ast.ClassDef) -> int:
+    return min((it.lineno for it in definition.decorator_list), default=definition.lineno)

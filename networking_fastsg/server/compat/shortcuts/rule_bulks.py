@@ -88,7 +88,9 @@ def _insert(plugin: Any, context: Any, requests: Sequence[Rule]) -> list[str]:
     for values in rules:
         rule = objects.SecurityGroupRule(context, **values)
         columns = rule.modify_fields_to_db(rule._get_changed_persistent_fields())
-        context.session.add(SecurityGroupRule(**columns))
+        context.session.add(row := SecurityGroupRule())
+        # Not before: neutron-lib would load what each key refers to, once the row is written.
+        row.update(columns)
         # The check of a provider group's next remote set must count this one.
         if (remote := (values["direction"], *map(values.get, _REMOTES))) not in named:
             named.add(remote)
