@@ -1,10 +1,11 @@
 """Ports that are plugged at once."""
 
 import itertools
+import re
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
-from tests.end_to_end.observing import PATIENCE
+from tests.end_to_end.observing import PATIENCE, was_reported_up
 
 _DEAD_VLAN = 4095
 
@@ -48,3 +49,15 @@ def test_a_port_that_cannot_be_filtered_does_not_hold_up_the_others(cloud, tenan
     assert "Cannot wire 3 ports together" in home.agent.log(mark)
     assert home.vlan_tag(broken) == _DEAD_VLAN
     assert client.to(server, "tcp", 80).passes(PATIENCE)
+
+
+def test_each_port_is_reported_once(cloud, tenant):
+    home, network = cloud.computes[0], tenant.create_network("10.0.0.0/24")
+    *ports, last = cloud.bulk.ports(network, [tenant.create_group()], 5, home.host)
+    mark = home.agent.log_mark()
+    vms = home.plug_many(ports)
+    # The agent has heard that they are ACTIVE before it has dealt with a port that comes later.
+    later = home.plug(last)
+    wait_until(lambda: was_reported_up(home, later, mark), "the last report", PATIENCE)
+    reports = " ".join(re.findall(r"devices up \[[^]]*", home.agent.log(mark)))
+    assert [reports.count(vm.id) for vm in vms] == [1] * len(vms)

@@ -65,6 +65,18 @@ def test_a_change_is_refused_on_a_node_that_has_not_applied_the_admins(cloud, ra
     assert tenants.result() == 403
 
 
+def test_one_rule_is_not_created_on_two_nodes(cloud, tenant):
+    group, elsewhere = tenant.create_group(), dataclasses.replace(tenant, port=cloud.api.port)
+    catch_up(cloud.database.nodes[0])
+    outcome = interleave(
+        cloud.database.nodes[1],
+        lambda: tenant.create_rule(group, "tcp", 22),
+        "INSERT ON securitygrouprules",
+        lambda: elsewhere.create_rule(group, "6", 22),
+    )
+    assert outcome == (409, 200, True)
+
+
 def test_ports_that_join_one_group_on_different_nodes_do_not_conflict(cloud, tenant):
     node, group = cloud.database.nodes[1], tenant.create_group()
     elsewhere = dataclasses.replace(tenant, port=cloud.api.port)

@@ -51,6 +51,17 @@ def difference(request, ours, theirs):
     return lines and f"{request}: {' '.join(lines)}"
 
 
+def with_sorted_rules(text):
+    """Neutron leaves the order of a group's rules to the database."""
+
+    def sort(item):
+        if "id" in item:
+            item.get("security_group_rules", []).sort(key=lambda rule: rule["id"])
+        return item
+
+    return json.loads(text, object_hook=sort)
+
+
 def test_generated_requests_get_the_same_replies_and_messages(cloud, without_shortcuts):
     assert "in place of shortcut" not in cloud.server.api.log()
     (world, quick), (_, neutrons) = (history(cloud, it) for it in (cloud.api, without_shortcuts))
@@ -62,8 +73,9 @@ def test_generated_requests_get_the_same_replies_and_messages(cloud, without_sho
             other = dataclasses.replace(caller, port=without_shortcuts.port)
             ours, theirs = (json.dumps(generated.reply(it, "GET", path)) for it in (caller, other))
             ours = ours.replace(f":{caller.port}/", f":{other.port}/")
-            found.append(difference(path, json.loads(ours), json.loads(theirs)))
-    assert not any(found), "\n".join(filter(None, found))
+            found.append(difference(path, *map(with_sorted_rules, (ours, theirs))))
+    found = "\n".join(filter(None, found))
+    assert not found, found
 
     everything = json.dumps(neutrons)
     for met in (

@@ -15,7 +15,6 @@ from neutron.objects import address_group as objects
 from neutron.plugins.ml2 import ovo_rpc
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
-from neutron_lib.db import utils as db_utils
 from neutron_lib.exceptions.address_group import AddressGroupNotFound
 
 from networking_fastsg.server.compat.shortcuts import rows
@@ -40,15 +39,16 @@ def _load(context: Any, id: str) -> tuple[Any, list[str]]:
     return group, addresses
 
 
-def _described(plugin: Any, context: Any, id: str) -> dict[str, Any]:
+def _described(plugin: Any, context: Any, id: str, fields: Any = None) -> dict[str, Any]:
     group, addresses = _load(context, id)
     if group is None:
         raise AddressGroupNotFound(address_group_id=id)
-    return {**plugin._make_address_group_dict(group), "addresses": addresses}
+    reply: dict[str, Any] = plugin._make_address_group_dict(group, fields)
+    return reply | {"addresses": addresses} if "addresses" in reply else reply
 
 
 def _show(original: Original, plugin: Any, context: Any, id: str, fields: Any = None) -> Any:
-    return db_utils.resource_fields(_described(plugin, context, id), fields)
+    return _described(plugin, context, id, fields)
 
 
 def _add(

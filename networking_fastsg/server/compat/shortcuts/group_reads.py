@@ -80,8 +80,8 @@ def _show(
 ) -> Any:
     if project or named_project or _is_extended_by_others():
         return original(plugin, context, id, fields, *project, **named_project)
-    # Neutron shows no rule if any fields are named, but for these two of its own.
-    with_rules = not fields or not {"rules", "is_default"}.isdisjoint(fields)
+    # Neutron shows no rule if any fields are named, unless one of them is synthetic.
+    with_rules = not fields or not set(fields).isdisjoint(objects.SecurityGroup.synthetic_fields)
     with db_api.CONTEXT_READER.using(context):
         group = rows.visible(context, SecurityGroup, id, SecurityGroup.rules)
         if group is None:
