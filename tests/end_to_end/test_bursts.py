@@ -53,7 +53,12 @@ def test_a_port_that_cannot_be_filtered_does_not_hold_up_the_others(cloud, tenan
 
 def test_each_port_is_reported_once(cloud, tenant):
     home, network = cloud.computes[0], tenant.create_network("10.0.0.0/24")
-    *ports, last = cloud.bulk.ports(network, [tenant.create_group()], 5, home.host)
+    groups = [tenant.create_group() for _ in range(4)]
+    *ports, last = (home.bind(tenant.create_port(network, [group])) for group in groups)
+    # News of a binding that came after the plug would rightly lead to another report.
+    followed = "SELECT 1 FROM fastsg_followers WHERE set_name IN %s"
+    names = [f"rules:{group['id']}" for group in groups]
+    wait_until(lambda: len(cloud.database.sql(followed, names)) == 4, "the news", PATIENCE)
     mark = home.agent.log_mark()
     vms = home.plug_many(ports)
     # The agent has heard that they are ACTIVE before it has dealt with a port that comes later.

@@ -118,6 +118,7 @@ def test_a_bulk_takes_a_constant_number_of_queries_and_few_messages(no_quota, te
             with rows_read(database) as counts:
                 created = tenant.create_many(RULE, rules)
             sent = [rule.id for call in push.call_args_list for rule in call.args[1]]
+        assert tenant.show(GROUP, group["id"])["revision_number"] > group["revision_number"]
         assert sorted(sent) == sorted(rule["id"] for rule in created)
         return len(counts), push.call_count
 

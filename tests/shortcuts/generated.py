@@ -90,7 +90,8 @@ class World:
         for query in ({}, paging, paging | marker, {"shared": True}, {"provider_class": "tenant"}):
             yield f"{path(GROUP)}?{urlencode(owners | query, doseq=True)}"
         for fields in _FIELDS[4:-1]:
-            yield f"{path(GROUP)}?{urlencode(owners | paging | {'fields': ['id', *fields]}, doseq=True)}"
+            query = owners | paging | {"fields": ["id", *fields]}
+            yield f"{path(GROUP)}?{urlencode(query, doseq=True)}"
         for group in self._made[GROUP]:
             yield path(GROUP, group["id"])
             yield f"{path(RULE)}?security_group_id={group['id']}"
@@ -107,7 +108,12 @@ class World:
 
         def ordered(it):
             if isinstance(it, dict):
-                return {key: ordered(it[key]) for key in sorted(it) if key != "standard_attr_id"}
+                # In Neutron, garbage collection decides by how much a bulk raises a group's number.
+                is_group = (
+                    not {"provider_class", "stateful"}.isdisjoint(it) and "direction" not in it
+                )
+                random = {"standard_attr_id", *["revision_number"] * is_group}
+                return {key: ordered(it[key]) for key in sorted(it.keys() - random)}
             return sorted(map(ordered, it), key=json.dumps) if isinstance(it, list) else it
 
         return ordered(json.loads(_RANDOM.sub(named, json.dumps(value))))

@@ -6,7 +6,6 @@ import dataclasses
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import sqlalchemy as sa
 from neutron.api.rpc.callbacks import events as rpc_events
 from neutron.api.v2.base import Controller
 from neutron.db.models.securitygroup import SecurityGroupRule
@@ -16,7 +15,6 @@ from neutron.objects import securitygroup as objects
 from neutron.plugins.ml2 import ovo_rpc
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
-from neutron_lib.db.standard_attr import StandardAttribute
 from neutron_lib.utils import net
 from oslo_log import log as logging
 from oslo_utils import uuidutils
@@ -88,27 +86,20 @@ def _insert(plugin: Any, context: Any, requests: Sequence[Rule]) -> list[str]:
     for values in rules:
         registry.publish(_RULE, events.BEFORE_CREATE, plugin, _about(context, values))
     for values in rules:
-        row = _add(context, values)
+        _add(context, values)
         # The check of a provider group's next remote set must count this one.
         if (remote := (values["direction"], *map(values.get, _REMOTES))) not in named:
-            context.session.flush()
-            if not named:
-                group = row.security_group
-                revision = group.revision_number + len(rules) - 1
             named.add(remote)
-    # Neutron raises it for each rule. The first flush has locked the row.
-    of_group = sa.update(StandardAttribute).filter_by(id=group.standard_attr_id)
-    context.session.execute(of_group.values(revision_number=revision))
+            context.session.flush()
     return [values["id"] for values in rules]
 
 
-def _add(context: Any, values: Rule) -> Any:
+def _add(context: Any, values: Rule) -> None:
     """Keys that are set outside a session make neutron-lib load what they name, for each row."""
     rule, row = objects.SecurityGroupRule(context, **values), SecurityGroupRule()
     with context.session.no_autoflush:
         context.session.add(row)
         row.update(rule.modify_fields_to_db(rule._get_changed_persistent_fields()))
-    return row
 
 
 def _values(plugin: Any, request: Rule) -> dict[str, Any]:
