@@ -77,15 +77,15 @@ def test_filter_by_scope(admin, scoped):
     assert found(provider_scope="none") == sorted_ids(unscoped, plain)
     assert found(provider_scope=["none", "cloud"]) == sorted_ids(unscoped, plain, cloud)
     assert found(provider_scope="none", provider_class="provider") == sorted_ids(unscoped)
-    with refusal(400, "'none', 'project' or 'cloud', not 'all'"):
+    with refusal(400, "'none', 'project', 'cloud' or 'ports', not 'all'"):
         found(provider_scope="all")
 
 
 @pytest.mark.parametrize(
     ("fields", "message"),
     [
-        ({"provider_scope": "Cloud"}, "'none', 'project' or 'cloud'"),
-        ({"provider_scope": None}, "'none', 'project' or 'cloud'"),
+        ({"provider_scope": "Cloud"}, "'none', 'project', 'cloud' or 'ports'"),
+        ({"provider_scope": None}, "'none', 'project', 'cloud' or 'ports'"),
         ({EXEMPT: "abc"}, "must be a list of project ids"),
         ({EXEMPT: [""]}, "is not a project id"),
         ({EXEMPT: [{"id": "a"}]}, "is not a project id"),
