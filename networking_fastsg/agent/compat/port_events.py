@@ -24,10 +24,28 @@ if TYPE_CHECKING:
 LOG = logging.getLogger(__name__)
 
 
+def _segments(port: Any) -> list[tuple[object, ...]]:
+    """All that the agent takes from a port's binding levels."""
+    fields = ("id", "network_type", "physical_network", "segmentation_id")
+    return [
+        (it.host, it.level, it.driver, *(getattr(it.segment, name, None) for name in fields))
+        for it in port.binding_levels
+    ]
+
+
+def _only_status_changed(payload: Any) -> bool:
+    """Neutron calls the binding levels changed when only their segment's bookkeeping has."""
+    old, new = payload.states
+    changed = set(payload.metadata["changed_fields"])
+    if old is not None and "binding_levels" in changed and _segments(old) == _segments(new):
+        changed.remove("binding_levels")
+    return changed == {"status"}
+
+
 def _pass_over_active(_resource: str, _event: str, _trigger: Any, payload: Any) -> None:
     """Becoming ACTIVE is the answer to a report, and needs no second one."""
     is_active = payload.latest_state.status == constants.PORT_STATUS_ACTIVE
-    if is_active and payload.metadata["changed_fields"] == {"status"}:
+    if is_active and _only_status_changed(payload):
         # The agent's own mark for an update that it need not process.
         payload.metadata["agent_restarted"] = True
 
@@ -159,7 +177,7 @@ class PortEvents:
     def _port_updated(self, _resource: str, _event: str, _trigger: Any, payload: Any) -> None:
         port = payload.latest_state
         if self._ports.is_plugged(port.id):
-            if payload.metadata["changed_fields"] != {"status"}:
+            if not _only_status_changed(payload):
                 # What the loop has just pulled is no news to it.
                 if payload.states[0] is not None:
                     self._loop.wake()
