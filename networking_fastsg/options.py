@@ -61,7 +61,7 @@ AGENT_OPTIONS: list[cfg.Opt] = [
     cfg.HostAddressOpt(
         "metrics_address",
         default="127.0.0.1",
-        help="The address on which the agent serves metrics. They are not authenticated.",
+        help="The address on which metrics are served. They are not authenticated.",
     ),
 ]
 
@@ -94,6 +94,11 @@ SERVER_OPTIONS: list[cfg.Opt] = [
         default=False,
         help="Let an admin set a provider_scope while some live Open vSwitch agents do not run "
         "fastsg. Ports on those hosts do not get the scoped groups' rules.",
+    ),
+    cfg.PortOpt(
+        "server_metrics_port",
+        help="The TCP port on which neutron-periodic-workers serves Prometheus metrics, at "
+        "metrics_address. Unset, it serves none. Needs the package's metrics extra.",
     ),
     *(
         cfg.BoolOpt(f"shortcut_{name}", default=True, help=f"{what} Off, Neutron's own code runs.")

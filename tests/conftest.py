@@ -18,6 +18,7 @@ _LONG = (
     "behaviour/test_stock.py",
     "deployment",
     "kernel",
+    "manual",
     "neutron_firewall",
     "neutron_suites/test_neutron_security_groups.py",
     "production",

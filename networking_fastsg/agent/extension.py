@@ -11,6 +11,7 @@ from networking_fastsg.agent import control, startup
 from networking_fastsg.agent.compat import contract, port_cache
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.port_events import PortEvents
+from networking_fastsg.agent.questions import Questions
 from networking_fastsg.agent.rpc import Syncer
 
 
@@ -41,7 +42,7 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         driver = agent.sg_agent.firewall
         loop = Loop(agent)
         ports = port_cache.PortCache(agent, loop)
-        syncer = Syncer(driver.engine, ports)
+        syncer = Syncer(driver.engine, ports, Questions(driver).answer)
         # Neutron's registry holds its subscribers weakly.
         self._port_events = PortEvents(agent, driver, loop, ports)
         loop.on_exit(syncer.stop)

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import queue
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol
 
 import oslo_messaging
@@ -11,10 +11,12 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from networking_fastsg import transport
+from networking_fastsg.agent import health
 from networking_fastsg.agent.engine import Engine, run_forever
-from networking_fastsg.model import calls, messages
+from networking_fastsg.model import calls, fields, messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
-from networking_fastsg.model.fields import MalformedMessage
+from networking_fastsg.model.fields import MalformedMessage, Wire
+from networking_fastsg.model.health import EXPLAIN_VERSION, HostAnswer
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.link import Lane
@@ -26,6 +28,9 @@ LOG = logging.getLogger(__name__)
 CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry": 2}
 
 
+Answering = Callable[[str, Mapping[str, str]], HostAnswer]
+
+
 class PortCopies(Protocol):
     """Neutron's own cache of ports, whose lost updates a check also heals."""
 
@@ -35,12 +40,13 @@ class PortCopies(Protocol):
 
 
 class UpdateEndpoint:
-    """Versions: 1.0, ``update`` and ``report``."""
+    """Versions: 1.0, ``update`` and ``report``; 1.1, ``explain``."""
 
-    target = oslo_messaging.Target(version=messages.RPC_VERSION)
+    target = oslo_messaging.Target(version=EXPLAIN_VERSION)
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, answer: Answering) -> None:
         self._engine = engine
+        self._answer = answer
 
     def update(self, _context: Any, update: object = None) -> None:
         try:
@@ -55,12 +61,17 @@ class UpdateEndpoint:
         """Somebody wants to know what this host has applied, which a check tells."""
         self._engine.post(lambda host, _: host.link.checks.soon())
 
+    def explain(self, _context: Any, question: object) -> Wire:
+        port_id = fields.value(question, "port_id", str)
+        return self._answer(port_id, fields.mapping(question, "packet", str))._asdict()
+
 
 class Syncer:
     """Makes the calls that the core asks for, with a thread for each lane."""
 
-    def __init__(self, engine: Engine, ports: PortCopies) -> None:
+    def __init__(self, engine: Engine, ports: PortCopies, answer: Answering) -> None:
         self._engine = engine
+        self._answer = answer
         self._ports = ports
         self._transport = transport.create()
         self._client = oslo_messaging.get_rpc_client(
@@ -76,7 +87,7 @@ class Syncer:
     def start(self) -> None:
         for topic in (messages.AGENT_TOPIC, messages.BROADCAST_TOPIC):
             target = oslo_messaging.Target(topic=topic, server=cfg.CONF.host)
-            endpoints = [UpdateEndpoint(self._engine)]
+            endpoints = [UpdateEndpoint(self._engine, self._answer)]
             self._servers.append(oslo_messaging.get_rpc_server(self._transport, target, endpoints))
             self._servers[-1].start()
         for lane in Lane:
@@ -96,7 +107,8 @@ class Syncer:
             if read := host.next_read(lane, now):
                 self._requests[lane].put(read)
         if check := host.next_check(mirror.confirmed, mirror.failing, now):
-            self._requests[Lane.CHECK].put(check)
+            own = health.of(host, mirror, bool(check.pending))._asdict()
+            self._requests[Lane.CHECK].put(dataclasses.replace(check, health=own))
 
     def _make_call(self, lane: Lane) -> None:
         request = self._requests[lane].get()

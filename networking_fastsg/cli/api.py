@@ -15,6 +15,7 @@ MODES = ("audit", "enforce")
 
 SCOPE_EXTENSION = "security-group-provider-scope"
 PRIORITY_EXTENSION = "security-group-provider-priority"
+DIAGNOSIS_EXTENSION = "security-group-diagnosis"
 STATUS_EXTENSION = "security-group-status"
 
 
@@ -41,10 +42,14 @@ def update_group(network: Any, group_id: str, **attributes: object) -> None:
 
 
 def groups(network: Any, **query: object) -> Iterator[dict[str, Any]]:
+    return listing(network, "security_groups", **query)
+
+
+def listing(network: Any, collection: str, **query: object) -> Iterator[dict[str, Any]]:
     while True:
-        page = get(network, "/security-groups", **query)
-        yield from page["security_groups"]
-        links = {link["rel"]: link["href"] for link in page.get("security_groups_links", ())}
+        page = get(network, f"/{collection.replace('_', '-')}", **query)
+        yield from page[collection]
+        links = {link["rel"]: link["href"] for link in page.get(f"{collection}_links", ())}
         if "next" not in links:
             return
         # Only the query: behind a proxy, the link may name a host that we cannot reach.

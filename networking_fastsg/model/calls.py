@@ -38,6 +38,8 @@ class CheckRequest:
     # The range. Either end is open if it is empty.
     after: str = ""
     through: str = ""
+    # A `Health`, for operators. No answer depends on it.
+    health: Wire | None = None
 
     @property
     def names(self) -> set[str]:
@@ -64,6 +66,7 @@ class CheckRequest:
             fields.mapping(wire, "port_revisions", int),
             fields.value(wire, "after", str),
             fields.value(wire, "through", str),
+            wire.get("health") if isinstance(wire, dict) else None,
         )
 
 

@@ -1,9 +1,10 @@
 """Why a packet passes a port or is dropped there.
 
-The answer comes from the held sets and never from the flows, so that the switch's trace is an
-independent check of it.
+The answer comes from sets and never from the flows, so that the switch's trace is an independent
+check of it. The sets are those that a host holds, or those in the database.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -204,7 +205,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
     notes = _pending_notes(view)
     # The rules that cover the packet, by what keeps them from allowing it.
     found: dict[Reason | None, list[Match]] = {Reason.PENDING: []} if notes else {}
-    peers = {name: find_peer(members, packet) for name, members in view.members.items()}
+    peer_in = functools.cache(lambda name: find_peer(view.members[name], packet))
     for group in view.groups:
         if group.rules.missing is Reason.BUDGET:
             found.setdefault(Reason.BUDGET, [])
@@ -219,7 +220,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
                 elif why_not := members.missing:
                     state = "waits for" if why_not is Reason.PENDING else "has no room for"
                     notes.append(f"rule {rule.id} {state} {remote}")
-                elif peer := peers[rule.remote]:
+                elif peer := peer_in(rule.remote):
                     why_not, member = peer
                     match = match._replace(member=member.source, member_address=cidr(member.prefix))
                 else:

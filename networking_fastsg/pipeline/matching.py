@@ -45,6 +45,11 @@ def covers(rule: Rule, packet: Packet) -> bool:
         return False
     if rule.prefix and not contains(rule.prefix, packet.peer):
         return False
+    return covers_port(rule, packet)
+
+
+def covers_port(rule: Rule, packet: Packet) -> bool:
+    """Or its ICMP type and code, for a rule of the packet's protocol."""
     if rule.low is None or packet.transport is None:
         return True
     first, second = packet.transport
@@ -65,6 +70,12 @@ def find_peer(members: SetView, packet: Packet) -> tuple[Reason | None, Member] 
     return min(
         found, key=lambda it: (bool(it[0]), -it[1].prefix.length, it[1].source), default=None
     )
+
+
+def possible_members(packet: Packet) -> list[str]:
+    """Every prefix that has the peer's address, as text."""
+    lengths = range(packet.peer.max_prefixlen + 1)
+    return [str(ipaddress.ip_network((packet.peer, it), strict=False)) for it in lengths]
 
 
 def describe(rule: Rule) -> str:

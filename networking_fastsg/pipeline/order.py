@@ -1,11 +1,10 @@
-"""Which of a port's ranked groups the switch looks up, and what stands in for those it cannot."""
+"""Which of a port's groups the switch looks up, and what stands in for a deny that it cannot."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Rank
-from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline.groups import Groups
 
 
@@ -33,21 +32,38 @@ def in_force(ranked: Sequence[str], before: Collection[str], groups: Groups) -> 
     return tuple(listed)
 
 
-def of(listed: Sequence[str], direction: Direction, groups: Groups) -> Order:
-    """Audit groups get the lookups that are left, so that they change no verdict."""
-    costs = {it: limits.ranked_lookups(len(groups.remotes(it, direction))) for it in listed}
+def of(
+    remotes: Mapping[str, int], ranks: Mapping[str, Rank], broken: Collection[str] = ()
+) -> Order:
+    """`remotes` has the ranked groups in order, each with the number of its remote sets.
+
+    Audit groups get the lookups that are left, so that they change no verdict.
+    """
+    listed = list(remotes)
     fitting: set[str] = set()
     past_limit, left, end = [], limits.MAX_LOOKUPS_PER_PORT, len(listed)
-    for group_id in sorted(listed, key=lambda it: not groups.ranks[it].enforces):
+    for group_id in sorted(listed, key=lambda it: not ranks[it].enforces):
         if listed.index(group_id) > end:
             continue
-        if costs[group_id] > left:
+        cost = limits.ranked_lookups(remotes[group_id])
+        if cost > left:
             past_limit.append(group_id)
-        elif group_id not in groups.broken:
+        elif group_id not in broken:
             fitting.add(group_id)
-            left -= costs[group_id]
+            left -= cost
             continue
-        if groups.ranks[group_id].blocks:
+        if ranks[group_id].blocks:
             end = listed.index(group_id)
-    steps = [(it, groups.ranks[it]) for it in listed if it in fitting]
+    steps = [(it, ranks[it]) for it in listed if it in fitting]
     return Order(steps, end < len(listed), limits.MAX_LOOKUPS_PER_PORT - left, past_limit)
+
+
+def plain_after(ranked: Order, remotes: Mapping[str, int], providers: Collection[str]) -> list[str]:
+    """The other groups that fit within the lookups that are left; provider groups go first."""
+    fitting, left = [], limits.MAX_LOOKUPS_PER_PORT - ranked.lookups
+    for group_id in sorted(remotes, key=lambda it: (it not in providers, it)):
+        cost = limits.group_lookups(remotes[group_id])
+        if cost <= left:
+            left -= cost
+            fitting.append(group_id)
+    return sorted(fitting)

@@ -1,13 +1,19 @@
 """The packet that an operator asks about: the first of a new connection, at one port."""
 
 import ipaddress
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, Self, TypeVar
 
 from networking_fastsg.model.addresses import Prefix, parse_mac
 from networking_fastsg.model.rules import ECHO_REQUEST, ICMP, ICMPV6, SCTP, TCP, UDP, Direction
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_T = TypeVar("_T")
+
+PARAMETERS = frozenset(
+    {"direction", "peer", "protocol", "port", "icmp_type", "icmp_code"}
+    | {"address", "mac", "peer_mac", "source_port"}
+)
 
 ICMP_OF_VERSION = {4: ICMP, 6: ICMPV6}
 # Source and destination port, by IP version.
@@ -25,6 +31,12 @@ _UNSPECIFIED = {4: "0.0.0.0", 6: "::"}
 _EPHEMERAL_PORT = 49152
 # Belongs to no port, so that a trace ends before another port's rules have a say.
 _NOBODYS_MAC = "02:00:00:00:00:00"
+
+
+class BadParameter(ValueError):
+    def __init__(self, name: str, reason: str) -> None:
+        super().__init__(reason)
+        self.name = name
 
 
 def contains(prefix: Prefix, address: Address) -> bool:
@@ -76,20 +88,22 @@ class Packet(NamedTuple):
 
     @classmethod
     def parse(cls, asked: Mapping[str, str], port: PortAddresses) -> Self:
-        """Fills in what was left out. Raises ValueError, with the reason, for bad input."""
-        direction = Direction(asked.get("direction", Direction.INGRESS))
-        peer = _address(asked.get("peer", ""))
-        address = _address(asked["address"]) if "address" in asked else port.first(peer.version)
+        """Fills in what was left out. Raises BadParameter."""
+        direction = _read(asked, "direction", _direction, Direction.INGRESS)
+        peer = _read(asked, "peer", _address)
+        address = _read(asked, "address", _address, str(port.first(peer.version)))
         if address.version != peer.version:
-            raise ValueError(f"{address} and {peer} are of different IP versions")
+            raise BadParameter("address", f"{address} and {peer} are of different IP versions")
         mac = [*port.macs_for(address), port.mac][0]
         if direction is Direction.INGRESS:
             mac = _multicast_mac(address) or mac
-        mac = parse_mac(asked["mac"]) if "mac" in asked else mac
+        mac = _read(asked, "mac", parse_mac, mac.hex())
         if "mac" in asked and direction is Direction.INGRESS and not _is_multicast(mac):
-            raise ValueError("a unicast MAC for the port's own side applies to egress only")
-        peer_mac = parse_mac(asked.get("peer_mac", _NOBODYS_MAC))
-        protocol = _protocol(asked.get("protocol", ""), peer.version)
+            raise BadParameter(
+                "mac", "a unicast MAC for the port's own side applies to egress only"
+            )
+        peer_mac = _read(asked, "peer_mac", parse_mac, _NOBODYS_MAC)
+        protocol = _read(asked, "protocol", lambda text: _protocol(text, peer.version))
         transport = _transport(asked, protocol, peer.version)
         return cls(direction, address, mac, peer, peer_mac, protocol, transport)
 
@@ -160,6 +174,19 @@ def _named_protocols(version: int) -> dict[str, int]:
     return {**_WITH_PORTS, "icmp": ICMP_OF_VERSION[version]}
 
 
+def _read(asked: Mapping[str, str], name: str, parse: Callable[[str], _T], default: str = "") -> _T:
+    try:
+        return parse(asked.get(name, default))
+    except ValueError as error:
+        raise BadParameter(name, str(error)) from None
+
+
+def _direction(text: str) -> Direction:
+    if text not in list(Direction):
+        raise ValueError(f"{text!r} is not ingress or egress")
+    return Direction(text)
+
+
 def _address(text: str) -> Address:
     try:
         return ipaddress.ip_address(ipaddress.ip_address(text).packed)
@@ -180,21 +207,21 @@ def _number(text: str, most: int, what: str) -> int:
 
 
 def _transport(asked: Mapping[str, str], protocol: int, version: int) -> tuple[int, int] | None:
+    def number(parameter: str, most: int, what: str, default: object = "") -> int:
+        return _read(asked, parameter, lambda text: _number(text, most, what), str(default))
+
     name = protocol_name(protocol, version)
-    if name not in _WITH_PORTS and asked.keys() & {"port", "source_port"}:
-        raise ValueError(f"{name} has no ports")
+    if name not in _WITH_PORTS and (needless := asked.keys() & {"port", "source_port"}):
+        raise BadParameter(min(needless), f"{name} has no ports")
     if name == "icmp":
-        return (
-            _number(asked.get("icmp_type", str(ECHO_REQUEST[version])), 255, "an ICMP type"),
-            _number(asked.get("icmp_code", "0"), 255, "an ICMP code"),
-        )
-    if asked.keys() & {"icmp_type", "icmp_code"}:
-        raise ValueError(f"{name} has no ICMP type or code")
+        icmp_type = number("icmp_type", 255, "an ICMP type", ECHO_REQUEST[version])
+        return icmp_type, number("icmp_code", 255, "an ICMP code", 0)
+    if needless := asked.keys() & {"icmp_type", "icmp_code"}:
+        raise BadParameter(max(needless), f"{name} has no ICMP type or code")
     if name not in _WITH_PORTS:
         return None
     if "port" not in asked:
-        raise ValueError(f"{name} needs a destination port")
-    port = _number(asked["port"], 65535, "a port")
+        raise BadParameter("port", f"{name} needs a destination port")
+    port = number("port", 65535, "a port")
     dhcp = dict([DHCP_REQUEST[version], DHCP_REPLY[version]]) if protocol == UDP else {}
-    usual_source = str(dhcp.get(port, _EPHEMERAL_PORT))
-    return _number(asked.get("source_port", usual_source), 65535, "a port"), port
+    return number("source_port", 65535, "a port", dhcp.get(port, _EPHEMERAL_PORT)), port

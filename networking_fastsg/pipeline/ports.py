@@ -178,21 +178,22 @@ class Ports:
         return [it for it in enforcing if not (groups.is_whole(it) or it in groups.broken)]
 
     def order(self, wiring: Wiring, direction: Direction) -> Order:
-        return order.CLOSED if wiring.closed else order.of(wiring.listed, direction, self._groups)
+        if wiring.closed:
+            return order.CLOSED
+        groups = self._groups
+        return order.of(self._remotes(wiring.listed, direction), groups.ranks, groups.broken)
 
     def deadlines(self) -> Iterable[float]:
         return (self._deadline(self.wired[port_id]) for port_id in self.waiting)
 
     def looked_up(self, wiring: Wiring, direction: Direction) -> list[str]:
-        """The port's groups that fit within the switch's lookups; provider groups go first."""
-        fitting, left = [], limits.MAX_LOOKUPS_PER_PORT - self.order(wiring, direction).lookups
-        candidates = wiring.groups | wiring.old_groups
-        for group in sorted(candidates, key=lambda g: (not self._groups.is_provider(g), g)):
-            cost = limits.group_lookups(len(self._groups.remotes(group, direction)))
-            if cost <= left:
-                left -= cost
-                fitting.append(group)
-        return sorted(fitting)
+        """The port's plain groups that fit within the switch's lookups."""
+        remotes = self._remotes(wiring.groups | wiring.old_groups, direction)
+        providers = set(filter(self._groups.is_provider, remotes))
+        return order.plain_after(self.order(wiring, direction), remotes, providers)
+
+    def _remotes(self, group_ids: Iterable[str], direction: Direction) -> dict[str, int]:
+        return {it: len(self._groups.remotes(it, direction)) for it in group_ids}
 
     def _first_state(self, port: Port) -> State:
         inheritance = self._inheritance

@@ -1,7 +1,7 @@
 """Copies of what a host holds for one port, from which `explain` works its answer out."""
 
 import enum
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
 from networking_fastsg.model.ranks import Rank
@@ -37,19 +37,21 @@ class GroupKind(enum.StrEnum):
 
 
 class SetView(NamedTuple):
-    entries: Sequence[str]
+    entries: Iterable[str]
     # Why the switch has none of it, or lacks one entry.
-    missing: Reason | None
-    waiting: frozenset[str]
-    over_budget: frozenset[str]
+    missing: Reason | None = None
+    waiting: frozenset[str] = frozenset()
+    over_budget: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, host: Host, key: PartKey) -> Self:
+    def of(cls, host: Host, key: PartKey, with_entries: bool = True) -> Self:
         held, part = host.replica.sets.get(key.name), host.workshop.parts.get(key)
-        entries = tuple(held.entries) if held else ()
+        entries = tuple(held.entries) if held and with_entries else ()
         if part is None:
-            return cls(entries, None, frozenset(), frozenset())
+            return cls(entries)
         missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
+        if not with_entries:
+            return cls(entries, missing)
         return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
 
     def why_not(self, entry: str) -> Reason | None:
@@ -99,7 +101,8 @@ class PortView(NamedTuple):
     dhcp_servers: SetView
 
     @classmethod
-    def of(cls, host: Host, wiring: Wiring, direction: Direction) -> Self:
+    def of(cls, host: Host, wiring: Wiring, direction: Direction, members: bool = True) -> Self:
+        """Without `members`, the remote sets come with no entries."""
         sets, looked_up = host.replica.sets, host.ports.looked_up(wiring, direction)
         groups = [
             GroupView(
@@ -122,7 +125,7 @@ class PortView(NamedTuple):
         return cls(
             wiring.port.groups is not None,
             groups,
-            {key.name: SetView.of(host, key) for key in remotes if key in host.workshop.parts},
+            {k.name: SetView.of(host, k, members) for k in remotes if k in host.workshop.parts},
             pending,
             sets.keys() >= SCOPE_SETS,
             wiring.state in states.UNTOUCHED or any(map(host.inheritance.has_group, named)),

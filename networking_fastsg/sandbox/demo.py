@@ -21,15 +21,25 @@ _APP_PORT = 8080
 _MONITORING_PORT = 9100
 _BACKUP_PORT = 9102
 
+_NEXT = """
+What to try next, on a cloud that stays up, with two VMs named client and server:
+
+    eval "$(sudo tools/run up --example)"
+    openstack security group explain --from client --to server --protocol tcp --dst-port 443
+    openstack security group host list
+    sudo tools/run down
+
+doc/try.rst goes on from there."""
+
 Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one change: from the API request and from its reply until packets show it."""
+    """Of one change."""
 
-    since_request: float
-    since_reply: float
+    # From the API request until packets show it.
+    seconds: float
     flow_mods: int
 
 
@@ -53,22 +63,23 @@ class Story:
         app = tenant.create_group("app", **({"provider_class": "tenant"} if classed else {}))
         tenant.create_rule(app, remote_group_id=app["id"])
         outside = tenant.create_group("outside")
-
-        self._say(f"giving the tenant group {MEMBERS} members, {LOCAL_PORTS} on {self._home.host}")
+        self._say(f"giving the tenant group {MEMBERS} members")
         self._cloud.bulk.ports(network, [app], MEMBERS - LOCAL_PORTS - 1)
         neighbours = self._cloud.bulk.ports(network, [app], LOCAL_PORTS - 1, self._home.host)
-        self._home.plug_many(neighbours)
 
         self._say(f"booting VMs on {self._home.host} and {self._away.host}")
         server = self._boot(self._home, network, [provider, app])
-        member = self._boot(self._away, network, [app])
-        stranger = self._boot(self._away, network, [outside])
+        ports = [tenant.create_port(network, [group]) for group in (app, outside)]
+        member, stranger = self._away.plug_many(ports)
 
         self._expect("a member gets in", member.to(server, "tcp", _APP_PORT), passes=True)
         monitoring = stranger.to(server, "tcp", _MONITORING_PORT)
         self._expect("the provider group admits monitoring", monitoring, passes=True)
         knock = stranger.to(server, "tcp", _APP_PORT)
         self._expect("a stranger does not get in", knock, passes=False)
+
+        self._say(f"plugging {LOCAL_PORTS - 1} more members into {self._home.host}")
+        self._home.plug_many(neighbours)
 
         joined = self._change(stranger, [outside, app], knock, opens=True)
         self._expect("the stranger joins the group and gets in", knock, passes=True)
@@ -145,25 +156,25 @@ class Story:
                     traffic.first_passed()
                 requested = time.monotonic()
                 self._tenant.set_groups(vm.port, groups)
-                replied = time.monotonic()
                 done = traffic.first_passed() if opens else traffic.last_passed(silence=3)
             self._home.wait_quiet()
-        return Cost(done - requested, done - replied, len(mods))
+        return Cost(done - requested, len(mods))
 
 
 def report(results: Mapping[Driver, Mapping[str, Cost]]) -> str:
-    row = "{:<16}{:<13}{:>14}{:>14}{:>11}".format
+    row = "{:<16}{:<13}{:>10}{:>11}".format
     lines = [
         f"A group of {MEMBERS} that admits its own members, {LOCAL_PORTS} of them on the host.",
-        "Time until packets show the change (one trial; negative means before the API replied):",
+        "From the API request until packets show the change, in one trial:",
         "",
-        row("change", "driver", "from request", "from reply", "flow mods"),
+        row("change", "driver", "time", "flow mods"),
     ]
     for change in next(iter(results.values())):
         for driver, costs in results.items():
             cost = costs[change]
-            times = (f"{1000 * span:,.0f} ms" for span in (cost.since_request, cost.since_reply))
-            lines.append(row(change, driver, *times, f"{cost.flow_mods:,}"))
+            lines.append(
+                row(change, driver, f"{1000 * cost.seconds:,.0f} ms", f"{cost.flow_mods:,}")
+            )
     return "\n".join(lines)
 
 
@@ -184,3 +195,16 @@ def run(progress: Progress) -> None:
     for change, cost in results[Driver.FASTSG].items():
         if cost.flow_mods != 1:
             raise SandboxError(f"{change}: fastsg sent {cost.flow_mods} flow mods, not 1")
+    print(_NEXT)
+
+
+def boot_example(cloud: Cloud) -> list[VM]:
+    """A client, and on another host a server that admits it on port 80 alone."""
+    api = cloud.api
+    network = api.create_network("10.0.0.0/24", name="example")
+    clients, web = api.create_group("clients"), api.create_group("web")
+    api.create_rule(web, "tcp", 80, remote_group_id=clients["id"])
+    return [
+        cloud.computes[0].plug(api.create_port(network, [clients], name="client")),
+        cloud.computes[-1].plug(api.create_port(network, [web], name="server")),
+    ]

@@ -3,8 +3,10 @@
 import argparse
 import functools
 import os
+import queue
 import shlex
 import sys
+import threading
 import time
 from collections.abc import Sequence
 
@@ -15,14 +17,34 @@ from networking_fastsg.sandbox.site import Site
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 
 _STARTED = time.monotonic()
+_LONGEST_SILENCE = 10
 
 
 def _progress(step: str) -> None:
     print(f"[{time.monotonic() - _STARTED:5.1f} s] {step}", file=sys.stderr, flush=True)
 
 
+def _reassuring() -> demo.Progress:
+    """For somebody who is watching: it also speaks up during a long step."""
+    steps: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def watch() -> None:
+        while True:
+            try:
+                steps.get(timeout=_LONGEST_SILENCE)
+            except queue.Empty:
+                _progress("  still working")
+
+    def progress(step: str) -> None:
+        steps.put(None)
+        _progress(step)
+
+    threading.Thread(target=watch, daemon=True).start()
+    return progress
+
+
 def _demo(arguments: argparse.Namespace) -> None:
-    demo.run(_progress)
+    demo.run(_reassuring())
 
 
 def _up(arguments: argparse.Namespace) -> None:
@@ -32,12 +54,20 @@ def _up(arguments: argparse.Namespace) -> None:
         fastsg=Driver.FASTSG in drivers,
         dhcp=arguments.dhcp,
     )
-    with Cloud(spec, arguments.name, _progress) as cloud:
+    with Cloud(spec, arguments.name, _reassuring()) as cloud:
+        vms = []
+        if arguments.example:
+            _progress("Booting the example's VMs")
+            vms = demo.boot_example(cloud)
         cloud.detach()
     # Standard output is shell, so that it can be given to `eval`.
     print("# The cloud is up. To point the openstack client at it, as an admin:")
     for name, value in cloud.api.client_environment().items():
         print(f"export {name}={shlex.quote(value)}")
+    print(f'export PATH="$PATH":{shlex.quote(os.path.dirname(sys.executable))}')
+    for vm in vms:
+        print(f"export {vm.port['name'].upper()}_NETNS={vm.namespace.name}")
+        print(f"export {vm.port['name'].upper()}_IP={vm.address()}")
     print(f"# As a tenant: OS_TOKEN={cloud.api.as_project('demo').token}")
     for compute in cloud.computes:
         print(f"# {compute.host} ({compute.agent.driver}): OVS_RUNDIR={compute.switch.folder}")
@@ -101,6 +131,7 @@ def _parser() -> argparse.ArgumentParser:
         default=[Driver.FASTSG] * 2,
         help="one firewall driver for each compute (default: fastsg fastsg)",
     )
+    up.add_argument("--example", action="store_true", help="boot two VMs, client and server")
     up.add_argument("--dhcp", action="store_true", help="also start the DHCP agent")
 
     down = commands.add_parser("down", help="remove a cloud")

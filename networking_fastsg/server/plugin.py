@@ -5,7 +5,7 @@ from typing import Any
 from neutron_lib.services import base
 
 from networking_fastsg import options
-from networking_fastsg.server import startup
+from networking_fastsg.server import service, startup
 from networking_fastsg.server.api import (
     definition,
     extensions,
@@ -21,9 +21,10 @@ from networking_fastsg.server.api import (
     scope_definition,
     status,
     tenant_reading,
+    verdict,
 )
 from networking_fastsg.server.compat import rest, shortcuts
-from networking_fastsg.server.publishing import service, upkeep
+from networking_fastsg.server.publishing import upkeep
 
 
 class FastsgPlugin(base.ServicePluginBase):
@@ -32,6 +33,7 @@ class FastsgPlugin(base.ServicePluginBase):
         scope_definition.ALIAS,
         priority_definition.ALIAS,
         status.ALIAS,
+        verdict.ALIAS,
     ]
 
     def __init__(self) -> None:

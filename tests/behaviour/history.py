@@ -65,13 +65,23 @@ class History:
                 print(f"step {step}: {change.__name__}")
                 self._live_through(change)
             batch = {self._probe() for _ in range(probes)}
-            passed += len(self._lab.expect_reference(batch))
+            passing = self._lab.expect_reference(batch)
+            if self._is_fastsg:
+                self._hold_verdicts_against(passing, batch - passing)
+            passed += len(passing)
             tried += len(batch)
         print(f"{passed} of {tried} probes passed")
         assert 0.03 < passed / tried < 0.97, "this history tests only one verdict"
         print(f"later packets: {dict(self._conversations.counts)}")
         assert not self._is_fastsg or self._conversations.counts.keys() >= {"passed", "dropped"}
         self._lab.prove_drops()
+
+    def _hold_verdicts_against(self, passing, dropped):
+        """The API's answers, for a few packets whose fate has been seen."""
+        for probes, expected in ((passing, True), (dropped, False)):
+            asked = [it for it in probes if it.packet.protocol in (frames.TCP, frames.UDP)]
+            for probe in sorted(asked, key=lambda it: (it.packet.port * 7919 % 101, str(it)))[:2]:
+                assert self._lab.is_said_to_pass(probe) is expected, probe
 
     def _live_through(self, change):
         if not self._is_fastsg:

@@ -2,6 +2,7 @@
 
 import secrets
 import time
+from urllib.parse import urlencode
 
 from networking_fastsg.sandbox import ComputeSpec, wait_until
 from tests.behaviour.frames import PERMITTED_ETHERTYPE
@@ -181,6 +182,24 @@ class Lab:
         passing = {p for p in probes if allows(p.sender.id, p.receiver.id, p.packet)}
         self.expect_only(passing, probes)
         return passing
+
+    def is_said_to_pass(self, probe):
+        packet = probe.packet
+        source, destination = (
+            (packet.source, packet.source_mac),
+            (packet.destination, packet.destination_mac),
+        )
+        for station, direction, own, peer in (
+            (probe.sender, "egress", source, destination),
+            (probe.receiver, "ingress", destination, source),
+        ):
+            asked = {"port_id": station.id, "direction": direction, "address": own[0]}
+            asked |= {"mac": own[1]} if direction == "egress" else {}
+            asked |= {"peer": peer[0], "peer_mac": peer[1], "protocol": packet.protocol}
+            path = f"security-group-verdict?{urlencode(asked)}&port={packet.port}"
+            if self.api.request("GET", path)["security_group_verdict"]["verdict"] != "allowed":
+                return False
+        return True
 
     def prove_drops(self):
         """Shows that it was the firewall that dropped: without it, the same probes pass."""

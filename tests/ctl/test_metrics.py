@@ -1,8 +1,11 @@
-"""The Prometheus endpoint of a real agent, and the example alerts."""
+"""The Prometheus endpoints of a real agent and a real server, and the example alerts."""
 
+import contextlib
 import http.client
+import json
 import pathlib
 import re
+import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -13,7 +16,32 @@ from tests.server.rest import Caller, new_project
 
 PORT = 9697
 BUDGET = 1_500
-MANUAL = pathlib.Path(__file__).parents[2] / "doc" / "host-tools.rst"
+ROOT = pathlib.Path(__file__).parents[2]
+MANUAL, ALERTS = ROOT / "doc/monitoring.rst", ROOT / "etc/alerts.yaml"
+
+
+def exposition(namespace):
+    with contextlib.closing(
+        http.client.HTTPConnection("127.0.0.1", PORT, timeout=60)
+    ) as connection:
+        with namespace.entered():
+            connection.connect()
+        connection.request("GET", "/metrics")
+        return connection.getresponse().read().decode()
+
+
+def samples_in(namespace):
+    """By name and label values."""
+    families = text_string_to_metric_families(exposition(namespace))
+    samples = (sample for family in families for sample in family.samples)
+    return {" ".join([s.name, *s.labels.values()]): s.value for s in samples}
+
+
+def promtool(*arguments, stdin=""):
+    done = subprocess.run(
+        ["promtool", *arguments], input=stdin, capture_output=True, text=True, timeout=120
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
 
 
 def listeners(compute):
@@ -29,23 +57,12 @@ def scrape(scene):
         agent.start()
         scene.wait_settled()
 
-    def read():
-        """By name and label values."""
-        connection = http.client.HTTPConnection("127.0.0.1", PORT, timeout=60)
-        with scene.home.namespace.entered():
-            connection.connect()
-        connection.request("GET", "/metrics")
-        families = text_string_to_metric_families(connection.getresponse().read().decode())
-        connection.close()
-        samples = (sample for family in families for sample in family.samples)
-        return {" ".join([s.name, *s.labels.values()]): s.value for s in samples}
-
     agent, usual = scene.home.agent, scene.home.agent.settings
     assert not listeners(scene.home)
     try:
         own = {"metrics_port": PORT, "project_flow_budget": BUDGET}
         restart({**usual, "fastsg": {**usual.get("fastsg", {}), **own}})
-        yield read
+        yield lambda: samples_in(scene.home.namespace)
     finally:
         restart(usual)
 
@@ -152,9 +169,79 @@ def test_what_an_audit_matches_passes_and_is_counted(scene, scrape, audited):
     assert "would be denied by" in scene.run(*scene.question("ingress friend tcp --port 80")).stdout
 
 
-def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(scrape, audited):
-    def family(name):
-        return re.sub("_(bucket|count|sum)$", "", name.split()[0])
+@pytest.fixture(scope="module")
+def scrape_server(cloud):
+    def listens():
+        return cloud.controller.run("ss", "--no-header", "-ltn", f"sport = {PORT}")
 
-    served = {family(name) for name in scrape() if "_created" not in name}
-    assert {family(name) for name in re.findall(r"fastsg_\w+", MANUAL.read_text())} == served
+    server, usual = cloud.server, cloud.server.settings
+    assert not listens()
+    server.settings = {**usual, "fastsg": {**usual.get("fastsg", {}), "server_metrics_port": PORT}}
+    server.periodic.kill()
+    server.periodic.start()
+    server.settings = usual
+    wait_until(listens, "the server's endpoint", 120)
+    return lambda: samples_in(cloud.controller)
+
+
+def test_the_server_counts_hosts_problems_and_a_host_that_lags(cloud, scene, scrape_server):
+    wait_until(lambda: scrape_server()["fastsg_server_hosts_with_problems"] >= 1, "the DCCP rule")
+    found = scrape_server()
+    assert (found["fastsg_server_hosts fastsg"], found["fastsg_server_hosts stock"]) == (2, 0)
+    assert found["fastsg_server_lagging_hosts"] == found["fastsg_server_failed_sources"] == 0
+
+    def lags_since_long_ago():
+        long_ago = "UPDATE fastsg_health SET caught_up_at = '2000-01-01' WHERE host = %s"
+        cloud.database.sql(long_ago, scene.home.host)
+        return scrape_server()["fastsg_server_lagging_hosts"] == 1
+
+    with scene.home.agent.paused():
+        scene.api.create_rule(scene.app, "tcp", 7004)
+        wait_until(lags_since_long_ago, "the host to lag")
+    wait_until(lambda: not scrape_server()["fastsg_server_lagging_hosts"], "it to catch up")
+
+
+def test_the_manual_and_its_alerts_name_the_metrics_that_are_served(
+    cloud, scene, scrape, scrape_server, audited
+):
+    def families(names):
+        return {re.sub("_(bucket|count|sum)$", "", name.split()[0]) for name in names}
+
+    served = families(name for name in scrape() | scrape_server() if "_created" not in name)
+    assert families(re.findall(r"fastsg_\w+", MANUAL.read_text())) == served
+    assert families(re.findall(r"fastsg_\w+", ALERTS.read_text())) < served
+    promtool("check", "metrics", stdin=exposition(cloud.controller))
+
+
+def test_promtool_accepts_the_alerts_and_they_fire_only_in_trouble(tmp_path):
+    def case(alert, series, good, bad, summary):
+        fired = [{"exp_annotations": {"summary": summary}}]
+        return {
+            "interval": "1m",
+            "input_series": [{"series": series, "values": f"{good}x10 {bad}x10"}],
+            "alert_rule_test": [
+                {"eval_time": "10m", "alertname": alert, "exp_alerts": []},
+                {"eval_time": "20m", "alertname": alert, "exp_alerts": fired},
+            ],
+        }
+
+    promtool("check", "rules", ALERTS)
+    cases = [
+        case(
+            "FastsgPublishingLags",
+            *("fastsg_server_publishing_lag_seconds", 2, 45),
+            "Changes are stored but reach no host.",
+        ),
+        case(
+            "FastsgHostsLag",
+            *("fastsg_server_lagging_hosts", 0, 1),
+            "See openstack security group host list.",
+        ),
+        case(
+            "FastsgOutOfSync",
+            *("fastsg_last_sync_age_seconds", 9, 300),
+            "Revocations may not be reaching this host.",
+        ),
+    ]
+    (tmp_path / "cases.json").write_text(json.dumps({"rule_files": [str(ALERTS)], "tests": cases}))
+    promtool("test", "rules", tmp_path / "cases.json")

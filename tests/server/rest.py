@@ -2,6 +2,7 @@
 
 import contextlib
 import uuid
+from urllib.parse import urlencode
 
 import pytest
 
@@ -26,6 +27,13 @@ class Caller(Api):
 
     def status(self, group):
         return self.request("GET", f"security-groups/{group['id']}/status")["security_group_status"]
+
+    def verdict(self, port_id, **question):
+        query = urlencode({"port_id": port_id, **question}, doseq=True)
+        return self.request("GET", f"security-group-verdict?{query}")["security_group_verdict"]
+
+    def hosts(self, **query):
+        return {it["host"]: it for it in self.find("security_group_host", **query)}
 
     def change_addresses(self, action, address_group, *addresses):
         path = f"address-groups/{address_group['id']}/{action}_addresses"

@@ -244,7 +244,7 @@ def test_our_routes_take_any_method_path_and_body(admin, tenant, rng, exchanges)
     bodies = (None, None, {}, [], {"status": {}}, b"{", b"\xff")
     extras = ({}, {}, {"If-Match": "revision_number=1"}, {"If-Match": "x"}, {"Content-Type": "a/b"})
     for route, tail, method in itertools.product(
-        (status, "security-group-publisher"), tails, methods
+        (status, "security-group-publisher", "security-group-hosts"), tails, methods
     ):
         exchanges.send(admin, method, route + tail)
         caller, query = rng.choice([admin, tenant]), some_query(rng, ["x"])
@@ -256,6 +256,22 @@ def test_our_routes_take_any_method_path_and_body(admin, tenant, rng, exchanges)
     for text in ODD_TEXT:
         assert not exchanges.send(tenant, "GET", f"security-groups/{quote(text)}/status").ok
     assert exchanges.statuses >= {200, 403, 404, 405}
+
+
+def test_our_routes_take_any_parameters(admin, tenant, exchanges):
+    group = tenant.create_group()
+    port_id = tenant.create_member(group)["id"]
+    question = {"port_id": port_id, "direction": "egress", "peer": "::1", "protocol": 6, "port": 1}
+    for route, good, others in (
+        ("security-group-verdict", question, ("address", "mac", "peer_mac", "icmp_type", "fields")),
+        ("security-group-hosts", {"limit": 1}, ("host", "marker", "page_reverse", "sort_key")),
+        (f"security-groups/{group['id']}/status", {"port_id": port_id}, ()),
+    ):
+        assert exchanges.send(admin, "GET", f"{route}?{urlencode(good)}").ok
+        for name, value in itertools.product([*good, *others], [*ODD_TEXT, "9" * 30, b"\xff", "²"]):
+            exchanges.send(admin, "GET", f"{route}?{urlencode(good | {name: value})}")
+    assert tenant.verdict(**question | {"port_id": port_id.upper()})["port_id"] == port_id
+    assert exchanges.statuses == {200, 400, 404}
 
 
 def test_concurrent_requests_end_in_a_state_that_one_of_them_was_told(

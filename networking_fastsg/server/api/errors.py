@@ -7,6 +7,10 @@ class ProviderGroupProtected(exceptions.NotAuthorized):
     message = "Only an admin may %(action)s: %(reason)s."
 
 
+class BadParameter(exceptions.BadRequest):
+    message = "Invalid value for %(name)s: %(reason)s."
+
+
 class DefaultGroupCannotBeProvider(exceptions.BadRequest):
     message = "Security group %(id)s is a project's default group and cannot be a provider group."
 

@@ -6,6 +6,9 @@ from oslo_policy import policy
 MANAGE_PROVIDER_GROUP = "manage_provider_security_group"
 GET_STATUS_HOSTS = "get_security_group_status:hosts"
 GET_PUBLISHER = "get_security_group_publisher"
+GET_HOSTS = "get_security_group_hosts"
+GET_VERDICT = "get_security_group_verdict"
+GET_VERDICT_DETAILS = "get_security_group_verdict:details"
 _SETTINGS = (
     "provider_scope",
     "provider_exempt_projects",
@@ -79,6 +82,22 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
             GET_PUBLISHER,
             "See how far the publishing of security-group changes lags",
             "GET /security-group-publisher",
+        ),
+        _admin_only(GET_HOSTS, "List the hosts' firewalls", "GET /security-group-hosts"),
+        policy.DocumentedRuleDefault(
+            name=GET_VERDICT,
+            check_str=f"{neutron_policy.RULE_ADMIN_ONLY} or project_id:%(project_id)s",
+            description="Ask about a port: for a verdict, or for a group's status on its host",
+            operations=[
+                {"method": "GET", "path": "/security-group-verdict"},
+                {"method": "GET", "path": "/security-groups/{id}/status"},
+            ],
+            scope_types=["project"],
+        ),
+        _admin_only(
+            GET_VERDICT_DETAILS,
+            "See the host's name, members, audit groups and all rules in a verdict",
+            "GET /security-group-verdict",
         ),
         _admin_only(
             MANAGE_PROVIDER_GROUP,

@@ -1,18 +1,23 @@
 """Answers "is it applied?" for a group, and "is anything stuck?" for the publisher."""
 
+from collections.abc import Collection, Mapping
 from typing import Any
 
-from neutron_lib.plugins import directory
+from neutron_lib.api.definitions import portbindings
 
-from networking_fastsg.server.api import policies
-from networking_fastsg.server.compat.rest import SecurityGroupNotFound, policy
+from networking_fastsg.model.ids import folded
+from networking_fastsg.server.api import parameters, policies, visibility
+from networking_fastsg.server.compat.rest import policy
 from networking_fastsg.server.publishing import status
 
 ALIAS = "security-group-status"
 
 
-def of_group(context: Any, security_group_id: str) -> dict[str, Any]:
-    group = _visible_group(context, security_group_id)
+def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
+    context = request.context
+    group = visibility.group(context, security_group_id)
+    port_id = parameters.optional(request, "port_id")
+    port = port_id and visibility.own_port(context, port_id)
     found = status.group_status(group["id"])
     hosts = {
         "applied": found.applied,
@@ -29,22 +34,21 @@ def of_group(context: Any, security_group_id: str) -> dict[str, Any]:
     }
     if policy.check(context, policies.GET_STATUS_HOSTS, group):
         reply["hosts"] = hosts
+    if port:
+        reply["port_host"] = _state_of(port.get(portbindings.HOST_ID), hosts, found.unpublished)
     return {"security_group_status": reply}
 
 
-def of_publisher(context: Any) -> dict[str, Any]:
-    policy.enforce(context, policies.GET_PUBLISHER, {})
+def of_publisher(request: Any) -> dict[str, Any]:
+    policy.enforce(request.context, policies.GET_PUBLISHER, {})
     return {"security_group_publisher": status.of_publisher()}
 
 
-def _visible_group(context: Any, group_id: str) -> dict[str, Any]:
-    """The two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
-    group: dict[str, Any] = directory.get_plugin().get_security_group(
-        context, group_id, fields=["id", "project_id", "tenant_id", "shared"]
-    )
-    if not policy.check(context, "get_security_group", group):
-        raise SecurityGroupNotFound(id=group_id)
-    return group
+def _state_of(host: str | None, hosts: Mapping[str, Collection[str]], unpublished: bool) -> str:
+    for state, names in hosts.items():
+        if folded(host or "") in map(folded, names):
+            return "pending" if unpublished and state == "applied" else state
+    return "absent" if host else "unbound"
 
 
 def _summary(found: status.GroupStatus) -> str:

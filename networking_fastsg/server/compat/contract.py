@@ -12,6 +12,11 @@ from networking_fastsg.server.compat import core_plugin, models, sessions
 
 # By module or class: what we call or wrap, and its parameters.
 METHODS = {
+    "neutron.api.api_common": {
+        "get_limit_and_marker": "request",
+        "get_page_reverse": "request",
+        "get_pagination_links": "request items limit marker page_reverse key",
+    },
     "neutron.api.extensions": {
         "ResourceExtension": "collection controller parent path_prefix collection_actions "
         "member_actions attr_map collection_methods",

@@ -18,7 +18,7 @@ from neutron_lib.api import faults
 
 
 class ReadOnlyRoute:
-    """`read` takes the request's context, and the parent's id by name if there is a parent."""
+    """`read` takes the request, and the parent's id by name if there is a parent."""
 
     def __init__(
         self, path: str, read: Callable[..., Mapping[str, Any]], parent: str | None = None
@@ -51,7 +51,7 @@ class ReadOnlyRoute:
         return PecanResourceExtension(key, _Refusal(), None)
 
     def index(self, request: Any, **ids: str) -> Mapping[str, Any]:
-        return self._read(request.context, **ids)
+        return self._read(request, **ids)
 
 
 class _Refusal:

@@ -132,3 +132,17 @@ unconfirmed = sa.Table(
     sa.Column("heard", sa.Boolean(), nullable=False, server_default="0"),
     mysql_engine="InnoDB",
 )
+
+# What each host last said of itself. No publishing reads or locks it.
+health = sa.Table(
+    "fastsg_health",
+    _metadata,
+    sa.Column("host", sa.String(255), primary_key=True),
+    sa.Column("checked_at", sa.DateTime(), nullable=False),
+    # The last check at which it knew of nothing that its switch lacked; or else its first.
+    sa.Column("caught_up_at", sa.DateTime(), nullable=False),
+    sa.Column("behind", sa.Boolean(), nullable=False),
+    # JSON. Null for an agent that sends none.
+    sa.Column("report", sa.Text()),
+    mysql_engine="InnoDB",
+)

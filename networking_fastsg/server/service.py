@@ -1,4 +1,4 @@
-"""The publisher's RPC listener and periodic workers, as Neutron wants them from a plugin."""
+"""The RPC listener and periodic workers, as Neutron wants them from a plugin."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,6 +11,7 @@ from networking_fastsg import options, transport
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.fields import Wire
 from networking_fastsg.server.compat.workers import periodic
+from networking_fastsg.server.diagnosis import reports
 from networking_fastsg.server.publishing import (
     checking,
     quarantine,
@@ -23,6 +24,7 @@ from networking_fastsg.server.publishing import (
 LOG = logging.getLogger(__name__)
 
 _LEFTOVER_INTERVAL = 2
+_METRICS_RETRY = 5
 
 _may_refuse = oslo_messaging.expected_exceptions(turnstile.TryLater)
 
@@ -34,11 +36,17 @@ class Endpoint:
 
     @_may_refuse
     def sync(self, _context: Any, host: str, request: object) -> Wire:
-        return sync.answer(host, messages.SyncRequest.from_wire(request)).to_wire()
+        asked = messages.SyncRequest.from_wire(request)
+        reply = sync.answer(host, asked)
+        reports.note(host, behind=bool(asked.wanted))
+        return reply.to_wire()
 
     @_may_refuse
     def check(self, _context: Any, host: str, request: object) -> Wire:
-        return checking.answer(host, calls.CheckRequest.from_wire(request)).to_wire()
+        asked = calls.CheckRequest.from_wire(request)
+        reply = checking.answer(host, asked)
+        reports.note(host, asked.health)
+        return reply.to_wire()
 
     @_may_refuse
     def fetch(self, _context: Any, host: str, request: object) -> Wire:
@@ -57,6 +65,7 @@ def start_rpc_listeners() -> list[Any]:
     target = oslo_messaging.Target(topic=messages.SERVER_TOPIC, server=cfg.CONF.host)
     server = oslo_messaging.get_rpc_server(transport.create(), target, [Endpoint()])
     server.start()
+    reports.start_writing()
     return [server]
 
 
@@ -70,7 +79,16 @@ def workers() -> list[Any]:
         _every(_LEFTOVER_INTERVAL, upkeep.audit_if_requested),
         _every(conf.audit_interval, upkeep.request_audit),
         _every(conf.retention / 4, upkeep.collect),
+        _every(conf.retention / 4, reports.collect),
+        *([_every(_METRICS_RETRY, serve_metrics)] if conf.server_metrics_port else []),
     ]
+
+
+def serve_metrics() -> None:
+    """As a periodic job it runs in one process, and is tried again while the port is taken."""
+    from networking_fastsg.server.diagnosis import metrics  # Needs an extra.
+
+    metrics.serve(cfg.CONF.fastsg.metrics_address, cfg.CONF.fastsg.server_metrics_port)
 
 
 def _every(interval: float, job: Callable[[], None]) -> Any:

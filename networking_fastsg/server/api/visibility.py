@@ -1,0 +1,39 @@
+"""What the caller of one of our own routes may see, by the rules of Neutron's."""
+
+from collections.abc import Collection
+from typing import Any
+
+from neutron_lib import exceptions
+from neutron_lib.plugins import directory
+
+from networking_fastsg.server.api import policies
+from networking_fastsg.server.compat.rest import SecurityGroupNotFound, policy
+
+_OWNERSHIP = ("id", "project_id", "tenant_id", "shared")
+
+
+def group(context: Any, group_id: str) -> dict[str, Any]:
+    """The two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
+    found: dict[str, Any] = directory.get_plugin().get_security_group(
+        context, group_id, fields=list(_OWNERSHIP)
+    )
+    if not policy.check(context, "get_security_group", found):
+        raise SecurityGroupNotFound(id=group_id)
+    return found
+
+
+def readable_groups(context: Any, group_ids: Collection[str]) -> set[str]:
+    if not group_ids:
+        return set()
+    groups = directory.get_plugin().get_security_groups(
+        context, filters={"id": list(group_ids)}, fields=list(_OWNERSHIP)
+    )
+    return {it["id"] for it in groups if policy.check(context, "get_security_group", it)}
+
+
+def own_port(context: Any, port_id: str) -> dict[str, Any]:
+    """Not another project's on the caller's network, though Neutron shows that."""
+    port: dict[str, Any] = directory.get_plugin().get_port(context, port_id)
+    if not policy.check(context, policies.GET_VERDICT, port):
+        raise exceptions.PortNotFound(port_id=port_id)
+    return port

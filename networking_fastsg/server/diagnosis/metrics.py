@@ -1,0 +1,52 @@
+"""The server's Prometheus endpoint. All is read from the database at the scrape."""
+
+import functools
+from collections.abc import Iterator
+
+import prometheus_client
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from networking_fastsg.options import NAME
+from networking_fastsg.server.diagnosis import fleet
+from networking_fastsg.server.publishing import status
+
+
+@functools.cache
+def serve(address: str, port: int) -> None:
+    """Does nothing once it has succeeded."""
+    registry = prometheus_client.CollectorRegistry()
+    registry.register(_CloudCollector())
+    prometheus_client.start_http_server(port, address, registry)
+
+
+class _CloudCollector(Collector):
+    def collect(self) -> Iterator[Metric]:
+        publisher, states = status.of_publisher(), fleet.read(fleet.Page())
+        for name, text, value in (
+            (
+                "publishing_lag_seconds",
+                "For how long the oldest change has waited to be published.",
+                publisher["oldest_marker_age"],
+            ),
+            (
+                "failed_sources",
+                "Rules, ports, addresses and sets that cannot be published.",
+                publisher["failed_sources"],
+            ),
+            (
+                "lagging_hosts",
+                "Hosts that may have lacked a change for longer than agent_down_time.",
+                sum(state.is_lagging for state in states),
+            ),
+            (
+                "hosts_with_problems",
+                "Hosts that cannot enforce something.",
+                sum(bool(state.problem_count) for state in states),
+            ),
+        ):
+            yield GaugeMetricFamily(f"fastsg_server_{name}", text, value)
+        hosts = GaugeMetricFamily("fastsg_server_hosts", "Open vSwitch agents.", labels=["driver"])
+        for driver in (NAME, fleet.STOCK):
+            hosts.add_metric([driver], sum(state.driver == driver for state in states))
+        yield hosts

@@ -1,0 +1,45 @@
+"""What a question about a packet may cost a host, on the real core."""
+
+import itertools
+import types
+
+import pytest
+
+from networking_fastsg.agent import questions
+from networking_fastsg.model.addresses import Member, member_entry
+from tests.ctl.test_explain_pure import PEER, PORT, A, B, host_with, ssh
+
+SSH = {"peer": PEER, "protocol": "tcp", "port": "22"}
+
+
+def asker(rules, members=()):
+    host = host_with([A], {f"rules:{A}": rules, f"members:{B}": members}).host
+    mirror = types.SimpleNamespace(confirmed=True)
+    engine = types.SimpleNamespace(read=lambda job: job(host, 0), mirror=mirror)
+    device = {"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]}
+    return questions.Questions(types.SimpleNamespace(engine=engine, ports={PORT: device}))
+
+
+@pytest.mark.parametrize(("last", "verdict"), [("10.0.0.3/31", "allowed"), ("10.0.0.3", "dropped")])
+def test_it_goes_through_no_members(monkeypatch, last, verdict):
+    others = [member_entry("other", f"10.1.{n >> 8}.{n & 255}") for n in range(900)]
+    host = asker([ssh(remote=f"members:{B}")], [*others, member_entry("last", last)])
+    parsed, parse = [], Member.parse
+    monkeypatch.setattr(Member, "parse", lambda entry: parsed.append(entry) or parse(entry))
+    assert host.answer(PORT, SSH).verdict == verdict
+    assert 0 < len(parsed) < 40
+
+
+def test_a_port_with_too_many_rules_is_declined(monkeypatch):
+    monkeypatch.setattr(questions, "_MOST_RULES", 1)
+    assert asker([ssh("one")]).answer(PORT, SSH).verdict == "allowed"
+    assert "too many rules" in asker([ssh("one"), ssh("two")]).answer(PORT, SSH).reason
+
+
+def test_endless_questions_get_a_fifth_of_the_time(monkeypatch):
+    """Each look at the clock takes 10 ms, and so does an answer."""
+    host, ticks = asker([ssh()]), itertools.count()
+    clock = types.SimpleNamespace(monotonic=lambda: next(ticks) / 100)
+    monkeypatch.setattr(questions, "time", clock)
+    answered = sum(bool(host.answer(PORT, SSH).verdict) for _ in range(5_000))
+    assert 0.19 < answered / next(ticks) < 0.21
