@@ -123,6 +123,7 @@ def test_a_pending_port_and_a_silent_server_show_their_age(cloud, scene, scrape)
     for name in (age, "fastsg_last_sync_age_seconds"):
         assert second[name] > first[name]
     wait_until(lambda: scrape()[age] == 0, "the group to arrive")
+    scene.api.set_groups(scene.server.port, [scene.provider, scene.app])
 
 
 def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrape):
@@ -148,15 +149,17 @@ def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrap
 
 
 @pytest.fixture
-def audited(scene):
+def audited(cloud, scene):
     """A deny in audit mode of what the friend may send to the server."""
     settings = {"provider_action": "deny", "provider_priority": 5, "provider_mode": "audit"}
     group = scene.api.create_group(provider_class="provider", **settings)
     scene.api.create_rule(group, "tcp", 80)
     ports = {"provider_scope": "ports", "provider_ports": [scene.server.id]}
     scene.api.update("security_group", group["id"], **ports)
-    wait_until(lambda: scene.api.status(group)["status"] == "applied", "the audit to start")
+    admin = Caller(cloud.api.port, cloud.api.secret)
+    wait_until(lambda: admin.status(group)["status"] == "applied", "the audit to start")
     yield group
+    scene.api.update("security_group", group["id"], provider_scope="none", provider_ports=[])
     scene.api.delete("security_group", group["id"])
     wait_until(lambda: not scene.json("status")["ranked_groups"], "the audit to end")
 

@@ -64,7 +64,9 @@ def caller(server):
             )
             response = request.get_response(app)
             if response.status_int >= 400:
-                message = response.json["NeutronError"]["message"]
+                # A path without a route is refused in plain text.
+                is_json = response.content_type == "application/json"
+                message = response.json["NeutronError"]["message"] if is_json else response.text
                 raise ApiError(f"{method} {path}", response.status_int, message)
             return response.json if response.body else None
 

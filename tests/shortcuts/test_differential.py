@@ -1,5 +1,6 @@
 """Two API servers on one database, with the shortcuts on and off, must not be told apart."""
 
+import contextlib
 import dataclasses
 import difflib
 import json
@@ -13,16 +14,25 @@ from tests.shortcuts import generated
 SEED, STEPS = 3, 220
 
 
-@pytest.fixture
-def without_shortcuts(cloud):
-    off = {"fastsg": {f"shortcut_{name}": False for name in known.MIRRORED}}
-    spec = dataclasses.replace(cloud.spec, api_workers=1, settings={**cloud.spec.settings, **off})
-    server = Server(spec, cloud.database, cloud.broker, cloud.identity, port := ApiPort(), "-off")
+@contextlib.contextmanager
+def server_with(cloud, shortcuts):
+    """One worker, since each has its own past, and that decides where it shows `tenant_id`."""
+    own = {"fastsg": {f"shortcut_{name}": shortcuts for name in known.MIRRORED}}
+    spec = dataclasses.replace(cloud.spec, api_workers=1, settings={**cloud.spec.settings, **own})
+    port, name = ApiPort(), f"-shortcuts-{shortcuts}"
+    server = Server(spec, cloud.database, cloud.broker, cloud.identity, port, name)
     cloud.added_services.append(server.api)
     server.api.start()
+    assert "in place of shortcut" not in server.api.log()
     yield server.admin
     server.api.kill()
     port.release()
+
+
+@pytest.fixture
+def admins(cloud):
+    with server_with(cloud, shortcuts=True) as quick, server_with(cloud, shortcuts=False) as plain:
+        yield quick, plain
 
 
 def history(cloud, admin):
@@ -62,15 +72,14 @@ def with_sorted_rules(text):
     return json.loads(text, object_hook=sort)
 
 
-def test_generated_requests_get_the_same_replies_and_messages(cloud, without_shortcuts):
-    assert "in place of shortcut" not in cloud.server.api.log()
-    (world, quick), (_, neutrons) = (history(cloud, it) for it in (cloud.api, without_shortcuts))
+def test_generated_requests_get_the_same_replies_and_messages(cloud, admins):
+    (world, quick), (_, neutrons) = (history(cloud, it) for it in admins)
     found = [
         difference(ours[0], ours, theirs) for ours, theirs in zip(quick, neutrons, strict=True)
     ]
     for path in world.reads():
         for caller in world.callers:
-            other = dataclasses.replace(caller, port=without_shortcuts.port)
+            other = dataclasses.replace(caller, port=admins[1].port)
             ours, theirs = (json.dumps(generated.reply(it, "GET", path)) for it in (caller, other))
             ours = ours.replace(f":{caller.port}/", f":{other.port}/")
             found.append(difference(path, *map(with_sorted_rules, (ours, theirs))))
