@@ -15,6 +15,8 @@ _CIDRS = {
     6: ("fd00::/64", "fd00::10/127", "fd00::12/128", "fd05::/32", "fd05::1:0/112"),
 }
 _PAIRS = ("10.5.0.0/16", "10.5.1.0/24", "10.5.1.1", "0.0.0.0/0", "fd05::1:0/112", "fd05::/32")
+# Stock mistreats pairs that are nested or of length zero, as test_stock.py shows.
+_APART = ("10.5.2.0/24", "10.5.1.0/24", "10.6.0.1", "10.7.0.0/16", "fd05::1:0/112", "fd06::/32")
 _OUTSIDE = {4: ("10.5.1.1", "10.5.2.1", "10.6.0.1"), 6: ("fd05::1:1", "fd05::2:1", "fd06::1")}
 
 
@@ -111,7 +113,9 @@ class History:
 
     def _pairs(self, name):
         own_mac = {"mac_address": f"02:00:00:00:05:{name.rpartition('.')[2]}"}
-        cidrs = self._some(_PAIRS, 0, 2)
+        if not self._is_fastsg:  # Stock goes on dropping for such a MAC when port security is off.
+            own_mac = {}
+        cidrs = self._some(_PAIRS if self._is_fastsg else _APART, 0, 2)
         return [{"ip_address": cidr} | self._random.choice([{}, own_mac]) for cidr in cidrs]
 
     def _port(self, compute):

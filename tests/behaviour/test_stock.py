@@ -113,3 +113,14 @@ def test_stock_lets_nothing_out_to_a_zero_length_pair(lab):
     inbound, outbound = guarded.probes("10.9.9.9", test_members.PAIR_MAC)
     lab.expect([inbound, *guarded.probes("10.0.0.20")], [outbound, *guarded.probes("10.9.9.9")])
     lab.prove_drops()
+
+
+def test_stock_shuts_out_a_member_when_a_range_around_it_leaves(lab):
+    remote = lab.group()
+    guarded = test_members.Guarded(lab, remote)
+    guarded.member(remote, "10.0.0.20")
+    pairs = [{"ip_address": "10.0.0.16/29"}]
+    wide = guarded.member(remote, "10.0.0.40", allowed_address_pairs=pairs)
+    guarded.expect(["10.0.0.20", "10.0.0.21"])
+    lab.api.delete("port", wide["id"])
+    guarded.expect(refused=["10.0.0.20", "10.0.0.21"])

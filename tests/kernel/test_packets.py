@@ -4,12 +4,12 @@ import dataclasses
 
 import pytest
 
-from networking_fastsg.sandbox import Cloud, CloudSpec, Datapath, Stack
+from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Datapath, Stack
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.behaviour import test_members, test_priorities, test_rules, test_stateful
 from tests.behaviour.conftest import lab  # noqa: F401
-from tests.behaviour.lab import COMPUTE, any_traffic, rule
+from tests.behaviour.lab import any_traffic, rule
 from tests.behaviour.test_stateful import scene  # noqa: F401
 
 pytestmark = pytest.mark.long
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.long
 @pytest.fixture(scope="module")
 def cloud():
     stack = dataclasses.replace(Stack.chosen(), datapath=Datapath.KERNEL)
-    with Cloud(CloudSpec([COMPUTE] * 2, stack=stack)) as running:
+    # With the default options, which `wait_right` expects.
+    with Cloud(CloudSpec([ComputeSpec()] * 2, stack=stack)) as running:
         yield running
 
 

@@ -40,7 +40,10 @@ def test_an_ordinary_port_costs_one_count_and_one_look_at_the_scopes(tenant, dat
     network = tenant.create_network()
 
     def checks(seen):
-        ours = ("securitygroupportbindings.security_group_id, count(", "coalesce(")
+        ours = (
+            "securitygroupportbindings.security_group_id, count(",
+            "coalesce(securitygrouprules.",
+        )
         return [query for query in seen if any(part in query for part in ours)] + [
             query for query in seen if query.startswith("SELECT DISTINCT securitygroups.project_id")
         ]
@@ -48,8 +51,8 @@ def test_an_ordinary_port_costs_one_count_and_one_look_at_the_scopes(tenant, dat
     with statements(database) as seen:
         port = tenant.create_port(network, groups)
     assert len(checks(seen)) == 1
-    # The other is for the reply.
-    assert sum("FROM fastsg_security_groups" in query for query in seen) == 2
+    # One is for the class of its groups, and one for the reply.
+    assert sum("FROM fastsg_security_groups" in query for query in seen) == 3
     with statements(database) as seen:
         tenant.update("port", port["id"], name="renamed")
     assert checks(seen) == []
