@@ -12,6 +12,9 @@ from tests.behaviour.frames import DCCP, UDPLITE
 from tests.behaviour.history import History
 from tests.behaviour.lab import any_traffic, rule
 
+# It tests the peer, which no change of ours can break.
+pytestmark = pytest.mark.by_hand
+
 
 @pytest.fixture(scope="module")
 def cloud():

@@ -33,8 +33,8 @@ def test_the_sample_configuration_and_the_manual_have_every_option():
     assert set(re.findall(r"^#(\w+) =", sample.partition("[fastsg]")[2], re.MULTILINE)) == names
     manual = (ROOT / "doc/options.rst").read_text()
     listed = set(re.findall(r"\* - ``(\w+)``", manual)) - {"shortcut_NAME"}
-    shortcuts = re.findall(r"``(shortcut_[a-z_]+)``", (ROOT / "doc/shortcuts.rst").read_text())
-    assert listed.union(shortcuts) == names
+    shortcuts = re.findall(r"\* - ``(\w+)``", (ROOT / "doc/shortcuts.rst").read_text())
+    assert listed.union(f"shortcut_{name}" for name in shortcuts) == names
 
 
 def test_the_sample_policy_has_our_rules():

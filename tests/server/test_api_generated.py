@@ -183,7 +183,7 @@ def some_query(rng, ids):
         name = rng.choice([*OURS, CLASS, SCOPE, "id", "security_group_id", "fields", "fields"])
         if name == "fields":
             return [(name, rng.choice([*OURS, "id", "name", "shared", "nonsense", ""]))]
-        good = ids if name.endswith("id") else GOOD_VALUES[name]
+        good = ids if name.endswith("id") else GOOD_VALUES.get(name, ["deny", "1", *ids])
         return [(name, rng.choice(ODD_TEXT if rng.random() < 0.15 else good) or "")]
 
     def paging():

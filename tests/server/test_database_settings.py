@@ -34,7 +34,8 @@ def test_the_migrations_follow_the_character_set_of_neutrons_tables(
 ):
     sql, config = api_cloud.database.sql, tmp_path / "neutron.conf"
     config.write_text(f"[database]\nconnection = {scratch}\n")
-    sql("CREATE TABLE scratch.securitygroups LIKE neutron.securitygroups")
+    for table in ("securitygroups", "ports"):
+        sql(f"CREATE TABLE scratch.{table} LIKE neutron.{table}")
     if after_a_failure:
         # All that a migration leaves when its first foreign key is refused.
         sql("CREATE TABLE scratch.alembic_version_fastsg (version_num VARCHAR(32) PRIMARY KEY)")
