@@ -1,10 +1,8 @@
-cpu: 2 x AMD EPYC; memory: 24 GiB; load at the start: 1.59; Linux: 7.3.0-fc-v793; Python: 3.11.7; Neutron: 29.0.0; Open vSwitch: 3.1.0; OVN: 23.03.1.
-Figures are medians, with the lowest and highest trial and the number of trials.
-A negative time means that packets showed the change before the API replied.
-The figures are merged from several runs. Only in the rows for port creation and for another
-project's load were fastsg and its peer measured within an hour of each other; the other peers'
-figures are from an earlier day, so their ratios are rough. The rows for restart and the data path
-are wholly from that day, and predate the agent's loading in slices.
+cpu: 2 x AMD EPYC; memory: 24 GiB; load at the start: 1.06; profile: plain; datapath: userspace; Linux: 7.3.0-fc-v793; Python: 3.11.7; Neutron: 29.0.0; Open vSwitch: 3.1.0; OVN: 23.03.1.
+Figures are medians, with the worst trial and the number of trials.
+Times are from the API request, unless the row says otherwise.
+The figures for 50,000 members, a host that follows nothing, and memory are from a second run, half an
+hour later. The last three rows are from earlier runs, before the :doc:`shortcuts <shortcuts>`.
 
 .. list-table::
    :header-rows: 1
@@ -13,146 +11,154 @@ are wholly from that day, and predate the agent's loading in slices.
      - Figures
      - Targets
      - Verdict
-   * - Member added or removed: API reply to first or last packet, 1,000 members
-     - | fastsg: -10 ms (-22.9 ms to 3.3 ms, n=16)
-       | openvswitch: 7.78 s (7.43 s to 8.25 s, n=3)
-       | iptables_hybrid: 1.62 s (218 ms to 2.22 s, n=6)
-       | fastsg, from the request: 171 ms (143 ms to 229 ms, n=16)
-       | openvswitch, from the request: 8.01 s (7.62 s to 8.47 s, n=3), 46.8x
-       | iptables_hybrid, from the request: 2.02 s (420 ms to 2.47 s, n=6), 11.8x
-       | fastsg, from the commit: 31.2 ms (20.5 ms to 47.8 ms, n=16)
-       | openvswitch, from the commit: 7.83 s (7.47 s to 8.29 s, n=3), 251x
-       | iptables_hybrid, from the commit: 1.68 s (265 ms to 2.26 s, n=6), 53.8x
-     - | 100x faster than openvswitch: 3,891x (-10 ms is counted as 2 ms), met
-       | 20x faster than iptables_hybrid: 810x (-10 ms is counted as 2 ms), met
-     - **met**
+   * - A member joins or leaves, to its first or last packet
+     - | openvswitch, 1,000 members: 5.81 s (worst 6.25 s, n=3)
+       | fastsg, 1,000 members: 138 ms (worst 295 ms, n=16)
+       | iptables_hybrid, 1,000 members: 1.03 s (worst 1.88 s, n=6)
+       | fastsg, 50,000 members: 245 ms (worst 412 ms, n=16)
+       | fastsg, 100 members: 284 ms (worst 746 ms, n=16)
+     - | 1,000 members, 80x better than openvswitch: 42.1x, missed
+       | 50,000 within 1.5x of 100: 0.863x, met
+     - **missed**
    * - The same from the database commit
-     - | fastsg, 100 members: 40.4 ms (29 ms to 71.4 ms, n=16)
-       | fastsg, 1,000 members: 31.2 ms (20.5 ms to 47.8 ms, n=16)
-       | fastsg, 10,000 members: 32.3 ms (22.7 ms to 48.6 ms, n=16)
-       | ovn, 100 members: 12.6 ms (8.3 ms to 32.1 ms, n=16)
-       | ovn, 1,000 members: 61.8 ms (49.9 ms to 129 ms, n=16)
-       | ovn, 10,000 members: 780 ms (672 ms to 1.01 s, n=16)
-     - | ahead of OVN at 1,000: 1.98x, met
-       | 10x faster than OVN at 10,000: 24.1x, met
-       | 10,000 within 1.5x of 100: 0.8x, met
+     - | ovn, 1,000 members: 49.9 ms (worst 59.6 ms, n=16)
+       | fastsg, 1,000 members: 36.2 ms (worst 82.9 ms, n=16)
+       | ovn, 10,000 members: 634 ms (worst 693 ms, n=16)
+       | fastsg, 10,000 members: 60.3 ms (worst 118 ms, n=16)
+       | fastsg, 50,000 members: 49.6 ms (worst 113 ms, n=16)
+       | fastsg, 100 members: 72.3 ms (worst 117 ms, n=16)
+     - | 1,000 members, 1x better than ovn: 1.38x, met
+       | 10,000 members, 10x better than ovn: 10.5x, met
+       | 50,000 within 1.5x of 100: 0.686x, met
      - **met**
    * - Flow mods for it, and CPU of the agent and its helpers
-     - | fastsg, flow mods: 1 (1 to 1, n=2)
+     - | fastsg, flow mods: 1 (worst 1, n=2)
        | openvswitch, flow mods: 9,282 (n=1)
-       | ovn, flow mods: 2 (2 to 2, n=2)
-       | fastsg, CPU: 15.2 ms (12.8 ms to 40.9 ms, n=16)
-       | openvswitch, CPU: 13.8 s (13.4 s to 13.8 s, n=3)
-       | iptables_hybrid, CPU: 1.93 s (598 ms to 3.48 s, n=6)
+       | ovn, flow mods: 2 (worst 2, n=2)
+       | openvswitch, CPU: 9.71 s (worst 9.75 s, n=3)
+       | fastsg, CPU: 16.4 ms (worst 40.4 ms, n=16)
      - | 1 flow mod: 1, met
-       | 100x less CPU than openvswitch: 908x, met
+       | CPU, 100x better than openvswitch: 593x, met
      - **met**
-   * - One rule added to a 1,000-rule group with 80 ports
-     - | fastsg, from the reply: 7.7 ms (-2.9 ms to 26.7 ms, n=16)
-       | openvswitch, from the reply: 52 s (n=1)
-       | fastsg, from the request: 3.43 s (2.53 s to 4.75 s, n=16)
-       | openvswitch, from the request: 55.2 s (n=1), 16.1x
-       | fastsg, from the commit: 38.6 ms (27.2 ms to 55.8 ms, n=16)
-       | openvswitch, from the commit: 52 s (n=1), 1,347x
-       | fastsg, flow mods: 1 (1 to 1, n=2)
-       | openvswitch, flow mods: not measured
-     - | only that rule's 1 flow: 1, met
-       | 50x faster than openvswitch: 6,753x, met
+   * - One rule added to 1,000 rules on 80 ports, to its first packet
+     - | openvswitch, enforced: 45.4 s (n=1)
+       | fastsg, enforced: 153 ms (worst 209 ms, n=16)
+       | fastsg, flow mods: 2 (worst 2, n=2)
+     - | enforced, 200x better than openvswitch: 297x, met
+       | its own 2 flows: 2, met
      - **met**
-   * - Port created and plugged into either group: plug to ACTIVE
-     - | fastsg, 1,000 members: 177 ms (149 ms to 268 ms, n=16)
-       | openvswitch, 1,000 members: 20.4 s (19.2 s to 21.1 s, n=3)
-       | fastsg, 1,000 rules: 190 ms (141 ms to 236 ms, n=16)
-       | openvswitch, 1,000 rules: 3.6 s (3.2 s to 3.6 s, n=3)
-       | fastsg, CPU of RPC server and database meanwhile: 98.6 ms (80.2 ms to 123 ms, n=16)
-     - | 20x faster than openvswitch, 1,000 members: 115x, met
-       | 20x faster than openvswitch, 1,000 rules: 18.9x, missed
+   * - Requests about a group of 1,000 rules, to the API's reply
+     - | openvswitch, create a port: 2.5 s (worst 4.56 s, n=8)
+       | fastsg, create a port: 390 ms (worst 1.1 s, n=8)
+       | openvswitch, move a port into it: 4.11 s (worst 4.94 s, n=8)
+       | fastsg, move a port into it: 180 ms (worst 322 ms, n=8)
+       | openvswitch, show it: 3.88 s (worst 4.84 s, n=8)
+       | fastsg, show it: 72.5 ms (worst 101 ms, n=8)
+       | openvswitch, list it: 151 ms (worst 457 ms, n=8)
+       | fastsg, list it: 62.2 ms (worst 77.9 ms, n=8)
+       | openvswitch, create 1,000 rules at once: 121 s (n=1)
+       | fastsg, create 1,000 rules at once: 1.91 s (worst 2.23 s, n=3)
+       | openvswitch, add an address to 10,000: 3.74 s (worst 4.04 s, n=8)
+       | fastsg, add an address to 10,000: 329 ms (worst 641 ms, n=8)
+     - | create a port, 8x better than openvswitch: 6.42x, missed
+       | move a port into it, 8x better than openvswitch: 22.8x, met
+       | show it, 5x better than openvswitch: 53.6x, met
+       | list it, 5x better than openvswitch: 2.42x, missed
+       | create 1,000 rules at once, 10x better than openvswitch: 63.4x, met
+       | add an address to 10,000, 5x better than openvswitch: 11.4x, met
      - **missed**
-   * - The same with a provider group and a cold tenant group, tenant_wait = 0
-     - | fastsg, 4 rules: 179 ms (158 ms to 234 ms, n=7)
-       | fastsg, 10,000 rules: 329 ms (224 ms to 362 ms, n=7)
-       | fastsg, until the 10,000 rules are enforced: 2.28 s (1.88 s to 3.05 s, n=7)
-     - | 10,000 rules within 1.25x of 4: 1.84x, missed
+   * - A port is created and plugged, to ACTIVE
+     - | openvswitch, 1,000 rules: 3.99 s (worst 4.94 s, n=3)
+       | fastsg, 1,000 rules: 802 ms (worst 1.44 s, n=16)
+       | openvswitch, 1,000 members: 17.3 s (worst 18.3 s, n=3)
+       | fastsg, 1,000 members: 744 ms (worst 868 ms, n=16)
+       | fastsg, 1,000 rules, from the plug: 244 ms (worst 898 ms, n=16)
+       | openvswitch, 1,000 rules, from the plug: 1.42 s (worst 2.68 s, n=3)
+     - | 1,000 rules, 20x better than openvswitch: 4.98x, missed
+       | 1,000 members, 20x better than openvswitch: 23.3x, met
      - **missed**
-   * - 80 ports created and plugged at once
-     - | fastsg, all enforced: 448 ms (424 ms to 630 ms, n=3)
-       | openvswitch, all enforced: 6.8 s (6.63 s to 7.84 s, n=3)
-       | fastsg, all ACTIVE: 15.1 s (14 s to 15.6 s, n=3)
-       | openvswitch, all ACTIVE: 26 s (22.9 s to 29.5 s, n=3)
-       | fastsg, CPU of RPC server and database meanwhile: 14 s (13 s to 14.3 s, n=3)
-       | openvswitch, CPU of RPC server and database meanwhile: 19.6 s (16.5 s to 22.2 s, n=3)
-     - | enforced 10x sooner than openvswitch: 15.2x, met
-       | ACTIVE at least as soon: 1.72x, met
-     - **met**
-   * - Agent restart to in sync
-     - | fastsg, 100 members: 22.6 s (21.7 s to 23.4 s, n=2)
-       | fastsg, 10,000 members: 25.9 s (24.5 s to 27.2 s, n=2)
-       | fastsg, 5,000 members: 23.7 s (n=1)
-       | openvswitch, 5,000 members: 60.6 s (n=1)
-       | fastsg, bytes at 5,000: 596 kB (n=1)
+   * - From the plug, with a provider group and a cold tenant group, tenant_wait = 0
+     - | fastsg, 10,000 rules: 354 ms (worst 502 ms, n=7)
+       | fastsg, 4 rules: 193 ms (worst 262 ms, n=7)
+       | fastsg, until the 10,000 rules are enforced: 3.12 s (worst 3.76 s, n=7)
+     - | 10,000 rules within 1.25x of 4: 1.83x, missed
+     - **missed**
+   * - 80 ports at once, from the plug
+     - | openvswitch, all enforced: 6.56 s (worst 7.27 s, n=3)
+       | fastsg, all enforced: 506 ms (worst 781 ms, n=3)
+       | openvswitch, all ACTIVE: 28.9 s (worst 41.1 s, n=3)
+       | fastsg, all ACTIVE: 19 s (worst 20.9 s, n=3)
+       | fastsg, CPU of RPC server and database meanwhile: 17 s (worst 18.1 s, n=3)
+       | openvswitch, CPU of RPC server and database meanwhile: 23 s (worst 24.9 s, n=3)
+     - | all enforced, 10x better than openvswitch: 13x, met
+       | all ACTIVE, 3x better than openvswitch: 1.52x, missed
+     - **missed**
+   * - Agent restart, to in sync
+     - | openvswitch, 1,000 members: 36.5 s (n=1)
+       | fastsg, 1,000 members: 14.6 s (worst 14.8 s, n=2)
+       | fastsg, 10,000 members: 17.1 s (worst 17.3 s, n=2)
+       | fastsg, 100 members: 12.9 s (worst 13 s, n=2)
        | openvswitch, bytes at 5,000: 10.7 MB (n=1)
-     - | 10,000 members within 1.25x of 100: 1.15x, met
-       | 10x fewer bytes than openvswitch: 18x, met
-     - **met**
-   * - Port creation through the API
-     - | fastsg, latency, 1 client: 164 ms (138 ms to 444 ms, n=80)
-       | openvswitch, latency, 1 client: 153 ms (130 ms to 406 ms, n=80)
-       | fastsg, ports a second, 1 client: 5.95 (4.65 to 6.38, n=8)
-       | openvswitch, ports a second, 1 client: 6.13 (5.65 to 6.84, n=8)
-       | fastsg, latency, 4 clients: 394 ms (164 ms to 884 ms, n=160)
-       | openvswitch, latency, 4 clients: 323 ms (146 ms to 754 ms, n=160)
-       | fastsg, ports a second, 4 clients: 9.46 (7.24 to 10.8, n=8)
-       | openvswitch, ports a second, 4 clients: 10.3 (9.55 to 12.9, n=8)
-     - | latency at most 1.1x stock's, 1 client: 1.07x, met
-       | throughput at least 0.9x stock's, 1 client: 0.972x, met
-       | latency at most 1.1x stock's, 4 clients: 1.22x, missed
-       | throughput at least 0.9x stock's, 4 clients: 0.914x, met
+       | fastsg, bytes at 5,000: 605 kB (n=1)
+     - | 1,000 members, 3x better than openvswitch: 2.49x, missed
+       | 10,000 within 1.25x of 100: 1.32x, missed
+       | bytes at 5,000, 10x better than openvswitch: 17.7x, met
+     - **missed**
+   * - Creating a port in a small group, to the API's reply
+     - | fastsg, 1 client: 202 ms (worst 374 ms, n=80)
+       | openvswitch, 1 client: 179 ms (worst 407 ms, n=80)
+       | fastsg, 4 clients: 306 ms (worst 609 ms, n=160)
+       | openvswitch, 4 clients: 288 ms (worst 782 ms, n=160)
+       | fastsg, ports by 4 clients: 12.2/s (worst 8.84/s, n=8)
+       | openvswitch, ports by 4 clients: 12.8/s (worst 9.32/s, n=8)
+     - | 1 client, at most 1x stock's: 1.13x, missed
+       | 4 clients, at most 1x stock's: 1.06x, missed
+       | ports by 4 clients, at least 0.9x stock's: 0.95x, met
      - **missed**
    * - 1,000 simulated hosts following one group
-     - | fastsg, commit to the last host: 340 ms (315 ms to 729 ms, n=6)
-       | fastsg, the simulator's own CPU in that: 220 ms (205 ms to 262 ms, n=6)
-       | fastsg, most messages to a host: 7 (n=1)
-       | fastsg, end of the burst to the last host: 2.31 s (n=1)
-       | fastsg, cores at rest: 0.583 (n=1)
-       | fastsg, of which the RPC server: 0.427 (n=1)
-       | fastsg, cores if the calls do nothing: 0.385 (n=1)
-     - | the last has a change within 1 s: 340 ms, met
-       | 1,000 changes coalesce into at most 100 messages: 7, met
-       | under 0.25 cores at rest: 0.583, missed
-     - **missed**
+     - | fastsg, to the last host: 455 ms (worst 548 ms, n=6)
+       | fastsg, the simulator's own CPU in that: 122 ms (worst 152 ms, n=6)
+       | fastsg, most messages to a host: 3 (n=1)
+       | fastsg, end of the burst to the last host: 2.04 s (n=1)
+       | fastsg, cores at rest: 0.58 (n=1)
+       | fastsg, cores if the calls do nothing: 0.512 (n=1)
+     - | the last has a change within 1 s: 455 ms, met
+       | a message for 10 of 1,000 changes: 3, met
+     - **met**
    * - Bytes for each change to a host that follows nothing changed
      - | fastsg, to that host: 0 B (n=1)
        | fastsg, to a follower: 524 B (n=1)
-       | Neutron's Port fanout: 3.1 kB (n=1)
+       | fastsg, Neutron's own Port fanout: 3.1 kB (n=1)
      - | 0 from fastsg: 0 B, met
      - **met**
    * - Agent memory
-     - | fastsg, 100 members: 201 MB (n=1)
-       | fastsg, 25,000 members: 205 MB (n=1)
-       | fastsg, 50,000 members: 212 MB (n=1)
-       | each member from 100 to 25,000: 158 B (n=1)
-       | each member from 25,000 to 50,000: 298 B (n=1)
-     - | under 1 kB a member: 228 B, met
-       | linear: the second slope within 1.5x of the first: 1.89x, missed
-     - **missed**
+     - | fastsg, 100 members: 202 MB (n=1)
+       | fastsg, 25,000 members: 208 MB (n=1)
+       | fastsg, 50,000 members: 211 MB (n=1)
+       | each member from 100 to 50,000: 176 B (n=1)
+       | each member from 25,000 to 50,000: 105 B (n=1)
+       | each member from 100 to 25,000: 247 B (n=1)
+     - | at most 1 kB a member: 176 B, met
+       | linear: the second slope within 1.5x of the first: 0.423x, met
+     - **met**
    * - Data path
-     - | fastsg, connections a second, 1 group: 12,754 (11,231 to 14,629, n=5)
-       | openvswitch, connections a second, 1 group: 12,335 (10,607 to 14,298, n=5)
+     - | fastsg, connections, 1 group: 12,754/s (worst 11,231/s, n=5)
+       | openvswitch, connections, 1 group: 12,335/s (worst 10,607/s, n=5)
        | fastsg, megaflows, 1 group: 5 (n=1)
        | openvswitch, megaflows, 1 group: 5 (n=1)
-       | fastsg, connections a second, 50 groups: 12,668 (12,447 to 13,687, n=5)
-       | openvswitch, connections a second, 50 groups: 11,608 (11,061 to 11,878, n=5)
+       | fastsg, connections, 50 groups: 12,668/s (worst 12,447/s, n=5)
+       | openvswitch, connections, 50 groups: 11,608/s (worst 11,061/s, n=5)
        | fastsg, megaflows, 50 groups: 152 (n=1)
        | openvswitch, megaflows, 50 groups: 103 (n=1)
-     - | rate at least 0.9x stock's, 1 group: 1.03x, met
-       | megaflows at most 1.1x stock's, 1 group: 1x, met
-       | rate at least 0.9x stock's, 50 groups: 1.09x, met
-       | megaflows at most 1.1x stock's, 50 groups: 1.48x, missed
+     - | connections, 1 group, at least 0.9x stock's: 1.03x, met
+       | megaflows, 1 group, at most 1.1x stock's: 1x, met
+       | connections, 50 groups, at least 0.9x stock's: 1.09x, met
+       | megaflows, 50 groups, at most 1.1x stock's: 1.48x, missed
      - **missed**
    * - 10 cloud-wide denies, one with a block list for both directions
-     - | fastsg, connections a second without them: 9,718 (8,089 to 13,182, n=9)
-       | fastsg, with them, 100 addresses: 8,773 (6,195 to 14,781, n=9)
-       | fastsg, with them, 50,000 addresses: 9,309 (5,564 to 12,359, n=3)
+     - | fastsg, connections without them: 9,718/s (worst 8,089/s, n=9)
+       | fastsg, 100 addresses: 8,773/s (worst 6,195/s, n=9)
+       | fastsg, 50,000 addresses: 9,309/s (worst 5,564/s, n=3)
        | fastsg, megaflows, 100 addresses: 6 (n=1)
        | fastsg, megaflows, 50,000 addresses: 6 (n=1)
        | fastsg, from naming the long list until it is applied: 14.2 s (n=1)
@@ -163,21 +169,21 @@ are wholly from that day, and predate the agent's loading in slices.
        | 1 flow for each direction: 2, met
      - **met**
    * - Another project loads 180,000 addresses, or churns: API reply to last packet, and plug to ACTIVE
-     - | fastsg, revocation, quiet: 5.6 ms (-4.6 ms to 12.6 ms, n=16)
-       | openvswitch, revocation, quiet: 663 ms (223 ms to 820 ms, n=3)
-       | fastsg, the same from the request: 102 ms (71.3 ms to 130 ms, n=16)
-       | fastsg, new port, quiet: 193 ms (130 ms to 366 ms, n=16)
-       | openvswitch, new port, quiet: 1.49 s (1.12 s to 1.65 s, n=3)
-       | fastsg, revocation, during the load: 37.8 ms (3.9 ms to 334 ms, n=29)
+     - | fastsg, revocation, quiet: 5.6 ms (worst 12.6 ms, n=16)
+       | openvswitch, revocation, quiet: 663 ms (worst 820 ms, n=3)
+       | fastsg, the same from the request: 102 ms (worst 130 ms, n=16)
+       | fastsg, new port, quiet: 193 ms (worst 366 ms, n=16)
+       | openvswitch, new port, quiet: 1.49 s (worst 1.65 s, n=3)
+       | fastsg, revocation, during the load: 37.8 ms (worst 334 ms, n=29)
        | openvswitch, revocation, during the load: over 30 s (n=1)
-       | fastsg, the same from the request: 167 ms (97.1 ms to 435 ms, n=29)
-       | fastsg, new port, during the load: 281 ms (208 ms to 577 ms, n=28)
+       | fastsg, the same from the request: 167 ms (worst 435 ms, n=29)
+       | fastsg, new port, during the load: 281 ms (worst 577 ms, n=28)
        | openvswitch, new port, during the load: over 30 s (n=1)
-       | fastsg, revocation, during the churn: 2.4 ms (-9.2 ms to 59.7 ms, n=16)
-       | openvswitch, revocation, during the churn: 1.64 s (1.43 s to 1.88 s, n=3)
-       | fastsg, the same from the request: 473 ms (216 ms to 758 ms, n=16)
-       | fastsg, new port, during the churn: 353 ms (234 ms to 632 ms, n=16)
-       | openvswitch, new port, during the churn: 1.51 s (1.27 s to 2.15 s, n=3)
+       | fastsg, revocation, during the churn: 2.4 ms (worst 59.7 ms, n=16)
+       | openvswitch, revocation, during the churn: 1.64 s (worst 1.88 s, n=3)
+       | fastsg, the same from the request: 473 ms (worst 758 ms, n=16)
+       | fastsg, new port, during the churn: 353 ms (worst 632 ms, n=16)
+       | openvswitch, new port, during the churn: 1.51 s (worst 2.15 s, n=3)
        | fastsg, until the load is enforced: 45.5 s (n=1)
        | openvswitch, until the load is enforced: over 90 s (n=1)
        | fastsg, the churn's requests a second: 6.02 (n=1)

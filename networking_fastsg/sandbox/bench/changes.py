@@ -3,6 +3,7 @@
 import functools
 import time
 
+from networking_fastsg.model import limits
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import plugging, usage
@@ -22,7 +23,7 @@ def _counts_flow_mods(stage: Stage, trial: int, trials: int) -> bool:
 
 def member(stage: Stage, record: Record, members: int) -> None:
     """The visitor joins and leaves in turn."""
-    stage.grow(members)
+    stage.grow(min(members, limits.MAX_MEMBERS - 1))  # The visitor needs room.
     trials = stage.plan.trials_of(stage.system)
     if stage.system is System.IPTABLES_HYBRID and members == stage.plan.medium:
         trials *= 2  # Its time is mostly the phase of the poll, and here it has a target.
