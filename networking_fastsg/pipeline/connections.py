@@ -285,8 +285,14 @@ def _commit_flows() -> Iterator[Flow]:
     label = Bits(of.METADATA, 0, _HOP).copy_to(Bits(of.CT_LABEL, 0, _HOP))
     label += saved.copy_to(Bits(of.CT_LABEL, _EARLIER_HOP, _HOP_PORTS))
     commit = of.conntrack(NETWORK_REG, commit=True, force=True, run=label)
+    # Linux forces out only an entry that the packet's latest lookup has found.
+    turned = [of.CT_ZONE.equals(_EMPTY_ZONE), of.IP_FRAG.equals(0)]
     for ip in of.IS_IP.values():
-        yield of.acting(layout.COMMIT_TABLE, 10, [ip, _TO_COMMIT.equals(1)], save, commit)
+        due = [ip, _TO_COMMIT.equals(1)]
+        yield of.acting(layout.COMMIT_TABLE, 10, due, save, commit)
+        yield of.acting(
+            layout.COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit
+        )
     # Below the plumbing's flows for the ports of this host, and above its own commit.
     leave = of.resubmit(_ACCEPTED_EGRESS)
     labelled = _id_of(Direction.INGRESS).load(_ELSEWHERE) + of.resubmit(layout.COMMIT_TABLE)

@@ -7,7 +7,13 @@ import pytest
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Datapath, Stack
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
-from tests.behaviour import test_members, test_priorities, test_rules, test_stateful
+from tests.behaviour import (
+    test_connections,
+    test_members,
+    test_priorities,
+    test_rules,
+    test_stateful,
+)
 from tests.behaviour.conftest import lab  # noqa: F401
 from tests.behaviour.lab import any_traffic, rule
 from tests.behaviour.test_stateful import scene  # noqa: F401
@@ -40,6 +46,10 @@ def test_a_revocation_cuts_live_connections(lab, scene):
     test_stateful.test_revoking_a_member_cuts_its_connections_only_and_adding_it_back_resumes(
         lab, scene
     )
+
+
+def test_a_cut_connection_is_opened_the_other_way_round(lab):
+    test_connections.test_a_cut_connection_blocks_nothing_that_the_rules_allow(lab, False)
 
 
 def test_an_agent_restart_loses_no_packet_of_the_kernels(cloud, lab, scene, record_property):
