@@ -6,6 +6,7 @@ import pytest
 
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
+from tests.server.rest import Caller
 
 PAIR_MAC, OPEN_MAC = "fa:16:3e:aa:00:01", "fa:16:3e:aa:00:02"
 
@@ -84,3 +85,8 @@ def scene(cloud):
     yield made
     made.home.unplug(made.server, made.unfiltered)
     made.away.unplug(made.friend)
+
+
+@pytest.fixture
+def admin(cloud):
+    return Caller(cloud.api.port, cloud.api.secret)

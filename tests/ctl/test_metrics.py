@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
-from tests.server.rest import Caller, new_project
+from tests.server.rest import new_project
 
 PORT = 9697
 BUDGET = 1_500
@@ -126,8 +126,8 @@ def test_a_pending_port_and_a_silent_server_show_their_age(cloud, scene, scrape)
     scene.api.set_groups(scene.server.port, [scene.provider, scene.app])
 
 
-def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrape):
-    tenant = Caller(cloud.api.port, cloud.api.secret).as_project(new_project())
+def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, admin, scene, scrape):
+    tenant = admin.as_project(new_project())
     network, group = tenant.create_network("10.1.0.0/24"), tenant.create_group()
     vm, peer = scene.home.plug_many([tenant.create_port(network, [group]) for _ in range(2)])
     cidrs = [f"10.1.{n >> 8}.{n & 255}/32" for n in range(BUDGET)]
@@ -149,14 +149,13 @@ def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, scene, scrap
 
 
 @pytest.fixture
-def audited(cloud, scene):
+def audited(admin, scene):
     """A deny in audit mode of what the friend may send to the server."""
     settings = {"provider_action": "deny", "provider_priority": 5, "provider_mode": "audit"}
     group = scene.api.create_group(provider_class="provider", **settings)
     scene.api.create_rule(group, "tcp", 80)
     ports = {"provider_scope": "ports", "provider_ports": [scene.server.id]}
     scene.api.update("security_group", group["id"], **ports)
-    admin = Caller(cloud.api.port, cloud.api.secret)
     wait_until(lambda: admin.status(group)["status"] == "applied", "the audit to start")
     yield group
     scene.api.update("security_group", group["id"], provider_scope="none", provider_ports=[])

@@ -6,14 +6,8 @@ import pytest
 
 from networking_fastsg.sandbox import wait_until
 from tests.ctl.test_explain import ALLOWED_BY_RULE, OTHERS
-from tests.server.rest import Caller
 
 PATIENCE = 90
-
-
-@pytest.fixture
-def admin(cloud):
-    return Caller(cloud.api.port, cloud.api.secret)
 
 
 @pytest.fixture
