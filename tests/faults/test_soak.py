@@ -6,7 +6,7 @@ import pathlib
 
 import pytest
 
-from networking_fastsg.sandbox import soak
+from networking_fastsg.sandbox import processes, soak
 from networking_fastsg.sandbox.soak import load, report, sizes
 from networking_fastsg.sandbox.soak.comparison import differences
 from networking_fastsg.sandbox.soak.expected import NeutronTables
@@ -106,8 +106,8 @@ def test_a_bad_load_is_refused(tasks, capsys):
 
 def test_busy_processes_make_up_the_load_and_end_with_it(monkeypatch):
     def children():
-        threads = pathlib.Path(f"/proc/{os.getpid()}/task").iterdir()
-        return {pid for thread in threads for pid in (thread / "children").read_text().split()}
+        pids = [int(path.name) for path in pathlib.Path("/proc").glob("[0-9]*")]
+        return {pid for pid in pids if processes.stat(pid)[1:2] == [str(os.getpid())]}
 
     monkeypatch.setattr(load, "_runnable", lambda: 1)
     before = children()
