@@ -148,3 +148,12 @@ class Api:
 
     def set_groups(self, port: Resource, groups: Sequence[Resource]) -> Resource:
         return self.update("port", port["id"], security_groups=[group["id"] for group in groups])
+
+    def change_addresses(self, action: str, address_group: Resource, *addresses: str) -> Resource:
+        """`action` is "add" or "remove"."""
+        path = f"address-groups/{address_group['id']}/{action}_addresses"
+        return dict(self.request("PUT", path, {"addresses": addresses})["address_group"])
+
+    def status(self, group: Resource) -> Resource:
+        path = f"security-groups/{group['id']}/status"
+        return dict(self.request("GET", path)["security_group_status"])

@@ -122,8 +122,7 @@ class Story:
 
     def _wait_applied(self, group: Resource) -> Resource:
         def applied_here() -> Resource | None:
-            reply = self._cloud.api.request("GET", f"security-groups/{group['id']}/status")
-            status: Resource = reply["security_group_status"]
+            status = self._cloud.api.status(group)
             is_done = self._home.host in status["hosts"]["applied"] and not status["unpublished"]
             return status if is_done else None
 

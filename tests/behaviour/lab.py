@@ -109,8 +109,7 @@ class Lab:
         return group
 
     def change_addresses(self, group, verb, *cidrs):
-        path = f"address-groups/{group['id']}/{verb}_addresses"
-        self.api.request("PUT", path, {"addresses": cidrs})
+        self.api.change_addresses(verb, group, *cidrs)
 
     def port(self, network, compute, *groups, **fields):
         """The request for a port, for `plug` or `boot`."""

@@ -25,19 +25,12 @@ class Caller(Api):
             target_tenant=project,
         )
 
-    def status(self, group):
-        return self.request("GET", f"security-groups/{group['id']}/status")["security_group_status"]
-
     def verdict(self, port_id, **question):
         query = urlencode({"port_id": port_id, **question}, doseq=True)
         return self.request("GET", f"security-group-verdict?{query}")["security_group_verdict"]
 
     def hosts(self, **query):
         return {it["host"]: it for it in self.find("security_group_host", **query)}
-
-    def change_addresses(self, action, address_group, *addresses):
-        path = f"address-groups/{address_group['id']}/{action}_addresses"
-        return self.request("PUT", path, {"addresses": addresses})["address_group"]
 
 
 @contextlib.contextmanager
