@@ -20,6 +20,7 @@ _LONG = (
     "kernel",
     "manual",
     "neutron_firewall",
+    "neutron_suites/test_neutron_ports.py",
     "neutron_suites/test_neutron_security_groups.py",
     "production",
     "shortcuts",

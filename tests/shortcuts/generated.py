@@ -11,7 +11,8 @@ from networking_fastsg.sandbox import ApiError
 GROUP, RULE, LIST, PORT = "security_group", "security_group_rule", "address_group", "port"
 
 _RANDOM = re.compile(
-    r"(?P<id>[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})|\d{4}-\d\d-\d\dT[\d:]{8}Z|fa(:\w\w){5}",
+    r"(?P<id>[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})|\d{4}-\d\d-\d\dT[\d:]{8}Z|fa(:\w\w){5}"
+    r'|(?<="ip_address": ")10\.[\d.]+',
     re.IGNORECASE,
 )
 _NOWHERE = "00000000-0000-4000-8000-000000000000"
@@ -27,6 +28,14 @@ _PREFIXES = {
     "IPv6": ["::/0", "0::0/0", "2001:db8::/64", "2001:DB8:0::/64"],
 }
 _ADDRESSES = ["10.0.0.1/32", "10.0.1.7/24", "10.0.1.0/24", "2001:DB8::1/128", "0.0.0.0/0"]
+# Each is in a table of its own.
+_PORT_PARTS = [
+    *([{}] * 3),
+    {"allowed_address_pairs": [{"ip_address": "192.0.2.7"}, {"ip_address": "192.0.2.0/30"}]},
+    {"extra_dhcp_opts": [{"opt_name": "mtu", "opt_value": "1400"}]},
+    {"allowed_address_pairs": [], "fixed_ips": []},
+    {"binding:host_id": "compute1", "device_owner": "compute:nova"},
+]
 _FIELDS = [
     *([[]] * 4),
     ["id"],
@@ -59,7 +68,9 @@ class World:
         for caller in self.callers:
             self._name(caller.project)
             self._keep(GROUP, caller.find(GROUP, project_id=caller.project)[0])
-        self._networks = {it.project: self._name(it.create_network()["id"]) for it in self.callers}
+        self._networks = {
+            it.project: self._name(it.create_network("10.0.0.0/24")["id"]) for it in self.callers
+        }
         admin.update("quota", self._owner.project, security_group_rule=45, port=8)
         self._keep(GROUP, self._admin.create_group(provider_class="provider"))
         for kind in (GROUP, GROUP, LIST, LIST):
@@ -95,7 +106,9 @@ class World:
         for group in self._made[GROUP]:
             yield path(GROUP, group["id"])
             yield f"{path(RULE)}?security_group_id={group['id']}"
-        yield from (path(LIST, it["id"]) for it in self._made[LIST])
+        yield from (path(kind, it["id"]) for kind in (LIST, PORT) for it in self._made[kind])
+        yield from (path("network", id) for id in self._networks.values())
+        yield f"{path('subnet')}?{urlencode(owners | paging, doseq=True)}"
 
     def plain(self, value):
         """Ids become names that both worlds share. The order of a list follows ids, so it goes."""
@@ -112,7 +125,7 @@ class World:
                 is_group = (
                     not {"provider_class", "stateful"}.isdisjoint(it) and "direction" not in it
                 )
-                random = {"standard_attr_id", *["revision_number"] * is_group}
+                random = {"segmentation_id", "standard_attr_id", *["revision_number"] * is_group}
                 return {key: ordered(it[key]) for key in sorted(it.keys() - random)}
             return sorted(map(ordered, it), key=json.dumps) if isinstance(it, list) else it
 
@@ -181,6 +194,7 @@ class World:
             [[], [self._any(GROUP)], list({own["id"]: 0, self._any(GROUP): 0})]
         )
         port = self._random.choice([{}, *[{"security_groups": groups}] * 4])
+        port |= self._random.choice(_PORT_PARTS)
         if self._random.random() < 0.5:
             return "PUT", path(PORT, self._any(PORT)), {PORT: port}
         return (

@@ -43,7 +43,7 @@ def history(cloud, admin):
     world, steps = generated.World(admin, SEED), []
     with cloud.broker.channel() as channel:
         queue = channel.queue_declare(exclusive=True).queue
-        for kind in ("AddressGroup", "SecurityGroup", "SecurityGroupRule"):
+        for kind in ("AddressGroup", "Port", "SecurityGroup", "SecurityGroupRule"):
             channel.exchange_declare(name := f"neutron-vo-{kind}-{versions[kind]}_fanout", "fanout")
             channel.queue_bind(queue, name, "")
         for _ in range(STEPS):
@@ -96,6 +96,8 @@ def test_generated_requests_get_the_same_replies_and_messages(cloud, admins):
         "already exist in the address group",
         "not found in the address group",
         "AddressAssociation",
+        "AllowedAddressPair",
+        "ExtraDhcpOpt",
         '"belongs_to_default_sg": true',
     ):
         assert met in everything

@@ -1,4 +1,4 @@
-"""Quicker ways to Neutron's own answers, for the requests whose cost grows with a group.
+"""Quicker ways to Neutron's own answers, for requests about groups and their ports.
 
 Each module is one shortcut, with an option of its name. It takes the place of a few of Neutron's
 methods, and hands whatever is unusual back to them. `known` says for which Neutron that is right.
@@ -36,6 +36,8 @@ def register() -> None:
                 _replace(name, owner, method, quicker)
         for model, unread in getattr(shortcut, "LEFT_UNREAD", {}).items():
             db_api.sqla_listen(orm.Session, "do_orm_execute", _leaving(name, model, unread))
+        for listener in getattr(shortcut, "BEFORE_QUERY", []):
+            db_api.sqla_listen(orm.Session, "do_orm_execute", listener)
         for model, hook in getattr(shortcut, "QUERY_HOOKS", {}).items():
             model_query.register_hook(model, f"fastsg_{name}", hook, filter_hook=None)
 
@@ -44,7 +46,7 @@ def is_on(name: str) -> bool:
     return bool(cfg.CONF.fastsg[f"shortcut_{name}"])
 
 
-def _replace(name: str, owner: type, method: str, quicker: Callable[..., Any]) -> None:
+def _replace(name: str, owner: object, method: str, quicker: Callable[..., Any]) -> None:
     """`quicker` gets Neutron's method before its arguments."""
     original = getattr(owner, method)
 

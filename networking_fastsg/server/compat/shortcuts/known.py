@@ -53,6 +53,19 @@ MIRRORED = {
         "plugins/ml2/plugin.py": "port_bound_to_host _port_provisioned",
         "plugins/ml2/drivers/l2pop/mech_driver.py": "update_port_up update_port_postcommit",
     },
+    "row_loads": {
+        "db/db_base_plugin_common.py": "_get_port _get_network",
+        "objects/db/api.py": "get_object get_objects _get_filter_query",
+        "plugins/ml2/db.py": "get_port get_port_db_objects",
+    },
+    "port_statuses": {
+        "db/segments_db.py": "_make_segment_dict",
+        "plugins/ml2/db.py": "get_port get_port_db_objects",
+        "plugins/ml2/driver_context.py": "_expand_segment",
+        "plugins/ml2/ovo_rpc.py": "_ObjectChangeHandler",
+        "plugins/ml2/plugin.py": "update_port_statuses _update_individual_port_db_status",
+        "plugins/ml2/rpc.py": "update_device_list",
+    },
 }
 
 # Of every release from 27.0.0 to 29.0.0. For another: read what changed, and run the tests on it.
@@ -63,6 +76,8 @@ DIGESTS = {
     "rule_bulks": "170ce6a8249f 4e9f6d5b7e83",
     "address_groups": "3c5f21da9579",
     "port_reports": "20cf180e5860",
+    "row_loads": "178ae11d4f72",
+    "port_statuses": "d714bc041aec",
 }
 
 
