@@ -48,6 +48,17 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         default=True,
         help="Do not process and report a port again when its only change is to become ACTIVE.",
     ),
+    cfg.BoolOpt(
+        "shortcut_port_fetches",
+        default=True,
+        help="Ask the server for many unknown ports in one call, not in a call for each.",
+    ),
+    cfg.BoolOpt(
+        "shortcut_reconnects",
+        default=True,
+        help="Have the switch try to reach a stopped agent every second, not every 8, by setting "
+        "max_backoff on the agent's controllers that have none.",
+    ),
     cfg.StrOpt(
         "control_socket",
         default="$state_path/fastsg.sock",

@@ -6,9 +6,10 @@ from neutron_lib import constants
 from neutron_lib.agent import l2_extension
 from neutron_lib.callbacks import events, registry
 from neutron_lib.plugins.ml2 import ovs_constants
+from oslo_config import cfg
 
 from networking_fastsg.agent import control, startup
-from networking_fastsg.agent.compat import contract, port_cache
+from networking_fastsg.agent.compat import contract, port_cache, reconnects
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.port_events import PortEvents
 from networking_fastsg.agent.questions import Questions
@@ -49,3 +50,5 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         driver.engine.start()
         syncer.start()
         control.start(driver)
+        if cfg.CONF.fastsg.shortcut_reconnects:
+            reconnects.hasten(agent.int_br)

@@ -38,6 +38,31 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
     assert not [flow for flow in home.switch.flows() if leaver.mac in flow]
 
 
+@pytest.mark.parametrize("is_on", [False, True])
+def test_the_switch_looks_for_the_agent_every_second_unless_the_operator_says_otherwise(
+    scene, is_on
+):
+    agent, switch = scene.home.agent, scene.home.switch
+    usual = agent.settings
+    with hitless(scene):
+        try:
+            with agent.down(gracefully=True):
+                agent.settings = {
+                    "fastsg": {**usual.get("fastsg", {}), "shortcut_reconnects": is_on}
+                }
+                switch.vsctl("clear", "Controller", "br-int", "max_backoff")
+                switch.vsctl("clear", "Controller", "br-tun", "max_backoff")
+                switch.vsctl("set", "Controller", "br-physnet", "max_backoff=2000")
+        finally:
+            agent.settings = usual
+
+    def longest_wait(bridge):
+        return switch.vsctl("get", "Controller", bridge, "max_backoff").strip()
+
+    assert longest_wait("br-int") == longest_wait("br-tun") == ("1000" if is_on else "[]")
+    assert longest_wait("br-physnet") == "2000"
+
+
 def test_an_agent_killed_in_mid_change_leaves_no_half_bundle_and_then_completes_it(scene, recovers):
     home, members = scene.home, f"table={checks.MEMBER_TABLE}"
     before = home.switch.flows(members)

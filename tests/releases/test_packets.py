@@ -36,5 +36,6 @@ def test_members_and_a_scope(cloud):
         "the group to be applied",
     )
     assert fastsg_ctl(home, "verify").returncode == 0
+    assert home.switch.vsctl("get", "Controller", "br-int", "max_backoff").strip() == "1000"
     assert "Unexpected error" not in home.agent.log()
     assert "Cannot wire" not in home.agent.log()

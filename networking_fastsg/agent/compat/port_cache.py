@@ -1,19 +1,21 @@
 """The agent's cache of Port objects, as the firewall needs it."""
 
+import collections
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
-import oslo_messaging
 from neutron.agent import rpc as agent_rpc
 from neutron.api.rpc.callbacks import resources
 from neutron.objects.ports import Port
 from neutron_lib import constants, context
 from neutron_lib.callbacks import registry
 from neutron_lib.utils import net
+from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from networking_fastsg.agent.compat import wrap
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device
 from networking_fastsg.agent.engine import run_forever
@@ -45,11 +47,14 @@ class PortCache:
         self._loop = loop
         self._cache = agent.plugin_rpc.remote_resource_cache
         self._to_pull: dict[str, _Stale] = {}
+        self._failed_pulls: collections.Counter[str] = collections.Counter()
         # Ports that are gone or were never had, with the revisions at which they were found so.
         self._to_evict: dict[str, int] = {}
         self._has_work = threading.Event()
         run_forever("fastsg-ports", self._pull_stale)
         loop.after_sleep(self._evict_stale)
+        if cfg.CONF.fastsg.shortcut_port_fetches:
+            wrap(agent.plugin_rpc, "get_devices_details_list_and_failed_devices", self._fetch_first)
         # Stock would look through all local ports whenever any port of the cloud changes.
         registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_update)
         registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_delete)
@@ -101,28 +106,66 @@ class PortCache:
     def _revision(self, port_id: str) -> int:
         return getattr(self.cached(port_id), "revision_number", UNKNOWN_PORT_REVISION)
 
+    def _fetch_first(
+        self,
+        get_details: Callable[..., Any],
+        context: Any,
+        devices: Collection[str],
+        agent_id: str,
+        host: str | None = None,
+        agent_restarted: bool = False,
+    ) -> Any:
+        """A port that is not here by then is asked for alone, and so fails alone."""
+        unknown = [port_id for port_id in devices if not self.cached(port_id)]
+        try:
+            # A last port on its own is left to that.
+            for start in range(0, len(unknown) - 1, _PORTS_PER_PULL):
+                for port in self._read(unknown[start : start + _PORTS_PER_PULL]):
+                    self._cache.record_resource_update(
+                        context, resources.PORT, port, agent_restarted
+                    )
+        except Exception as error:
+            LOG.warning("Cannot read new ports together, so each is read alone: %r", error)
+        return get_details(context, devices, agent_id, host, agent_restarted)
+
     def _pull_stale(self) -> None:
         """Not on the agent's loop, which waits a minute for a call that died with the broker."""
         self._has_work.wait()
         self._has_work.clear()
-        while count := min(len(self._to_pull), _PORTS_PER_PULL):
-            stale = dict(self._to_pull.popitem() for _ in range(count))
+        for port_id in [it for it in self._failed_pulls if not self.is_plugged(it)]:
+            del self._failed_pulls[port_id]
+        while stale := self._take_next_pull():
             try:
                 self._pull(stale)
-            except oslo_messaging.MessagingException as error:
-                LOG.warning("Cannot read ports again, until the next check: %s", error)
+            except Exception as error:
+                LOG.warning("Cannot read ports again, until the next check: %r", error)
+                self._failed_pulls.update(stale.keys())
+            else:
+                for port_id in stale:
+                    del self._failed_pulls[port_id]
+
+    def _take_next_pull(self) -> dict[str, _Stale]:
+        """Any port of a failed pull may be its cause, say by its size: they go alone, and last."""
+        waiting = sorted(self._to_pull.copy(), key=self._failed_pulls.__getitem__)
+        together = [port_id for port_id in waiting if not self._failed_pulls[port_id]]
+        return {it: self._to_pull.pop(it) for it in together[:_PORTS_PER_PULL] or waiting[:1]}
+
+    def _read(self, port_ids: Collection[str]) -> list[Any]:
+        """Neutron's own call would wait for minutes if the broker refused the reply."""
+        options = CALL_OPTIONS | {"timeout": cfg.CONF.rpc_response_timeout}
+        primitives = self._cache._puller.client.prepare(**options).call(
+            context.get_admin_context(),
+            "bulk_pull",
+            resource_type=resources.PORT,
+            version=Port.VERSION,
+            filter_kwargs={"id": list(port_ids)},
+        )
+        return list(map(Port.clean_obj_from_primitive, primitives))
 
     def _pull(self, stale: dict[str, _Stale]) -> None:
         """The answer may come from a lagging database node. The cache refuses an older port."""
         admin = context.get_admin_context()
-        primitives = self._cache._puller.client.prepare(**CALL_OPTIONS).call(
-            admin,
-            "bulk_pull",
-            resource_type=resources.PORT,
-            version=Port.VERSION,
-            filter_kwargs={"id": list(stale)},
-        )
-        for port in map(Port.clean_obj_from_primitive, primitives):
+        for port in self._read(stale):
             held, stored = stale[port.id]
             if stored <= port.revision_number < held == self._revision(port.id):
                 # The database was restored.

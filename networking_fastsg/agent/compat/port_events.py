@@ -33,19 +33,20 @@ def _segments(port: Any) -> list[tuple[object, ...]]:
     ]
 
 
-def _only_status_changed(payload: Any) -> bool:
+def _at_most_status_changed(payload: Any) -> bool:
     """Neutron calls the binding levels changed when only their segment's bookkeeping has."""
     old, new = payload.states
     changed = set(payload.metadata["changed_fields"])
     if old is not None and "binding_levels" in changed and _segments(old) == _segments(new):
         changed.remove("binding_levels")
-    return changed == {"status"}
+    # Nothing is left for a port that a check has pulled ahead of its push.
+    return changed <= {"status"}
 
 
 def _pass_over_active(_resource: str, _event: str, _trigger: Any, payload: Any) -> None:
     """Becoming ACTIVE is the answer to a report, and needs no second one."""
     is_active = payload.latest_state.status == constants.PORT_STATUS_ACTIVE
-    if is_active and _only_status_changed(payload):
+    if is_active and _at_most_status_changed(payload):
         # The agent's own mark for an update that it need not process.
         payload.metadata["agent_restarted"] = True
 
@@ -177,7 +178,7 @@ class PortEvents:
     def _port_updated(self, _resource: str, _event: str, _trigger: Any, payload: Any) -> None:
         port = payload.latest_state
         if self._ports.is_plugged(port.id):
-            if not _only_status_changed(payload):
+            if not _at_most_status_changed(payload):
                 # What the loop has just pulled is no news to it.
                 if payload.states[0] is not None:
                     self._loop.wake()

@@ -1,0 +1,22 @@
+"""Has the switch find a restarted agent within a second.
+
+Open vSwitch doubles its wait between attempts up to 8 s, and no change reaches it meanwhile.
+"""
+
+from typing import Any
+
+from neutron.common import ipv6_utils
+from oslo_config import cfg
+
+# The least that Open vSwitch takes.
+_LONGEST_WAIT_MS = 1_000
+
+
+def hasten(bridge: Any) -> None:
+    """On all of the agent's bridges, unless the operator has chosen a wait. Errors are logged."""
+    listener = cfg.CONF.OVS.of_listen_address, cfg.CONF.OVS.of_listen_port
+    is_agents = "target", "=", f"tcp:{ipv6_utils.valid_ipv6_url(*listener)}"
+    found = bridge.ovsdb.db_find("Controller", is_agents, columns=["_uuid", "max_backoff"])
+    for row in found.execute() or ():
+        if not row["max_backoff"]:
+            bridge.set_db_attribute("Controller", row["_uuid"], "max_backoff", _LONGEST_WAIT_MS)
