@@ -11,6 +11,7 @@ So every packet is held against the present rules, and an entry in conntrack all
 itself. It only says who opened the connection, and which ports have admitted it.
 """
 
+import functools
 import hashlib
 import itertools
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -104,13 +105,19 @@ def port_flows(port_id: str, ofport: int, plumbing: Iterable[Flow]) -> list[Flow
 
 
 def dispatch(
-    direction: Direction, ofport: int, group_ids: Sequence[str], stateless: Collection[str] = ()
+    direction: Direction,
+    ofport: int,
+    group_ids: Sequence[str],
+    stateless: Collection[str] = (),
+    outgoing: Collection[str] = (),
 ) -> Iterator[Flow]:
-    """The flows that name a port's groups. `stateless` says which of them are."""
+    """The flows that name a port's groups. `stateless` and `outgoing` say which of them are."""
+    stateful = [it for it in group_ids if it not in stateless]
     for by in By:
-        yield layout.port_flow(direction, ofport, [g for g in group_ids if g not in stateless], by)
+        port_flow = functools.partial(layout.port_flow, direction, ofport, by=by, outgoing=outgoing)
+        yield port_flow(stateful)
         if stateless:
-            yield layout.port_flow(direction, ofport, sorted(stateless), by, stateless=True)
+            yield port_flow(sorted(stateless), stateless=True)
     if stateless:
         yield stateless_turn(direction, ofport)
 

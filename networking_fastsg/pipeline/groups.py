@@ -115,26 +115,35 @@ class Groups:
         )
 
     def take_changed(self) -> tuple[set[str], set[str]]:
-        """The groups whose lookups or class may have changed, and those that allow more."""
+        """The groups whose lookups or class may have changed, and those that allow more, even to
+        a port that has left them.
+        """
         changed = self._resized, self._widened
         self._resized, self._widened = set(), set()
         return changed
 
     def settle(
-        self, needs: Mapping[str, Collection[str]], networks: Mapping[str, Collection[str]]
+        self,
+        needs: Mapping[str, Collection[str]],
+        networks: Mapping[str, Collection[str]],
+        outgoing: Collection[str],
     ) -> None:
-        """Each has the projects whose ports look up a group, or a network's DHCP servers."""
+        """The first two have the projects whose ports look up a group, or a network's DHCP servers.
+
+        Ports have left the `outgoing` groups, and keep them for a handover.
+        """
+        # A port that has not been wired again may rely on any group, and matches withheld flows.
+        may_let_go = may_withhold = not self._inheritance.has_ports
         parts: dict[PartKey, Need] = collections.defaultdict(Need)
         named = {group_id: self._named_remotes(group_id) for group_id in needs}
         for group_id, projects in needs.items():
             blocks = self.ranks.get(group_id, Rank()).blocks
             for key in (_rules_key(group_id), *named[group_id]):
                 parts[key].add(projects, bool(self.is_provider(group_id)), blocks)
+                parts[key].outgoing |= may_withhold and group_id in outgoing
         for network_id, projects in networks.items():
             for key in servers_of(network_id):
                 parts[key].add(projects)
-        # A port that has not been wired again may be relying on any group.
-        may_let_go = not self._inheritance.has_ports
         self._workshop.settle(parts, may_let_go)
         touched, grown = self._workshop.take_touched()
         for group_id in self._needed.difference(needs):
@@ -144,10 +153,13 @@ class Groups:
             rules = _rules_key(group_id)
             if rules in touched:
                 self._resized.add(group_id)
-            if grown and not grown.isdisjoint([rules, *remotes]):
-                self._widened.add(group_id)
+            old = self._installed.get(group_id)
             was = group_id in self._whole, group_id in self.broken
             self._try_to_switch_on(group_id, remotes)
+            if (grown and not grown.isdisjoint([rules, *remotes])) or (
+                group_id in outgoing and self._has_outgrown(group_id, old)
+            ):
+                self._widened.add(group_id)
             if was != (group_id in self._whole, group_id in self.broken):
                 self._resized.add(group_id)
 
@@ -156,6 +168,12 @@ class Groups:
         for installed in self._installed.values():
             self._ledger.claim(installed.flows)
         self._to_rewrite = set(self._installed)
+
+    def _has_outgrown(self, group_id: str, old: _Installed | None) -> bool:
+        """The group's own flows may allow what the `old` ones did not."""
+        if (new := self._installed.get(group_id)) is None:
+            return False
+        return not (old and old.stateless == new.stateless and {*old.remotes} >= {*new.remotes})
 
     def _named_remotes(self, group_id: str) -> list[PartKey]:
         """Those within the limit."""

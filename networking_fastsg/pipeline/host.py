@@ -221,14 +221,18 @@ class Host:
             if (sets := self.replica.sets).keys() >= SCOPE_SETS:
                 self.ports.set_scopes(Scopes(sets[SCOPES].entries, sets[RANKS].entries), now)
         self._expected = {port: e for port, e in self._expected.items() if e.until > now}
-        self.groups.settle(self._needs(), self.ports.networks())
-        if self.ports.settle(now):
-            self.groups.settle(self._needs(), self.ports.networks())
+        self._settle_groups()
+        # Each further round has ended a handover.
+        while self.ports.settle(now):
+            self._settle_groups()
         if not (self.inheritance.has_ports or self.ports.waiting or self.groups.awaits_ranked):
             self.inheritance.release_ports_and_groups()
             self.workshop.take_out_leftovers()
         staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
         self.link.keep_only({*SCOPE_SETS, *(part.key.name for part in staying)})
+
+    def _settle_groups(self) -> None:
+        self.groups.settle(self._needs(), self.ports.networks(), self.ports.outgoing())
 
     def _needs(self) -> dict[str, set[str]]:
         """Plugged ports come first."""
@@ -240,10 +244,9 @@ class Host:
         return needs
 
     def _step(self, work_on: Callable[[Collection[Part]], Mapping[Part, int]], now: float) -> int:
-        busy = self.workshop.busy
-        adding = {part for part in busy if part.to_add}
-        steps = work_on(busy)
-        if self.workshop.worked(steps, adding) or (steps and self.ports.is_any(State.HANDOVER)):
+        steps = work_on(self.workshop.busy)
+        keeping_old_groups = State.HANDOVER, State.OUTDATED
+        if self.workshop.worked(steps) or (steps and self.ports.is_any(*keeping_old_groups)):
             self.settle(now)
         self.workshop.take_touched()
         return sum(steps.values())

@@ -70,6 +70,9 @@ class Inheritance:
     def had_port_unchanged(self, owner: Flow) -> bool:
         return owner in self._flows.get(_matched_ofport(owner.key), ())
 
+    def looks_up(self, ofport: int, group_id: str) -> bool:
+        return layout.looks_up(self._flows.get(ofport, ()), group_id)
+
     def is_filtered_by_stock(self, plumbing: Iterable[Flow]) -> bool:
         return bool(self.stock_keys) and all(
             key in self.stock_keys

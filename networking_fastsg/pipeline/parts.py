@@ -51,6 +51,12 @@ class Part:
         self.provider = False
         # A deny or a pass needs it, so it is an addition that takes access away.
         self.blocks = False
+        # A port still looks it up through a group that the port has left.
+        self.outgoing = False
+        # The entries that have come meanwhile, with their flows. Such a port must not match those.
+        self.withheld: dict[str, list[Flow]] = {}
+        # It has new flows that are not withheld, until the workshop has taken note.
+        self.has_grown = False
         self.has_set = False
         # Each entry of the set is in one of these four.
         self._live: set[str] = set()
@@ -101,6 +107,16 @@ class Part:
     def is_past_budget(self) -> bool:
         return self.stage is Stage.REFUSED or bool(self.over_budget)
 
+    @property
+    def withholds(self) -> bool:
+        """Not a deny's flows: replacing them could leave a gap if the switch rejects the bundle."""
+        return self.outgoing and self.stage is Stage.ON and not self.blocks
+
+    def stop_withholding(self) -> None:
+        for flows in self.withheld.values():
+            self._ledger.replace(map(layout.withheld, flows), flows)
+        self.withheld = {}
+
     def set_blocks(self, blocks: bool) -> None:
         if blocks != self.blocks:
             self.blocks = blocks
@@ -143,8 +159,9 @@ class Part:
         """Returns how many flows that was; the last entry may take it past `most`."""
         done = 0
         while self.to_remove and done < most:
-            flows, rule = self._compile(self.to_remove.pop())
-            self._ledger.release(flows)
+            flows, rule = self._compile(entry := self.to_remove.pop())
+            self._ledger.release(self._as_claimed(entry, flows))
+            self.withheld.pop(entry, None)
             self._count(flows, rule, -1)
             done += max(1, len(flows))
         while self.removals and done < most:
@@ -169,8 +186,12 @@ class Part:
             if flows and new == len(flows) and not has_room(self.flows + new):
                 self.over_budget.add(entry)
                 continue
+            if new and self.withholds:
+                self.withheld[entry] = flows
+            elif not self.has_grown:
+                self.has_grown = any(key not in self._ledger.flows for key, _ in flows)
             self._release_inherited(flows)
-            self._ledger.claim(flows)
+            self._ledger.claim(self._as_claimed(entry, flows))
             self._count(flows, rule, 1)
             self._live.add(entry)
         return done
@@ -178,7 +199,7 @@ class Part:
     def start_over(self, inherited: dict[bytes, bytes]) -> None:
         """Forgets which entry has which flow."""
         self.inherited, self._flows, self.has_set = inherited, 0, False
-        self._live, self.to_add, self.to_remove = set(), set(), set()
+        self._live, self.to_add, self.to_remove, self.withheld = set(), set(), set(), {}
         self.remotes, self.catch_alls = collections.Counter(), collections.Counter()
 
     def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
@@ -189,6 +210,9 @@ class Part:
             return [], None
         rule = Rule.parse(entry)
         return list(layout.rule_flows(id_of(name), rule)), rule
+
+    def _as_claimed(self, entry: str, flows: list[Flow]) -> Iterable[Flow]:
+        return map(layout.withheld, flows) if entry in self.withheld else flows
 
     def _flows_if_any(self, entry: str) -> list[Flow]:
         try:
@@ -207,7 +231,8 @@ class Part:
             self.catch_alls[rule.direction, rule.version] += step
 
     def _release_inherited(self, flows: Iterable[Flow]) -> None:
-        for key, _ in flows:
+        for flow in flows if self.inherited else ():
+            key = flow.key if flow.key in self.inherited else layout.withheld(flow).key
             if key in self.inherited:
                 self._ledger.release([Flow(key, self.inherited.pop(key))])
 

@@ -112,6 +112,10 @@ class Ports:
                 needs[group_id].add(project)
         return needs
 
+    def outgoing(self) -> set[str]:
+        """The groups that some port has left, and keeps for a handover."""
+        return {group_id for wiring in self.wired.values() for group_id in wiring.old_groups}
+
     def networks(self) -> dict[str, set[str]]:
         """The projects whose ports look up each network's DHCP servers."""
         networks = collections.defaultdict(set)
@@ -136,7 +140,7 @@ class Ports:
     def settle(self, now: float) -> bool:
         """Brings every port's state and flows in line with the groups that are installed.
 
-        True if a handover has ended, so that its old groups may be needed no longer.
+        True if a handover has ended, so that its old groups are to be settled again.
         """
         handing_over = [wiring for wiring in self.wired.values() if wiring.old_groups]
         resized, widened = self._groups.take_changed()
@@ -233,7 +237,7 @@ class Ports:
         yield Event.INCOMPLETE
         if now >= self._deadline(wiring):
             yield Event.TIMEOUT
-        if not widened.isdisjoint(wiring.old_groups):
+        if any(self._has_left(wiring, group_id) for group_id in widened):
             yield Event.OLD_GROUP_WIDENED
         if wiring.state is State.STOCK:
             if not self._inheritance.stock_keys:
@@ -246,6 +250,13 @@ class Ports:
             and all(is_provider(group) is False for group in pending)
         ):
             yield Event.PROVIDERS_IN
+
+    def _has_left(self, wiring: Wiring, group_id: str) -> bool:
+        """But its flows still look the group up."""
+        if wiring.state is not State.OUTDATED:
+            return group_id in wiring.old_groups
+        is_its_own = group_id in wiring.groups or group_id in wiring.ranked
+        return not is_its_own and self._inheritance.looks_up(wiring.port.ofport, group_id)
 
     def _on(self, wiring: Wiring, event: Event, now: float) -> None:
         state = states.after(wiring.state, event)
@@ -271,8 +282,7 @@ class Ports:
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
         # By its flows, since a group may have been a plain one until now.
-        named = b"".join(instructions for _, instructions in wiring.dispatch)
-        before = [it for it in wiring.ranked if layout.register_value(it) in named]
+        before = [it for it in wiring.ranked if layout.looks_up(wiring.dispatch, it)]
         wiring.listed = () if wiring.closed else order.in_force(wiring.ranked, before, self._groups)
         plumbing = port.ranked_flows if wiring.ranked or wiring.closed else port.flows
         if wiring.plumbing != plumbing:
@@ -295,7 +305,7 @@ class Ports:
 
     def _dispatch(self, wiring: Wiring) -> tuple[Flow, ...]:
         port = wiring.port
-        flows = [port.owner_flow]
+        flows = [wiring.owner_flow]
         for direction in Direction:
             fitting, ranked = self.looked_up(wiring, direction), self.order(wiring, direction)
             is_ranked = bool(wiring.ranked or wiring.closed)
@@ -305,7 +315,9 @@ class Ports:
                 )
             if port.groups is not None:
                 stateless = set(filter(self._groups.is_stateless, fitting))
-                flows += connections.dispatch(direction, port.ofport, fitting, stateless)
+                flows += connections.dispatch(
+                    direction, port.ofport, fitting, stateless, wiring.old_groups
+                )
             elif is_ranked:
                 flows += open_ports.dispatch(direction, port.ofport)
             if left_out := [*ranked.past_limit, *sorted(wiring.groups.difference(fitting))]:

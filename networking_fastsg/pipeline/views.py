@@ -42,6 +42,8 @@ class SetView(NamedTuple):
     missing: Reason | None = None
     waiting: frozenset[str] = frozenset()
     over_budget: frozenset[str] = frozenset()
+    # The entries that no port gets through a group that it has left.
+    withheld: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, host: Host, key: PartKey, with_entries: bool = True) -> Self:
@@ -50,9 +52,16 @@ class SetView(NamedTuple):
         if part is None:
             return cls(entries)
         missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
+        withheld = frozenset(part.withheld)
         if not with_entries:
-            return cls(entries, missing)
-        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
+            return cls(entries, missing, withheld=withheld)
+        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget), withheld)
+
+    def for_port(self, has_left: bool) -> Self:
+        """What a port gets of it through a group that it is in, or has left."""
+        if not has_left:
+            return self
+        return self._replace(entries=[it for it in self.entries if it not in self.withheld])
 
     def why_not(self, entry: str) -> Reason | None:
         if entry in self.over_budget:
@@ -108,7 +117,9 @@ class PortView(NamedTuple):
             GroupView(
                 group,
                 _kind(host, wiring, group),
-                SetView.of(host, PartKey(SetKind.RULES.of(group))),
+                SetView.of(host, PartKey(SetKind.RULES.of(group))).for_port(
+                    group in wiring.old_groups
+                ),
                 group in looked_up,
                 host.groups.is_stateless(group),
             )

@@ -73,5 +73,12 @@ class Wiring:
     dispatch: tuple[Flow, ...] = ()
 
     @property
+    def owner_flow(self) -> Flow:
+        """In a handover it has no fingerprint, so the next run takes the port as changed."""
+        if self.old_groups:
+            return layout.owner_flow(self.port.id, self.port.ofport, self.port.vlan)
+        return self.port.owner_flow
+
+    @property
     def admitted(self) -> bool:
         return self.state in states.ADMITTED

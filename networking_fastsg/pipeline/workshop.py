@@ -1,5 +1,6 @@
 """Takes each part through its stages: admitted by the budget, loaded, on, and taken out again."""
 
+import collections
 import dataclasses
 from collections.abc import Callable, Collection, Mapping
 
@@ -9,13 +10,15 @@ from networking_fastsg.pipeline.budget import Budget
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.link import Want
-from networking_fastsg.pipeline.loader import Loader
+from networking_fastsg.pipeline.loader import SLICE, Loader
 from networking_fastsg.pipeline.parts import Part, PartKey, Stage
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.replica import Replica
 
 # Holds inherited flows that nothing needs, until they are taken out.
 _LEFTOVERS = PartKey("")
+# Flows of one project. Each is replaced by another in the step that ends the handover.
+MOST_WITHHELD = SLICE // 2
 
 
 @dataclasses.dataclass
@@ -23,6 +26,7 @@ class Need:
     projects: set[str] = dataclasses.field(default_factory=set)
     provider: bool = False
     blocks: bool = False
+    outgoing: bool = False
 
     def add(self, projects: Collection[str], provider: bool = False, blocks: bool = False) -> None:
         self.projects.update(projects)
@@ -70,10 +74,12 @@ class Workshop:
                 part.changed(added, removed)
                 self._busy.add(part)
 
-    def worked(self, steps: Mapping[Part, int], were_adding: Collection[Part]) -> bool:
+    def worked(self, steps: Mapping[Part, int]) -> bool:
         """True if groups or ports have to be looked at. Members concern only a deny."""
         self._touched = {part.key for part in steps}
-        self._grown = {part.key for part in steps if part in were_adding}
+        self._grown = {part.key for part in steps if part.has_grown}
+        for part in steps:
+            part.has_grown = False
         return bool(steps and self._tried_with) or any(
             part.stage is not Stage.ON
             or part.key.direction is None
@@ -83,7 +89,7 @@ class Workshop:
         )
 
     def take_touched(self) -> tuple[set[PartKey], set[PartKey]]:
-        """The parts of the last step, and those that may have gained flows."""
+        """The parts of the last step, and those that have gained flows for every port."""
         taken = self._touched, self._grown
         self._touched, self._grown = set(), set()
         return taken
@@ -97,6 +103,7 @@ class Workshop:
                 part.stage = Stage.NEW
         for key in self.parts.keys() - needs.keys() if may_let_go else ():
             self._let_go(self.parts[key])
+        self._review_withholding(needs)
         self.budget.recount(self.parts.values())
         self._admit([part for part in self.parts.values() if part.is_undecided])
         for part in self.parts.values():
@@ -147,6 +154,19 @@ class Workshop:
         else:
             del self.parts[part.key]
 
+    def _review_withholding(self, needs: Mapping[PartKey, Need]) -> None:
+        flows: collections.Counter[str] = collections.Counter()
+        for key, part in self.parts.items():
+            part.outgoing = key in needs and needs[key].outgoing
+            if not part.withheld:
+                continue
+            total = flows[part.project] + sum(map(len, part.withheld.values()))
+            if part.withholds and total <= MOST_WITHHELD:
+                flows[part.project] = total
+            else:
+                part.stop_withholding()
+                self._grown.add(key)
+
     def _size(self, part: Part) -> int | None:
         if held := self.replica.sets.get(part.key.name):
             return len(held.entries)
@@ -175,7 +195,6 @@ class Workshop:
             self._busy.add(part)
         if part.stage is Stage.LOADING and part.is_current:
             part.stage, part.reserved = Stage.ON, 0
-            self._grown.add(part.key)
         if part.over_budget:
             room = self.budget.most_for(part) - part.flows
             if room and room != self._tried_with.get(part.key):

@@ -1,5 +1,6 @@
 """What a question about a packet may cost a host, on the real core."""
 
+import dataclasses
 import itertools
 import types
 
@@ -7,13 +8,17 @@ import pytest
 
 from networking_fastsg.agent import questions
 from networking_fastsg.model.addresses import Member, member_entry
+from networking_fastsg.pipeline.wiring import Port
 from tests.ctl.test_explain_pure import PEER, PORT, A, B, host_with, ssh
 
 SSH = {"peer": PEER, "protocol": "tcp", "port": "22"}
 
 
 def asker(rules, members=()):
-    host = host_with([A], {f"rules:{A}": rules, f"members:{B}": members}).host
+    return asking(host_with([A], {f"rules:{A}": rules, f"members:{B}": members}).host)
+
+
+def asking(host):
     mirror = types.SimpleNamespace(confirmed=True)
     engine = types.SimpleNamespace(read=lambda job: job(host, 0), mirror=mirror)
     device = {"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]}
@@ -28,6 +33,19 @@ def test_it_goes_through_no_members(monkeypatch, last, verdict):
     monkeypatch.setattr(Member, "parse", lambda entry: parsed.append(entry) or parse(entry))
     assert host.answer(PORT, SSH).verdict == verdict
     assert 0 < len(parsed) < 40
+
+
+@pytest.mark.parametrize(("leaver", "verdict"), [(PORT, "dropped"), ("other", "allowed")])
+def test_a_member_that_joins_during_a_handover_is_for_the_port_that_stays(leaver, verdict):
+    rig = host_with([A], {f"rules:{A}": [ssh(remote=f"members:{B}")], f"members:{B}": []})
+    ports = {
+        it: Port(it, "project", n, 1, (), frozenset([A])) for it, n in ((PORT, 5), ("other", 6))
+    }
+    rig.wire(*ports.values())
+    rig.wire(dataclasses.replace(ports[leaver], groups=frozenset([B])))
+    rig.publish({f"members:{B}": [member_entry("peer", PEER)]})
+    assert rig.host.ports.outgoing() == {A}
+    assert asking(rig.host).answer(PORT, SSH).verdict == verdict
 
 
 def test_a_port_with_too_many_rules_is_declined(monkeypatch):

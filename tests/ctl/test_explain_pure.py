@@ -108,6 +108,22 @@ def test_a_replaced_group_allows_only_during_the_handover():
     assert ask(host).reason is Reason.PENDING
 
 
+@pytest.mark.parametrize(
+    "growth",
+    [
+        {f"members:{A}": [member_entry("peer", PEER)]},
+        {f"rules:{A}": [ssh(remote=f"members:{A}"), ssh()]},
+    ],
+    ids=["member", "rule"],
+)
+def test_what_a_replaced_group_gains_allows_nothing(growth):
+    host = host_with([A], {f"rules:{A}": [ssh(remote=f"members:{A}")], f"members:{A}": []})
+    wire(host, [B])
+    host.publish(growth)
+    assert host.host.ports.wired[PORT].old_groups == {A}
+    assert not ask(host).allowed
+
+
 def remote_rules(count):
     """Rules for as many remote sets, and those sets, of which the last has the peer."""
     names = [f"members:{uuid.UUID(int=1000 + number)}" for number in range(count)]

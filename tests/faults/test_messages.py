@@ -5,12 +5,17 @@ import time
 
 import pytest
 
+from networking_fastsg.ctl.client import ask
 from networking_fastsg.model import messages
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.ports import HANDOVER
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.bench.neutron import insert_markers
+from networking_fastsg.sandbox.ctl import socket_of
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.interception import Updates, deliver, port_updates_lost
+from networking_fastsg.sandbox.soak.scene import pin_neighbours
 from tests.faults.checks import LONG, Door, grants, hitless, plug, remove, waiting
 
 _PARTITION_SECONDS = 120 if LONG else 3
@@ -78,6 +83,50 @@ def test_a_port_changes_groups_while_the_agents_loop_is_stuck(cloud, scene, reco
             assert "rpc_loop - iteration" not in home.agent.log(mark)
         recovers()
     remove(scene, vm, blocker)
+
+
+def test_a_port_that_swaps_groups_keeps_what_it_had_while_the_old_one_grows(
+    cloud, scene, updates, recovers
+):
+    api, home, from_client = cloud.api, scene.home, {"remote_group_id": scene.group["id"]}
+    old, new, friends = (api.create_group() for _ in range(3))
+    leaver, stayer = plug(scene, [old]), plug(scene, [old])
+    pin_neighbours(scene.client, leaver)
+    kept, by_rule, by_member = (Door(scene, leaver, old) for _ in range(3))
+    assert kept.grant(**from_client).path.passes(timeout=60)
+    api.create_rule(new, "udp", kept.port)
+    by_member.grant(remote_group_id=friends["id"])
+    wait_right(cloud)
+    home.wait_quiet()
+
+    def join():
+        api.set_groups(scene.client.port, [scene.group, friends])
+
+    def names_the_new_group():
+        flows = home.switch.flows(f"table={layout.TABLES['ingress'].port}")
+        return any(new["id"][-12:] in flow for flow in flows)
+
+    with (
+        kept.path.traffic(established=True, patience=10) as going_on,
+        by_rule.path.traffic() as through_rule,
+        by_member.path.traffic() as through_member,
+    ):
+        going_on.first_passed()
+        # The host can then neither fetch the new group nor repair the old.
+        with cloud.server.rpc.paused():
+            growth = catch(updates, lambda: by_rule.grant(**from_client), join)
+            time_is_up = time.monotonic() + HANDOVER
+            api.set_groups(leaver.port, [new])
+            wait_until(names_the_new_group, "the swap")
+            updates.deliver(*growth)
+            for door in (by_rule, by_member):
+                assert scene.client.to(stayer, "udp", door.port).passes(timeout=30)
+            assert ask(str(socket_of(home)), {"command": "verify"}, 60)["differences"] == 0
+        recovers(kept.path)
+    assert not [probe for probe in going_on.lost if probe.sent < time_is_up]
+    assert not through_rule.passed + through_member.passed
+    api.set_groups(scene.client.port, [scene.group])
+    remove(scene, leaver, stayer)
 
 
 def test_reordered_updates_are_applied_in_order(scene, updates, recovers):

@@ -10,6 +10,9 @@ from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.wiring import Port
 from tests.pipeline.server import Server
 
+_NOT_OUTGOING = {of.METADATA.masked(0, 1 << 62), of.METADATA.masked(1 << 63, 3 << 62)}
+_METADATA = {*_NOT_OUTGOING, layout.WITH_MEMBERS.equals(1)}
+
 
 def some_id(name):
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, str(name)))
@@ -131,6 +134,26 @@ class Rig:
         """The switch's flow for the port names this group."""
         key = layout.port_flow(next(iter(layout.TABLES)), port.ofport, []).key
         return layout.register_value(group_id) in self.switch.get(key, b"")
+
+    def grants(self, port, group_id):
+        """The rule and member flows that the port can match through this group, by the switch."""
+        found = set()
+        for way in layout.TABLES:
+            actions = self.switch.get(layout.port_flow(way, port.ofport, []).key, b"")
+            if layout.register_value(group_id) not in actions:
+                continue
+            as_left = layout.port_flow(way, port.ofport, [group_id], outgoing=[group_id])
+            has_left = of.actions_of(as_left.instructions) in actions
+            named = self.switch.get(layout.group_flow(way, group_id, ()).key, b"")
+            rules = layout.rules_owners(way, group_id)
+            for key in filter(layout.grant_owner, self.switch):
+                remote = of.xxreg_value(of.exact_values(key), layout.REMOTE_XXREG)
+                is_member = of.table_of(key) == layout.TABLES[way].member
+                if remote in named and (is_member or layout.grant_owner(key) in rules):
+                    fields = set(of.split_match(of.match_of(key)))
+                    if not has_left or fields.isdisjoint(_NOT_OUTGOING):
+                        found.add((of.table_of(key), frozenset(fields - _METADATA)))
+        return found
 
     def count(self, table_name):
         tables = {getattr(tables, table_name) for tables in layout.TABLES.values()}

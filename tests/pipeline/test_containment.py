@@ -221,7 +221,9 @@ def test_a_recomputation_mends_the_ledger_and_writes_nothing_else():
 def test_an_exception_for_one_port_closes_that_port_alone(monkeypatch):
     rig, sound = neighbours(), layout.port_flow
     monkeypatch.setattr(
-        layout, "port_flow", lambda *it: 1 / 0 if it[1] == 3 and it[2] else sound(*it)
+        layout,
+        "port_flow",
+        lambda *it, **more: 1 / 0 if it[1] == 3 and it[2] else sound(*it, **more),
     )
     unlucky, lucky = (make_port(n, n, [QUIET], project="b") for n in (3, 4))
     rig.wire(unlucky, lucky)

@@ -169,9 +169,9 @@ class History:
         self.rig.run(seconds)
 
 
-def fresh_start(history):
-    fresh = Rig(copy.deepcopy(history.rig.server), stateless=True)
-    fresh.wire(*history.ports.values())
+def fresh_start(rig, ports):
+    fresh = Rig(copy.deepcopy(rig.server), stateless=True)
+    fresh.wire(*ports)
     fresh.run()
     return fresh
 
@@ -196,7 +196,7 @@ def test_history(seed):
         before = {key: held.revision for key, held in now.items()}
     history.calm_down(15)
 
-    fresh = fresh_start(history)
+    fresh = fresh_start(rig, history.ports.values())
     assert rig.switch == fresh.switch
     assert rig.host.problems.current == fresh.host.problems.current
     assert entries(rig) == entries(fresh)
@@ -229,7 +229,7 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
 
     monkeypatch.undo()
     rig.server.broken = set()
-    healthy = fresh_start(history)
+    healthy = fresh_start(rig, history.ports.values())
     affected = {poisoned} | {
         group
         for group in GROUPS

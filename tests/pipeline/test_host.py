@@ -160,15 +160,6 @@ def test_a_member_is_not_admitted_by_a_rule_whose_revocation_was_lost(rig):
     assert (rig.count("member"), len(rig.written)) == (0, 9 + 4)
 
 
-def test_a_port_gains_nothing_from_a_group_that_it_has_left(rig):
-    running(rig, WEB)
-    port = make_port("vm", 1, [DB])
-    rig.wire(port, make_port("stays", 2, [WEB]))
-    assert rig.looks_up(port, WEB)
-    rig.publish({members_of(WEB): members(11)})
-    assert (rig.count("member"), rig.looks_up(port, WEB)) == (11, False)
-
-
 def test_a_port_that_only_leaves_a_group_does_not_wait_for_another(rig):
     running(rig, WEB)
     rig.wire(make_port("vm", 1, [WEB, DB]))
