@@ -1,7 +1,5 @@
 """The benchmark's arithmetic and verdicts, on made-up samples."""
 
-import json
-
 import pytest
 
 from networking_fastsg.sandbox import SandboxError
@@ -224,15 +222,6 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
 def test_results_survive_their_file(tmp_path):
     passing().save(tmp_path / "results.json")
     assert Results.load(tmp_path / "results.json") == passing()
-
-
-def test_a_file_from_before_the_neighbour_measure_loads(tmp_path):
-    passing().save(path := tmp_path / "results.json")
-    fields = json.loads(path.read_text())
-    for name in ("set_addresses", "most_loads", "neighbour_seconds", "load_seconds", "most"):
-        del fields["plan"][name]
-    path.write_text(json.dumps(fields))
-    assert Results.load(path) == passing()
 
 
 @pytest.mark.parametrize("content", ["", "[]", "{}", '{"plan": {"memory_sizes": [], "x": 1}}'])

@@ -1,7 +1,11 @@
-"""What the release offered to configuration files is still there, with the same defaults."""
+"""What the release offered is still there: names and defaults, and the benchmark's files."""
+
+import json
 
 import pytest
 
+from networking_fastsg.sandbox.bench import report
+from networking_fastsg.sandbox.bench.results import Results
 from tests.upgrade import offered
 
 
@@ -15,3 +19,21 @@ def test_names_and_defaults_are_kept(offers, kind):
     before, now = (offer[kind] for offer in offers)
     assert before
     assert {name: value for name, value in now.items() if name in before} == before
+
+
+def test_a_released_benchmark_file_loads(released, tmp_path):
+    write = """
+import pathlib, sys
+from networking_fastsg.sandbox.bench import plan, results
+run = results.Results(plan.Plan())
+run.add("fastsg", "member/1000", from_request=0.146, from_reply=-0.002)
+run.save(path := pathlib.Path(sys.argv[1]))
+print(path.read_text())
+"""
+    written = released.python("-c", write, path := tmp_path / "bench.json")
+    loaded = Results.load(path)
+    assert "fastsg, 1,000 members: 146 ms" in report.text(loaded)
+    loaded.save(path)
+    again = json.loads(path.read_text())
+    assert again["plan"].items() >= written.pop("plan").items()
+    assert again.items() >= written.items()

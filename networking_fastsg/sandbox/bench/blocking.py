@@ -5,7 +5,7 @@ import random
 import time
 
 from networking_fastsg.sandbox.api import Resource
-from networking_fastsg.sandbox.bench import throughput
+from networking_fastsg.sandbox.bench import connections
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.plan import PATIENCE, RANKED_GROUPS, SHORT_LIST
 from networking_fastsg.sandbox.bench.stage import Record
@@ -25,13 +25,16 @@ def deny(stage: NeutronStage, record: Record) -> None:
     groups = [_deny_group(stage, priority) for priority in range(RANKED_GROUPS)]
     _name(stage, groups[0], short)
     try:
-        with throughput.connecting(stage, group_count=1) as traffic:
+        with connections.connecting(stage, group_count=1) as traffic:
             # They take turns, since the machine drifts by more than they may differ.
             for _ in range(_ROUNDS):
                 for name, scope in (("without", "none"), ("with", "cloud")):
                     _set_scope(stage, groups, scope)
                     for _ in range(_TRIALS):
                         record(**{f"rate_{name}": traffic.rate()})
+            traffic.empty_cache()
+            for _ in range(_ROUNDS * _TRIALS):  # As much traffic as the long list gets.
+                traffic.rate()
             record(megaflows_short=traffic.megaflows())
 
             requested = time.monotonic()
@@ -39,13 +42,13 @@ def deny(stage: NeutronStage, record: Record) -> None:
             _wait_applied(stage, groups[0])
             record(enforced=time.monotonic() - requested)
             stage.settle()
-            record(megaflows_long=traffic.megaflows())
-            for _ in range(_TRIALS):
+            traffic.empty_cache()
+            for _ in range(_ROUNDS * _TRIALS):
                 record(rate_long=traffic.rate())
+            record(megaflows_long=traffic.megaflows())
 
             with stage.switch.flow_mods() as mods:
-                path = f"address-groups/{long['id']}/add_addresses"
-                api.request("PUT", path, {"addresses": [last]})
+                api.change_addresses("add", long, last)
                 _wait_applied(stage, groups[0])
             record(flow_mods=len(mods))
     finally:
@@ -77,8 +80,4 @@ def _set_scope(stage: NeutronStage, groups: list[Resource], scope: str) -> None:
 
 
 def _wait_applied(stage: NeutronStage, group: Resource) -> None:
-    def is_applied() -> bool:
-        reply = stage.api.request("GET", f"security-groups/{group['id']}/status")
-        return bool(reply["security_group_status"]["status"] == "applied")
-
-    wait_until(is_applied, "the group to be applied", PATIENCE)
+    wait_until(lambda: stage.api.status(group)["status"] == "applied", "the group", PATIENCE)

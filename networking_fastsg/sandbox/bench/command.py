@@ -33,7 +33,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         )
     parser.add_argument("--quick", action="store_true", help="tiny sizes, to see that it works")
     parser.add_argument(
-        "--trials", type=_positive, help=f"of a change on fastsg and OVN (default: {Plan.trials})"
+        "--trials",
+        type=_positive,
+        help="of a change on fastsg and OVN, and of the data path on every system "
+        f"(default: {Plan.trials})",
     )
     parser.add_argument(
         "--slow-trials", type=_positive, help=f"on the stock drivers (default: {Plan.slow_trials})"

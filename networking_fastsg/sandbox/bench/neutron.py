@@ -9,7 +9,7 @@ from typing import Any
 
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import processes
-from networking_fastsg.sandbox.api import Resource
+from networking_fastsg.sandbox.api import Api, Resource
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.packets import Knock, Wire, to_monotonic
 from networking_fastsg.sandbox.bench.plan import PATIENCE, Plan, System
@@ -41,6 +41,29 @@ def insert_markers(cursor: Any, kind: SetKind, ids: Iterable[str]) -> None:
     )
 
 
+def create_closed_circle(api: Api) -> Resource:
+    """A group that admits its own members."""
+    group = api.create_group()
+    api.create_rule(group, remote_group_id=group["id"])
+    return group
+
+
+class Circle:
+    """Such a group, a network for its members elsewhere, and a port there that joins and leaves."""
+
+    def __init__(self, cloud: Cloud, cidr: str) -> None:
+        self._cloud = cloud
+        self.network = cloud.api.create_network(cidr)
+        self.group, self.lobby = create_closed_circle(cloud.api), cloud.api.create_group("lobby")
+        [self.visitor] = cloud.bulk.ports(self.network, [self.lobby], 1)
+        self.visiting = False
+
+    def toggle_visitor(self) -> Moments:
+        self.visiting = not self.visiting
+        groups = [self.lobby, self.group] if self.visiting else [self.lobby]
+        return timed(lambda: self._cloud.api.set_groups(self.visitor, groups))
+
+
 class NeutronStage(Stage):
     def __init__(self, system: System, plan: Plan, cloud: Cloud) -> None:
         self.cloud = cloud
@@ -50,26 +73,17 @@ class NeutronStage(Stage):
         super().__init__(system, plan, wire, self.compute.switch, self.compute.agent)
         self.network = self.api.create_network(LOCAL_CIDR, type="flat")
         # A network of their own keeps the other members out of the way of address allocation.
-        self._remote_network = self.api.create_network(REMOTE_CIDR)
-        self.group = self.create_closed_circle()
-        self._lobby = self.api.create_group("lobby")
-        [self._visitor] = cloud.bulk.ports(self._remote_network, [self._lobby], 1)
-        self.visitor = knock_from(self._visitor)
+        self._circle = Circle(cloud, REMOTE_CIDR)
+        self.group, self.visitor = self._circle.group, knock_from(self._circle.visitor)
         self.resident = self._newest = self.load_members(self.group, 1)
         # Stock hears nothing of rows written in SQL until its agent restarts.
         self.needs_restart = False
         self._populated = False
         self._loaded = 0
 
-    def create_closed_circle(self) -> Resource:
-        """A group that admits its own members."""
-        group = self.api.create_group()
-        self.api.create_rule(group, remote_group_id=group["id"])
-        return group
-
     def load_members(self, group: Resource, count: int, network: Resource | None = None) -> Knock:
         """Returns a probe from the last of them."""
-        ports = self.cloud.bulk.ports(network or self._remote_network, [group], count)
+        ports = self.cloud.bulk.ports(network or self._circle.network, [group], count)
         self.announce(SetKind.MEMBERS, ports)
         return knock_from(ports[-1])
 
@@ -117,10 +131,8 @@ class NeutronStage(Stage):
         self.needs_restart = False
 
     def toggle_visitor(self) -> Moments:
-        groups = [self._lobby] if self.visiting else [self._lobby, self.group]
-        moments = timed(lambda: self.api.set_groups(self._visitor, groups))
         self.visiting = not self.visiting
-        return moments
+        return self._circle.toggle_visitor()
 
     @contextlib.contextmanager
     def watching_commits(self) -> Iterator[None]:

@@ -2,18 +2,15 @@
 
 import contextlib
 import ipaddress
-import re
-import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import plugging
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.packets import Knock
 from networking_fastsg.sandbox.bench.plan import LOADED_SETS, PATIENCE
-from networking_fastsg.sandbox.bench.stage import STRANGER
+from networking_fastsg.sandbox.bench.stage import STRANGER, repeating
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.waiting import wait_until
 
@@ -25,9 +22,9 @@ class Noisy:
         self._stage = stage
         self._api = stage.api.as_project("noisy")
         self._group, self._lobby = self._api.create_group(), self._api.create_group()
-        self._addresses = self._api.create("address_group")["id"]
+        self._addresses = self._api.create("address_group")
         self._api.create_rule(self._group, remote_group_id=self._group["id"])
-        self._api.create_rule(self._group, remote_address_group_id=self._addresses)
+        self._api.create_rule(self._group, remote_address_group_id=self._addresses["id"])
         vms = [plugging.create_and_plug(stage, [group]) for group in (self._group, self._lobby)]
         self._resident, self._visitor = vms
         stage.compute.wait_active(vms)
@@ -38,33 +35,18 @@ class Noisy:
     @contextlib.contextmanager
     def churning(self, report_rate: Callable[[float], None]) -> Iterator[None]:
         """A client for each kind of change, without a pause: more than the API has workers."""
-        stopping = threading.Event()
-
-        def repeat(there_and_back: Callable[[], None]) -> int:
-            requests = 0
-            while not stopping.is_set():
-                there_and_back()
-                requests += 2
-            return requests
-
-        changes = self._flip_rule, self._flip_address, self._flip_membership
         started = time.monotonic()
-        with ThreadPoolExecutor(len(changes)) as clients:
-            counts = clients.map(repeat, changes)
-            try:
-                yield
-            finally:
-                stopping.set()
-        report_rate(sum(counts) / (time.monotonic() - started))
+        with repeating(self._flip_rule, self._flip_address, self._flip_membership) as rounds:
+            yield
+        report_rate(2 * len(rounds) / (time.monotonic() - started))
 
     def _flip_rule(self) -> None:
         rule = self._api.create_rule(self._group, "tcp", 80)
         self._api.delete("security_group_rule", rule["id"])
 
     def _flip_address(self) -> None:
-        for action in ("add_addresses", "remove_addresses"):
-            path = f"address-groups/{self._addresses}/{action}"
-            self._api.request("PUT", path, {"addresses": ["192.0.2.1/32"]})
+        for action in ("add", "remove"):
+            self._api.change_addresses(action, self._addresses, "192.0.2.1/32")
 
     def _flip_membership(self) -> None:
         for groups in ([self._lobby, self._group], [self._lobby]):
@@ -107,7 +89,5 @@ class Noisy:
         wait_until(lambda: self._flow_count() < few, "the load to leave the switch", PATIENCE, 1)
 
     def _flow_count(self) -> int:
-        [count] = re.findall(
-            r"flow_count=(\d+)", self._stage.switch.ofctl("dump-aggregate", "br-int")
-        )
-        return int(count)
+        totals = self._stage.switch.ofctl("dump-aggregate", "br-int")
+        return int(totals.partition("flow_count=")[2].split()[0])

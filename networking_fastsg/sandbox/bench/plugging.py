@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import usage
-from networking_fastsg.sandbox.bench.neutron import NeutronStage
+from networking_fastsg.sandbox.bench.neutron import NeutronStage, create_closed_circle
 from networking_fastsg.sandbox.bench.packets import Knock, wait_all_filtering
 from networking_fastsg.sandbox.bench.plan import PATIENCE
 from networking_fastsg.sandbox.bench.stage import STRANGER, Record
@@ -32,7 +32,8 @@ def seconds_to_active(stage: NeutronStage, vm: VM, timeout: float = PATIENCE) ->
     return stage.compute.wait_active([vm], timeout) - vm.plugged_at
 
 
-def _server_pids(stage: NeutronStage) -> list[int]:
+def _reporting_pids(stage: NeutronStage) -> list[int]:
+    """Those that take an agent's report of its ports."""
     return stage.cloud.server.rpc.pids() + stage.cloud.database.pids()
 
 
@@ -40,7 +41,7 @@ def plug_in_turn(
     stage: NeutronStage, group: Resource, record: Record, names: tuple[str, str]
 ) -> None:
     """`names` are for the seconds from the plug to ACTIVE, and for the server's CPU in them."""
-    vms, server = [], _server_pids(stage)
+    vms, server = [], _reporting_pids(stage)
     try:
         for _ in stage.phases(stage.plan.trials_of(stage.system)):
             requested = time.monotonic()
@@ -86,7 +87,7 @@ def burst(stage: NeutronStage, record: Record) -> None:
     """The last trial plugs the scenario's local ports, which stay for the measures that follow."""
     plan = stage.plan
     for _ in range(plan.bursts - 1):
-        group = stage.create_closed_circle()
+        group = create_closed_circle(stage.api)
         member = stage.load_members(group, plan.small - plan.local_ports)
         stage.compute.unplug(*_plug_at_once(stage, record, group, member))
     stage.load(plan.small)
@@ -103,7 +104,7 @@ def _plug_at_once(stage: NeutronStage, record: Record, group: Resource, member: 
         "binding:host_id": stage.compute.host,
     }
     ports = stage.api.create_many("port", [port] * stage.plan.local_ports)
-    server = _server_pids(stage)
+    server = _reporting_pids(stage)
     server_cpu = usage.cpu_seconds(server)
     vms = stage.compute.plug_many(ports, wait=False)
     with stage.wire.lines(vms) as lines:

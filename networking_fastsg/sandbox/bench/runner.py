@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import statistics
 import time
 import traceback
@@ -12,10 +13,11 @@ from typing import Any, NamedTuple
 from networking_fastsg.sandbox.bench import (
     blocking,
     changes,
+    connections,
     neighbour,
     plugging,
+    replies,
     scale,
-    throughput,
 )
 from networking_fastsg.sandbox.bench.neutron import neutron_stage
 from networking_fastsg.sandbox.bench.ovn import ovn_stage
@@ -29,7 +31,7 @@ Progress = Callable[[str], None]
 
 class Step(NamedTuple):
     measure: Measure
-    take: Callable[..., None]
+    take: Callable[..., Any]
     # The first one, a size or a condition, is part of the step's name.
     arguments: tuple[Any, ...] = ()
 
@@ -43,8 +45,6 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
     ours = system is System.FASTSG
     compared = ours or system is System.OPENVSWITCH
     if compared:
-        yield Step(Measure.DATAPATH, throughput.datapath, (1,))
-        yield Step(Measure.DATAPATH, throughput.datapath, (plan.many_groups,))
         yield Step(Measure.BURST, plugging.burst)
     yield Step(Measure.MEMBER, changes.member, (plan.small,))
     if ours:
@@ -69,9 +69,16 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.MEMORY, scale.memory)
         yield Step(Measure.DENY, blocking.deny)
     if compared:
-        yield Step(Measure.REQUESTS, throughput.requests)
         for condition in neighbour.CONDITIONS:
             yield Step(Measure.NEIGHBOUR, neighbour.neighbour, (condition,))
+
+
+def steps_in_turns(plan: Plan) -> Iterator[Step]:
+    """For these, fastsg's cloud and stock's run at once: the machine's speed drifts."""
+    yield Step(Measure.API, replies.api)
+    yield Step(Measure.DATAPATH, connections.datapath, (1,))
+    yield Step(Measure.DATAPATH, connections.datapath, (plan.many_groups,))
+    yield Step(Measure.REQUESTS, replies.requests)
 
 
 class Runner:
@@ -81,23 +88,28 @@ class Runner:
         self._progress = progress
 
     def run(self, systems: Sequence[System], measures: Collection[Measure]) -> None:
-        if Measure.API in measures:
-            self._compare_api([s for s in systems if s in (System.FASTSG, System.OPENVSWITCH)])
+        pair = [it for it in systems if it in (System.FASTSG, System.OPENVSWITCH)]
+        for step in steps_in_turns(self._results.plan):
+            if pair and step.measure in measures:
+                self._take_turns(pair, step)
         # Each in a cloud of its own, so that its figures do not depend on what else was measured.
-        apart = (Measure.DENY, Measure.REQUESTS, Measure.NEIGHBOUR)
+        apart = (Measure.DENY, Measure.NEIGHBOUR)
         for system in systems:
             self._run_steps(system, set(measures).difference(apart))
             for measure in apart:
                 self._run_steps(system, set(measures) & {measure})
 
-    def _compare_api(self, systems: Sequence[System]) -> None:
-        """The one measure for which two clouds run at once."""
-        if not systems:
-            return
-        with self._attempt(systems, Measure.API), contextlib.ExitStack() as stack:
-            stages = [stack.enter_context(neutron_stage(s, self._results.plan)) for s in systems]
-            add = self._results.add
-            throughput.api({s: functools.partial(add, s.system, Measure.API) for s in stages})
+    def _take_turns(self, systems: Sequence[System], step: Step) -> None:
+        with self._attempt(systems, step.name), contextlib.ExitStack() as stack:
+            turns = []
+            for system in systems:
+                stage = stack.enter_context(neutron_stage(system, self._results.plan))
+                turns.append(stack.enter_context(contextlib.closing(self._take(step, stage))))
+            list(itertools.zip_longest(*turns))
+
+    def _take(self, step: Step, stage: Stage) -> Any:
+        record = functools.partial(self._results.add, stage.system, step.name)
+        return step.take(stage, record, *step.arguments)
 
     def _run_steps(self, system: System, measures: Collection[Measure]) -> None:
         plan = self._results.plan
@@ -113,8 +125,7 @@ class Runner:
                 return
             for step in chosen:
                 with self._attempt([system], step.name, stage):
-                    record = functools.partial(self._results.add, system, step.name)
-                    step.take(stage, record, *step.arguments)
+                    self._take(step, stage)
             with self._attempt([system], "stop"):
                 stack.close()
 

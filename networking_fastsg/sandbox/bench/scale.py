@@ -1,50 +1,46 @@
 """Measures of fastsg alone: many hosts, a host that is not concerned, and many members."""
 
 import contextlib
+import itertools
 import json
-import threading
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
 from typing import Any
 
 from networking_fastsg.model import messages
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.bench import hosts, usage
-from networking_fastsg.sandbox.bench.neutron import NeutronStage, insert_markers
-from networking_fastsg.sandbox.bench.stage import STRANGER, Moments, Record, timed
+from networking_fastsg.sandbox.bench.neutron import (
+    Circle,
+    NeutronStage,
+    create_closed_circle,
+    insert_markers,
+)
+from networking_fastsg.sandbox.bench.stage import STRANGER, Record, repeating
 
 _PORTS_PER_HOST = 20
 _BYSTANDER_CHANGES = 6
 
 
-class _Circle:
-    """A group that only simulated hosts follow, with a port that can join and leave it."""
+class _FarCircle(Circle):
+    """One that only simulated hosts follow."""
 
     def __init__(self, stage: NeutronStage) -> None:
-        self._stage = stage
-        self.group = stage.create_closed_circle()
-        self.lobby = stage.api.create_group()
-        self.network = stage.api.create_network("10.4.0.0/20")
-        self.members = stage.plan.small
-        self._ports = stage.cloud.bulk.ports(self.network, [self.group], self.members)
-        [self._visitor] = stage.cloud.bulk.ports(self.network, [self.lobby], 1)
-        self._visiting = False
+        super().__init__(stage.cloud, "10.4.0.0/20")
+        self._ports = stage.cloud.bulk.ports(self.network, [self.group], stage.plan.small)
+
+    @property
+    def members(self) -> int:
+        return len(self._ports) + self.visiting
 
     def followed_by(self, count: int) -> contextlib.AbstractContextManager[hosts.Fleet]:
         revisions = {port["id"]: 0 for port in self._ports[:_PORTS_PER_HOST]}
-        return hosts.simulated(self._stage.cloud.broker, count, self.group["id"], revisions)
-
-    def toggle_visitor(self) -> Moments:
-        self._visiting = not self._visiting
-        self.members += 1 if self._visiting else -1
-        groups = [self.lobby, self.group] if self._visiting else [self.lobby]
-        return timed(lambda: self._stage.api.set_groups(self._visitor, groups))
+        return hosts.simulated(self._cloud.broker, count, self.group["id"], revisions)
 
 
 def fleet(stage: NeutronStage, record: Record) -> None:
-    circle = _Circle(stage)
+    circle = _FarCircle(stage)
     joiners = stage.cloud.bulk.ports(circle.network, [circle.lobby], stage.plan.burst_changes + 1)
     with circle.followed_by(stage.plan.hosts) as followers:
         followers.wait_members(circle.members)
@@ -66,7 +62,9 @@ def fleet(stage: NeutronStage, record: Record) -> None:
                     simulator_cpu=followers.cpu_seconds - own_cpu,
                 )
         updates = [host.updates for host in followers.hosts]
-        with _publishers_kept_awake(stage, joiners.pop(), circle.lobby):
+        # SQL wakes no publisher, which would pass for coalescing. Requests about another port do.
+        other, groups = joiners.pop(), itertools.cycle([[], [circle.lobby]])
+        with repeating(lambda: stage.api.set_groups(other, next(groups))):
             ended = _join_one_by_one(stage, circle.group, joiners)
         last = followers.wait_members(circle.members + len(joiners))
         counts = (host.updates - was for host, was in zip(followers.hosts, updates, strict=True))
@@ -103,29 +101,10 @@ def _join_one_by_one(stage: NeutronStage, group: Resource, ports: Sequence[Resou
     return time.monotonic()
 
 
-@contextlib.contextmanager
-def _publishers_kept_awake(stage: NeutronStage, port: Resource, lobby: Resource) -> Iterator[None]:
-    """SQL wakes no publisher, which would pass for coalescing. Requests about another port do."""
-    done = threading.Event()
-
-    def keep_changing() -> None:
-        while not done.is_set():
-            stage.api.set_groups(port, [])
-            stage.api.set_groups(port, [lobby])
-
-    with ThreadPoolExecutor(1) as pool:
-        changing = pool.submit(keep_changing)
-        try:
-            yield
-        finally:
-            done.set()
-        changing.result()
-
-
 def bystander(stage: NeutronStage, record: Record) -> None:
     """Copies what the broker routes to the real host, while a group that it lacks changes."""
     stage.populate()
-    circle = _Circle(stage)
+    circle = _FarCircle(stage)
     query = "SELECT resource_versions FROM agents WHERE host = %s"
     versions = json.loads(
         stage.cloud.database.sql(query, stage.compute.host)[0]["resource_versions"]
@@ -166,7 +145,7 @@ def memory(stage: NeutronStage, record: Record) -> None:
     stage.compute.unplug(*stage.compute.vms)
     stage.local_vms = []
     stage.restart_agent()
-    group, network = stage.create_closed_circle(), stage.api.create_network("10.5.0.0/16")
+    group, network = create_closed_circle(stage.api), stage.api.create_network("10.5.0.0/16")
     vms = stage.compute.plug_many(
         [stage.api.create_port(stage.network, [group], stage.compute.host)]
     )

@@ -3,8 +3,10 @@
 import abc
 import contextlib
 import random
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from networking_fastsg.sandbox.bench import usage
@@ -22,6 +24,8 @@ _POLLING_INTERVAL = 2
 
 # Takes one trial's values by name.
 Record = Callable[..., None]
+# A measure that gives another cloud a turn: once it is set up, and when idle after each trial.
+Turns = Iterator[None]
 
 
 class Moments(NamedTuple):
@@ -121,3 +125,22 @@ def timed(request: Callable[[], object]) -> Moments:
     requested = time.monotonic()
     request()
     return Moments(requested, time.monotonic())
+
+
+@contextlib.contextmanager
+def repeating(*tasks: Callable[[], object]) -> Iterator[list[object]]:
+    """Each on a thread of its own, without a pause. The list gains an item for each round."""
+    stopping = threading.Event()
+    rounds: list[object] = []
+
+    def repeat(task: Callable[[], object]) -> None:
+        while not stopping.is_set():
+            rounds.append(task())
+
+    with ThreadPoolExecutor(len(tasks)) as clients:
+        outcomes = clients.map(repeat, tasks)
+        try:
+            yield rounds
+        finally:
+            stopping.set()
+    list(outcomes)  # Raises what a task has raised.
