@@ -191,7 +191,7 @@ class History:
         new = set(self._some_cidrs())
         for verb, cidrs in (("add", new - old), ("remove", old - new)):
             if cidrs:
-                self._lab.change_addresses(group, verb, *cidrs)
+                self._api.change_addresses(verb, group, *cidrs)
 
     def _add_or_delete_member(self):
         if self._bystanders:

@@ -93,7 +93,7 @@ class Lab:
 
     def status(self, group, wanted):
         """None unless it is as wanted."""
-        [found] = self.api.request("GET", f"security-groups/{group['id']}/status").values()
+        found = self.api.status(group)
         return found if found["status"] == wanted else None
 
     def wait_applied(self, *groups):
@@ -107,9 +107,6 @@ class Lab:
         group = self.api.create("address_group", addresses=cidrs)
         self.group_ids.add(group["id"])
         return group
-
-    def change_addresses(self, group, verb, *cidrs):
-        self.api.change_addresses(verb, group, *cidrs)
 
     def port(self, network, compute, *groups, **fields):
         """The request for a port, for `plug` or `boot`."""

@@ -138,7 +138,7 @@ def test_a_revocation_stops_a_stream_of_replies(lab):
 
     lab.add_rules(servers, *both("udp", 87, remote=clients))
     delete(lab, by_ingress + by_egress + replaced)
-    lab.change_addresses(listed, "remove", "10.0.0.0/24", "fd00::/64")
+    lab.api.change_addresses("remove", listed, "10.0.0.0/24", "fd00::/64")
     converse(lab, kept)
     for opener in openers:
         lab.update(opener, security_groups=ids(clients))

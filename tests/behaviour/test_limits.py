@@ -89,7 +89,7 @@ def test_250_remote_sets_are_enforced_and_further_ones_allow_nothing(lab, host):
 
 def test_two_ports_of_one_host_that_each_use_every_lookup(lab, host):
     *empty, last = host.address_groups([[]] * 251)
-    lab.change_addresses(last, "add", "10.0.0.0/24")
+    lab.api.change_addresses("add", last, "10.0.0.0/24")
     groups = sorted(lab.groups(4), key=lambda group: group["id"])
     # 3 * (2 + 2 * 250) + (2 + 2 * 246) = 2,000, and only the very last lookup allows.
     for group, remotes in zip(groups, [empty, empty, empty, [*empty[:245], last]], strict=True):

@@ -65,13 +65,13 @@ def test_address_groups_with_nested_and_equal_cidrs(lab):
     wide, narrow, single = ["10.1.2.1", "fd01:0:1::1"], ["10.1.1.2"], ["10.1.1.1", "fd01::1"]
     guarded.expect(wide + narrow + single)
 
-    lab.change_addresses(first, "remove", "10.1.0.0/16", "10.1.1.0/24", "fd01::/32")
+    lab.api.change_addresses("remove", first, "10.1.0.0/16", "10.1.1.0/24", "fd01::/32")
     guarded.expect(narrow + single, wide)
 
-    lab.change_addresses(second, "remove", "10.1.1.0/24")
+    lab.api.change_addresses("remove", second, "10.1.1.0/24")
     guarded.expect(single, wide + narrow)
 
-    lab.change_addresses(second, "add", "0.0.0.0/0")
+    lab.api.change_addresses("add", second, "0.0.0.0/0")
     guarded.expect([*single, *narrow, "10.1.2.1"], ["fd01:0:1::1"])
 
 

@@ -101,7 +101,7 @@ def test_a_rule_whose_set_lacks_the_peer_is_no_match_and_a_deny_beats_the_baseli
     lab.rank(lab.group(rule()), "deny", 2, only=[subject])
     probes = [it.to(subject, TCP, p) for it in (friend, stranger, named) for p in (80, 81, 82)]
     lab.expect_only([friend.to(subject), named.to(subject), named.to(subject, TCP, 81)], probes)
-    lab.change_addresses(listed, "remove", "10.0.0.200/32")
+    lab.api.change_addresses("remove", listed, "10.0.0.200/32")
     lab.expect_only([friend.to(subject)], probes)
 
 

@@ -237,8 +237,8 @@ def test_changes_that_still_allow_a_connection_lose_no_packet(lab, scene):
             lab.api.update("port", vm.id, allowed_address_pairs=pairs)
         lab.api.update("port", scene.server.id, security_groups=ids(successor))
         assert scene.far.to(scene.server, "udp", 200).passes(60)
-        lab.change_addresses(listed, "add", "10.0.0.0/16")
-        lab.change_addresses(listed, "remove", "10.0.0.0/24")
+        lab.api.change_addresses("add", listed, "10.0.0.0/16")
+        lab.api.change_addresses("remove", listed, "10.0.0.0/24")
         lab.add_rules(successor, rule("udp", 201))
         assert scene.far.to(scene.server, "udp", 201).passes(60)
     for traffic in (near, far):

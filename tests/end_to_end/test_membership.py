@@ -146,8 +146,7 @@ def test_changes_through_several_workers_all_arrive(cloud, tenant):
     def change(number):
         tenant.create_port(network, [web])
         tenant.create_rule(web, "udp", 1000 + number)
-        path = f"address-groups/{addresses['id']}/add_addresses"
-        tenant.request("PUT", path, {"addresses": [f"192.0.2.{number}/32"]})
+        tenant.change_addresses("add", addresses, f"192.0.2.{number}/32")
 
     def flows(table, register, owner):
         match = f"table={table},{register}=0x{owner['id'].replace('-', '')}"

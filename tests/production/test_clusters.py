@@ -98,10 +98,10 @@ def test_a_lagging_node_brings_nothing_back(cloud, scene, change):
 
 
 def test_a_lagging_node_calls_no_change_applied(cloud, scene, change):
-    behind, path = cloud.database.nodes[2], f"security-groups/{scene.group['id']}/status"
+    behind = cloud.database.nodes[2]
 
     def state():
-        return cloud.api.request("GET", path)["security_group_status"]["status"]
+        return cloud.api.status(scene.group)["status"]
 
     wait_until(lambda: state() == "applied", "the hosts to report", PATIENCE)
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(1) as client:

@@ -30,11 +30,7 @@ def test_members_and_a_scope(cloud):
 
     assert_joins_many_hosts(cloud, home, app, lambda: tenant.create_port(network, [app]))
 
-    status = f"security-groups/{app['id']}/status"
-    wait_until(
-        lambda: tenant.request("GET", status)["security_group_status"]["status"] == "applied",
-        "the group to be applied",
-    )
+    wait_until(lambda: tenant.status(app)["status"] == "applied", "the group to be applied")
     assert fastsg_ctl(home, "verify").returncode == 0
     assert home.switch.vsctl("get", "Controller", "br-int", "max_backoff").strip() == "1000"
     assert "Unexpected error" not in home.agent.log()

@@ -24,8 +24,7 @@ def _provider_rule(admin, **remote):
 
 def _widening(tenant):
     addresses = tenant.create("address_group", addresses=["192.0.2.1/32"])
-    path = f"address-groups/{addresses['id']}/add_addresses"
-    return addresses["id"], lambda: tenant.request("PUT", path, {"addresses": ["0.0.0.0/0"]})
+    return addresses["id"], lambda: tenant.change_addresses("add", addresses, "0.0.0.0/0")
 
 
 def joining_with_a_range(tenant, group, **fields):

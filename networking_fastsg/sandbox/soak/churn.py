@@ -39,7 +39,7 @@ class Churn(Actor):
         self._project = project
         self._api = project.api
         self._label = project.label
-        self._address_group = self._api.create("address_group", name=self._label)["id"]
+        self._address_group = self._api.create("address_group", name=self._label)
         for _ in range(_GROUPS):
             self._api.create_group(self._label)
         for _ in range(_PORTS):
@@ -66,7 +66,7 @@ class Churn(Actor):
             {},
             {"remote_ip_prefix": self._some_prefix()},
             {"remote_group_id": rng.choice([*groups, *self._project.lasting_groups])["id"]},
-            {"remote_address_group_id": self._address_group},
+            {"remote_address_group_id": self._address_group["id"]},
         ]
         self._api.create_rule(
             rng.choice(groups),
@@ -86,12 +86,11 @@ class Churn(Actor):
             self._api.delete("security_group_rule", rule["id"])
 
     def _replace_address(self) -> None:
-        path = f"address-groups/{self._address_group}"
-        held = sorted(self._api.show("address_group", self._address_group)["addresses"])
+        held = sorted(self._api.show("address_group", self._address_group["id"])["addresses"])
         if (prefix := self._some_prefix()) not in held:
-            self._api.request("PUT", f"{path}/add_addresses", {"addresses": [prefix]})
+            self._api.change_addresses("add", self._address_group, prefix)
         if surplus := self._rng.sample(held, max(0, len(held) - _ADDRESSES)):
-            self._api.request("PUT", f"{path}/remove_addresses", {"addresses": surplus})
+            self._api.change_addresses("remove", self._address_group, *surplus)
 
     def _regroup_port(self) -> None:
         self._api.set_groups(self._rng.choice(self._named("ports")), self._some_groups())
