@@ -108,6 +108,10 @@ class Switch:
         lines = self.ofctl(*flags, "dump-flows", bridge, match).splitlines()
         return sorted(line.strip() for line in lines if "actions=" in line)
 
+    def flow_count(self, match: str = "") -> int:
+        """Of br-int, without listing its flows."""
+        return int(self.ofctl("dump-aggregate", "br-int", match).rpartition("flow_count=")[2])
+
     @contextlib.contextmanager
     def flow_mods(self) -> Iterator[FlowMods]:
         """Record the flow mods that br-int is sent. Logging them slows the switch a little."""

@@ -165,8 +165,7 @@ def test_a_revocation_and_a_new_port_overtake_a_large_load(cloud, site):
     def loaded():
         """Not all member flows: those of earlier tests may go meanwhile."""
         sets = (f"table={INGRESS.member},xxreg3=0x{it['id'].replace('-', '')}" for it in loads)
-        listings = (switch.ofctl("dump-aggregate", "br-int", match) for match in sets)
-        return sum(int(listing.rpartition("flow_count=")[2]) for listing in listings)
+        return sum(map(switch.flow_count, sets))
 
     with switch.flow_mods() as mods:
         rules = [

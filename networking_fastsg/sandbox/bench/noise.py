@@ -85,9 +85,5 @@ class Noisy:
         """Returns once the switch is rid of the flows, since a host's budget admits one load."""
         for rule in self._loading_rules:
             self._api.delete("security_group_rule", rule["id"])
-        few = self._stage.plan.set_addresses
-        wait_until(lambda: self._flow_count() < few, "the load to leave the switch", PATIENCE, 1)
-
-    def _flow_count(self) -> int:
-        totals = self._stage.switch.ofctl("dump-aggregate", "br-int")
-        return int(totals.partition("flow_count=")[2].split()[0])
+        switch, few = self._stage.switch, self._stage.plan.set_addresses
+        wait_until(lambda: switch.flow_count() < few, "the load to leave the switch", PATIENCE, 1)
