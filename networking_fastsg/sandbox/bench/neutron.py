@@ -130,8 +130,11 @@ class NeutronStage(Stage):
         self.agent.start()
         self.needs_restart = False
 
+    @property
+    def visiting(self) -> bool:
+        return self._circle.visiting
+
     def toggle_visitor(self) -> Moments:
-        self.visiting = not self.visiting
         return self._circle.toggle_visitor()
 
     @contextlib.contextmanager

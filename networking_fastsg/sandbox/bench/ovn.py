@@ -70,6 +70,8 @@ def _mutation(table: str, name: str, verb: str, ports: Sequence[Sequence[str]]) 
 
 
 class OvnStage(Stage):
+    visiting = False
+
     def __init__(self, plan: Plan, site: Site, outside: Namespace, switch: Switch) -> None:
         self._site = site
         self._northbound, southbound = (f"unix:{switch.folder}/{db}.sock" for db in ("nb", "sb"))

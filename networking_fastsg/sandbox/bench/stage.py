@@ -48,8 +48,11 @@ class Stage(abc.ABC):
         self.switch = switch
         self.agent = agent
         self.local_vms: list[VM] = []
-        self.visiting = False
         self.probe_interval = COARSE_INTERVAL if system.polls else FINE_INTERVAL
+
+    @property
+    @abc.abstractmethod
+    def visiting(self) -> bool: ...
 
     @abc.abstractmethod
     def grow(self, members: int) -> None:
