@@ -20,6 +20,9 @@ from networking_fastsg.server.compat.shortcuts import known
 
 LOG = logging.getLogger(__name__)
 
+# The method of Neutron's that a shortcut stands in for.
+Original = Callable[..., Any]
+
 # Neutron's classes outlive a plugin, so each is changed only once.
 _installed: set[str] = set()
 

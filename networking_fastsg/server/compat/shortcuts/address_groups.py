@@ -4,7 +4,7 @@ The reply and Neutron's message still list every address, so each is still read.
 """
 
 import copy
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import netaddr
@@ -17,9 +17,8 @@ from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.db import api as db_api
 from neutron_lib.exceptions.address_group import AddressGroupNotFound
 
-from networking_fastsg.server.compat.shortcuts import rows
+from networking_fastsg.server.compat.shortcuts import Original, rows
 
-Original = Callable[..., Any]
 Request = Mapping[str, Collection[str]]
 
 _DATA = "versioned_object.data"

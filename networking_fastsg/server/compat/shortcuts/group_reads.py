@@ -3,7 +3,7 @@
 import collections
 import contextvars
 import types
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -18,9 +18,8 @@ from neutron_lib.db.standard_attr import StandardAttribute
 from neutron_lib.utils import helpers
 from sqlalchemy import orm
 
-from networking_fastsg.server.compat.shortcuts import rows
+from networking_fastsg.server.compat.shortcuts import Original, rows
 
-Original = Callable[..., Any]
 Fields = Collection[str] | None
 
 _RULES = "security_group_rules"

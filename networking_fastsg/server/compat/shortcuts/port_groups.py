@@ -1,6 +1,6 @@
 """Checks a port's groups, and finds a project's default group, without loading their rules."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from neutron.db.models.securitygroup import SecurityGroup
@@ -10,12 +10,10 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db import model_query
 from neutron_lib.utils import net
 
-from networking_fastsg.server.compat.shortcuts import rows
+from networking_fastsg.server.compat.shortcuts import Original, rows
 
 
-def _groups_on_port(
-    original: Callable[..., Any], plugin: Any, context: Any, port: Mapping[str, Any]
-) -> Any:
+def _groups_on_port(original: Original, plugin: Any, context: Any, port: Mapping[str, Any]) -> Any:
     """Callers read only `id` and `stateful`. Every refusal is left to Neutron."""
     request = port["port"]
     wanted = request.get("security_groups")
@@ -37,9 +35,7 @@ def _groups_on_port(
     return original(plugin, context, port)
 
 
-def _default_group_id(
-    original: Callable[..., Any], plugin: Any, context: Any, project_id: str | None
-) -> Any:
+def _default_group_id(original: Original, plugin: Any, context: Any, project_id: str | None) -> Any:
     return rows.default_group_id(context, project_id)
 
 

@@ -6,7 +6,6 @@ tunnels gets each network's table once for a list of ports, where Neutron sends 
 
 import contextvars
 import dataclasses
-from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,7 +21,7 @@ from neutron_lib.callbacks import resources
 from neutron_lib.db import api as db_api
 from neutron_lib.plugins import directory
 
-Original = Callable[..., Any]
+from networking_fastsg.server.compat.shortcuts import Original
 
 _NOT_BOUND = (portbindings.VIF_TYPE_UNBOUND, portbindings.VIF_TYPE_BINDING_FAILED)
 _ports, _bindings, _levels, _segments, _addresses, _blocks = (

@@ -20,9 +20,9 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from oslo_log import log as logging
 
-LOG = logging.getLogger(__name__)
+from networking_fastsg.server.compat.shortcuts import Original
 
-Original = Callable[..., Any]
+LOG = logging.getLogger(__name__)
 
 _BATCH = 25
 _standard = StandardAttribute.__table__

@@ -16,9 +16,7 @@ from neutron.plugins.ml2 import db as ml2_db
 from neutron_lib.db import api as db_api
 from sqlalchemy import orm
 
-from networking_fastsg.server.compat.shortcuts import relations
-
-Original = Callable[..., Any]
+from networking_fastsg.server.compat.shortcuts import Original, relations
 
 _wanted: contextvars.ContextVar[type | None] = contextvars.ContextVar("fastsg_model", default=None)
 

@@ -3,7 +3,7 @@
 import contextlib
 import contextvars
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from neutron.api.rpc.callbacks import events as rpc_events
@@ -19,9 +19,10 @@ from neutron_lib.utils import net
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from networking_fastsg.server.compat.shortcuts import Original
+
 LOG = logging.getLogger(__name__)
 
-Original = Callable[..., Any]
 Rule = Mapping[str, Any]
 
 _RULE = resources.SECURITY_GROUP_RULE

@@ -17,7 +17,7 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from sqlalchemy import orm
 
-from networking_fastsg.server.compat.shortcuts import rows
+from networking_fastsg.server.compat.shortcuts import Original, rows
 
 Rule = Mapping[str, Any]
 
@@ -97,7 +97,7 @@ def _same_protocol(plugin: Any, protocol: str, ethertype: str) -> list[str]:
     return [it for it in {protocol, *_PROTOCOLS} if meaning(it) == meaning(protocol)]
 
 
-def _default_group(original: Callable[..., Any], plugin: Any, context: Any, project_id: str) -> Any:
+def _default_group(original: Original, plugin: Any, context: Any, project_id: str) -> Any:
     """The API asks before each new rule, for its policy."""
     if not context.is_admin:
         return original(plugin, context, project_id)
