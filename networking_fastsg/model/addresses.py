@@ -1,34 +1,26 @@
 """IP prefixes, and the entries of member and address sets."""
 
-import socket
 from typing import NamedTuple, Self
+
+import netaddr
 
 _SERVER = "server"
 
 
 class Prefix(NamedTuple):
-    """An IP prefix without host bits. The standard library's type is too slow for large sets."""
+    """An IP prefix without host bits. A tuple takes less memory than a library's object."""
 
     packed: bytes
     length: int
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        address, slash, length_text = text.partition("/")
+        """Takes every spelling that Neutron does, since it stores some as they were typed."""
         try:
-            packed = socket.inet_pton(
-                socket.AF_INET6 if ":" in address else socket.AF_INET, address
-            )
-        except OSError:
-            raise ValueError(f"{text!r} is not an IP address or prefix") from None
-        bits = 8 * len(packed)
-        if not slash:
-            return cls(packed, bits)
-        if not length_text.isdecimal() or int(length_text) > bits:
-            raise ValueError(f"{text!r} has no valid prefix length")
-        host_bits = bits - int(length_text)
-        network = int.from_bytes(packed) >> host_bits << host_bits
-        return cls(network.to_bytes(len(packed)), bits - host_bits)
+            network = netaddr.IPNetwork(text)
+        except (netaddr.AddrFormatError, ValueError):
+            raise ValueError(f"{text!r} is not an IP address with a valid prefix length") from None
+        return cls(network.first.to_bytes(4 if network.version == 4 else 16), network.prefixlen)
 
     @property
     def version(self) -> int:
@@ -41,13 +33,9 @@ class Prefix(NamedTuple):
 
 
 def parse_mac(text: str) -> bytes:
-    try:
-        packed = bytes.fromhex(text.replace(":", "").replace("-", "").replace(".", ""))
-    except ValueError:
-        packed = b""
-    if len(packed) != 6:
+    if not netaddr.valid_mac(text):
         raise ValueError(f"{text!r} is not a MAC address")
-    return packed
+    return int(netaddr.EUI(text, version=48)).to_bytes(6)
 
 
 class Member(NamedTuple):

@@ -16,14 +16,10 @@ from networking_fastsg.sandbox.waiting import wait_until
 
 
 def _plugging(device: str, port: Resource, bridge: str, *settings: str) -> list[str]:
-    """What os-vif tells ovs-vsctl."""
+    """What os-vif tells ovs-vsctl by default: the port has no tag until the agent acts."""
     ids = {"iface-id": port["id"], "attached-mac": port["mac_address"], "iface-status": "active"}
     arguments = ["--", "add-port", bridge, device, "--", "set", "Interface", device, *settings]
-    arguments += [f'external_ids:{key}="{value}"' for key, value in ids.items()]
-    if bridge == "br-int":
-        # The dead VLAN: the port is on no network until the agent acts.
-        arguments += ["--", "set", "Port", device, "tag=4095", "vlan_mode=trunk", "trunks=4095"]
-    return arguments
+    return arguments + [f'external_ids:{key}="{value}"' for key, value in ids.items()]
 
 
 class Compute:

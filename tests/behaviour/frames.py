@@ -33,6 +33,8 @@ class Packet:
     size: int = 0
     # Priority tags, which name no VLAN.
     tags: int = 0
+    # A tag that does name one.
+    vlan: int = 0
 
     @property
     def version(self):
@@ -54,8 +56,10 @@ class Packet:
     def frames(self, tag, source_port):
         """Each carries `tag`, by which the receiver knows it."""
         macs = _mac(self.destination_mac) + _mac(self.source_mac)
+        if self.vlan:
+            macs += struct.pack("!2H", 0x8100, self.vlan)
         if self.protocol == ARP:
-            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + macs[6:]
+            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + _mac(self.source_mac)
             return [macs + request + _ip(self.source) + bytes(6) + _ip(self.destination) + tag]
         if self.protocol == NOT_IP:
             return [macs + PERMITTED_ETHERTYPE.to_bytes(2) + tag]

@@ -128,6 +128,13 @@ class Lab:
         by_id = {vm.id: vm for local in vms.values() for vm in local}
         return [by_id[port["id"]] for port in ports]
 
+    def attach(self, port):
+        """A VM whose port may never become ACTIVE."""
+        [compute] = (it for it in self.cloud.computes if it.host == port["binding:host_id"])
+        [vm] = compute.plug_many([port], wait=False)
+        self._plugged.append((compute, vm))
+        return vm
+
     def plug(self, *ports):
         """A station for each port."""
         computes = {compute.host: compute for compute in self.cloud.computes}

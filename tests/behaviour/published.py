@@ -1,5 +1,7 @@
 """Holds what the server has published against Neutron's tables, in plain SQL."""
 
+import netaddr
+
 from networking_fastsg.sandbox import wait_until
 
 _PUBLISHED = """
@@ -23,6 +25,12 @@ _STORED = """
     ) AS every WHERE name IN %s"""
 
 
+def _by_value(text):
+    """An address, and perhaps a MAC, in whatever spelling."""
+    parsers = (netaddr.IPNetwork, netaddr.EUI)
+    return [parse(word) for parse, word in zip(parsers, text.split(), strict=False)]
+
+
 def assert_published(cloud, object_ids):
     """The sets of these groups are right, and it is not the audit that made them so."""
     sql = cloud.database.sql
@@ -35,7 +43,7 @@ def assert_published(cloud, object_ids):
 
         def rows(query):
             cursor.execute(query, [names])
-            return {tuple(row.values()) for row in cursor}
+            return {(row["name"], row["source"], *_by_value(row["value"])) for row in cursor}
 
         different = rows(_PUBLISHED) ^ rows(_STORED)
     assert not different, f"published or stored, but not both: {sorted(different)[:20]}"

@@ -19,6 +19,7 @@ from networking_fastsg.sandbox import Datapath, WaitTimeout, wait_until
 from tests.behaviour.frames import ARP, ECHO, TAG_LENGTH, TCP, UDP, Packet
 
 _ALL_ETHERTYPES = 3
+_NO_TAG = bytes(TAG_LENGTH)
 # Few enough for the switch's socket buffers.
 _BURST = 48
 # The userspace datapath holds back what does not fit into its batch of 32 fragments.
@@ -80,6 +81,8 @@ class Wire:
         # By serial: how many of a probe's frames have yet to arrive.
         self._missing = {}
         self._glimpsed = set()
+        # The frames that each station has received of each serial.
+        self._received = collections.Counter()
 
     def add(self, station):
         self.stations.append(station)
@@ -96,21 +99,44 @@ class Wire:
         Without `forget` conntrack keeps what it has, and they are whatever it takes them for.
         """
         serials = {}
-        self._fence(probes)
+        self._fence(_paths(probes))
         for batch in _without_shared_connections(probes) if forget else [list(probes)]:
             if forget:
                 self._forget_connections(batch)
             for burst in _bursts(batch):
                 serials |= {self._send(probe): probe for probe in burst}
-                # The switch may reorder what it reads at once, so one fence could overtake.
-                self._fence(burst)
-                if burst[0].sender.compute.switch.datapath == Datapath.KERNEL:
-                    _wait_for_upcalls(probe.sender for probe in burst)
-                    self._fence(burst)
-                    _wait_for_upcalls(probe.receiver for probe in burst)
-                self._fence(burst)
+                self._wait_for_all(_paths(burst))
         self.glimpsed = {probe for serial, probe in serials.items() if serial in self._glimpsed}
         return {probe for serial, probe in serials.items() if serial in self._arrived}
+
+    def copies(self, probes, fences):
+        """How often each probe arrives at each station, addressed or not: {(probe, station): n}.
+
+        `fences` are pairs of stations that pass ARP, and together cross every host concerned.
+        """
+        serials = {}
+        self._fence(fences)
+        for batch in _without_shared_connections(probes):
+            self._forget_connections(batch)
+            for burst in _bursts(batch):
+                serials |= {self._send(probe): probe for probe in burst}
+                self._wait_for_all(fences)
+        self._receive()
+        return {
+            (serials[serial], station): frames / len(serials[serial].packet.frames(_NO_TAG, 1))
+            for (serial, station), frames in self._received.items()
+            if serial in serials
+        }
+
+    def _wait_for_all(self, paths):
+        # The switch may reorder what it reads at once, so one fence could overtake.
+        self._fence(paths)
+        senders, receivers = zip(*paths, strict=True)
+        if senders[0].compute.switch.datapath == Datapath.KERNEL:
+            _wait_for_upcalls(senders)
+            self._fence(paths)
+            _wait_for_upcalls(receivers)
+        self._fence(paths)
 
     def _forget_connections(self, probes):
         stations = {station for probe in probes for station in (probe.sender, probe.receiver)}
@@ -127,8 +153,8 @@ class Wire:
             probe.sender.socket.send(frame)
         return serial
 
-    def _fence(self, probes, timeout=90):
-        paths = {(probe.sender, probe.receiver) for probe in probes}
+    def _fence(self, paths, timeout=90):
+        paths = set(paths)
         deadline = time.monotonic() + timeout
         serials = {}
         while paths:
@@ -154,11 +180,16 @@ class Wire:
             probe = self._sent[serial]
             networks = {end.port["network_id"] for end in (station, probe.sender)}
             assert len(networks) == 1, f"{probe} reached {station}, on another network"
+            self._received[serial, station] += 1
             if station is probe.receiver:
                 self._glimpsed.add(serial)
                 self._missing[serial] -= 1
                 if not self._missing[serial]:
                     self._arrived.add(serial)
+
+
+def _paths(probes):
+    return {(probe.sender, probe.receiver) for probe in probes}
 
 
 def _bursts(probes):

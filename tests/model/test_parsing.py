@@ -5,10 +5,11 @@ import random
 
 import pytest
 
-from networking_fastsg.model.addresses import Member, Prefix, member_entry
+from networking_fastsg.model.addresses import Member, Prefix, member_entry, parse_mac
 from networking_fastsg.model.fields import MalformedMessage
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
+from tests.support import spellings
 
 
 def test_prefixes_agree_with_the_standard_library():
@@ -20,6 +21,22 @@ def test_prefixes_agree_with_the_standard_library():
             expected.network_address.packed,
             expected.netmask.packed,
         )
+
+
+def test_every_spelling_that_neutron_accepts_is_read_as_its_value():
+    rng, tried = random.Random(1), 0
+    for size in [4, 16] * 100:
+        # Many zeros, which are what may be left out.
+        mac, packed = (bytes(rng.choice([0, 2, 0xFA]) for _ in range(n)) for n in (6, size))
+        length = rng.choice([0, 8 * size, rng.randint(0, 8 * size)])
+        network = ipaddress.ip_network((packed, length), strict=False)
+        for text in spellings.macs(rng, mac.hex(":")):
+            assert parse_mac(text) == mac, text
+            tried += 1
+        for text in spellings.prefixes(rng, str(network)):
+            assert Prefix.parse(text) == (network.network_address.packed, length), text
+            tried += 1
+    assert tried > 2_000
 
 
 @pytest.mark.parametrize(("address", "keeps_mac"), [("1.2.3.4/0", True), ("10.0.0.0/8", False)])

@@ -45,7 +45,8 @@ METHODS = {
         "record_resource_update": "context rtype resource agent_restarted",
     },
     "neutron.agent.rpc:PluginApi": {
-        "update_device_list": "context devices_up devices_down agent_id host refresh_tunnels"
+        "update_device_down": "context device agent_id host",
+        "update_device_list": "context devices_up devices_down agent_id host refresh_tunnels",
     },
     "neutron.agent.rpc:CacheBackedPluginApi": {
         "get_devices_details_list_and_failed_devices": "context devices agent_id host "
@@ -62,6 +63,8 @@ METHODS = {
 }
 
 AGENT_ATTRIBUTES = (
+    "agent_id",
+    "context",
     "fullsync",
     "int_br._app",
     "plugin_rpc.remote_resource_cache._deleted_ids_by_type",

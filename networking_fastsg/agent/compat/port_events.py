@@ -12,6 +12,7 @@ from oslo_log import log as logging
 
 from networking_fastsg.agent.compat import bridge, wrap
 from networking_fastsg.agent.compat.bursts import Bursts
+from networking_fastsg.agent.compat.failed_ports import FailedPorts
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.plumbing import Device, Placement
 from networking_fastsg.agent.compat.port_cache import PortCache
@@ -68,6 +69,7 @@ class PortEvents:
         driver.newest = lambda device: self._newest(device["device"]) or device
         self._recovery = Recovery(agent, driver.engine, loop)
         self._bursts = Bursts(agent)
+        self._failed = FailedPorts(agent, driver.engine, loop)
 
         wrap(agent, "_set_port_vlan", self._wire_then_set_vlan)
         wrap(agent, "port_dead", self._kill_then_unwire)
@@ -121,8 +123,8 @@ class PortEvents:
         if isinstance(error, SwitchError) and not isinstance(error, Rejected):
             raise error
         if vif:
-            LOG.exception("Port %s cannot be filtered, and is taken off its network", vif.vif_id)
-            self._agent.port_dead(vif)
+            groups = getattr(self._ports.cached(vif.vif_id), "security_group_ids", ())
+            self._failed.close(vif, sorted(groups), error)
 
     def _newest(self, port_id: str) -> Device | None:
         port = self._ports.cached(port_id)
@@ -152,6 +154,8 @@ class PortEvents:
     def _treat_devices(self, original: Any, port_ids: Collection[str], *args: Any) -> Any:
         self._treated.clear()
         self._connected.clear()
+        for port_id in port_ids:
+            self._failed.forget(port_id)
         result = original(port_ids, *args)
         failed = result[3]
         # The agent passes over a port that is migrating away, but it is live until it has left.

@@ -17,8 +17,6 @@ from networking_fastsg.sandbox.soak import observed
 from networking_fastsg.sandbox.soak.expected import NeutronTables, lines_by, stock_plumbing
 from networking_fastsg.sandbox.waiting import wait_until
 
-_DEAD_VLAN = 4095
-
 
 def differences(cloud: Cloud) -> collections.Counter[str]:
     """How many flows, entries or ports are wrong, by kind."""
@@ -78,7 +76,7 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
             groups.update(
                 tables.groups_of(attachment.port_id), tables.ranked_of(attachment.port_id)
             )
-        if (attachment.vlan == _DEAD_VLAN) == (attachment.port_id in bound):
+        if (attachment.vlan == observed.DEAD_VLAN) == (attachment.port_id in bound):
             yield f"port {attachment.port_id} has VLAN {attachment.vlan}"
     # The groups of a port that is bound here but not plugged may have been fetched ahead.
     groups.update(

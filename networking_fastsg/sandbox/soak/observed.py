@@ -11,6 +11,7 @@ from networking_fastsg.agent import wire
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.switch import Switch
 
+DEAD_VLAN = 4095
 _HEADER = struct.Struct("!BBHI")
 
 
@@ -21,14 +22,14 @@ class Attachment(NamedTuple):
 
 
 def attachments(switch: Switch) -> list[Attachment]:
-    """The VIFs on the switch. One that is on no network has VLAN 4095."""
+    """The VIFs on the switch. One that is on no network has VLAN 4095, also if it has no tag."""
     listing = switch.vsctl(
         "--format=json",
         *("--", "--columns=name,ofport,external_ids", "list", "Interface"),
         *("--", "--columns=name,tag", "list", "Port"),
     )
     interfaces, ports = (json.loads(line)["data"] for line in listing.splitlines())
-    tags = dict(ports)
+    tags = {name: tag if isinstance(tag, int) else DEAD_VLAN for name, tag in ports}
     return [
         Attachment(port_id, ofport, tags[name])
         for name, ofport, (_, ids) in interfaces
