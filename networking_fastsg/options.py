@@ -37,13 +37,6 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         "Flows that are already in the switch are never taken away.",
     ),
     cfg.BoolOpt(
-        "stateless",
-        default=False,
-        help="Honour stateful = false on security groups: their rules then apply to every packet "
-        "by itself, and replies need a rule too. Otherwise such groups track connections like "
-        "any other. neutron-status lists the groups that this would change.",
-    ),
-    cfg.BoolOpt(
         "shortcut_single_report",
         default=True,
         help="Do not process and report a port again when its only change is to become ACTIVE.",

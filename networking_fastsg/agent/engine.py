@@ -67,7 +67,6 @@ class Engine:
             conf.sync_interval,
             conf.project_flow_budget,
             random.Random(),
-            conf.stateless,
         )
         self._connect = connect
         # These two are for jobs only.

@@ -44,7 +44,6 @@ class Groups:
         ledger: Ledger,
         inheritance: Inheritance,
         problems: Problems,
-        honour_stateless: bool,
         unavailable: Collection[str],
     ) -> None:
         self.ranks: Mapping[str, Rank] = {}
@@ -52,7 +51,6 @@ class Groups:
         self.broken: set[str] = set()
         self._whole: set[str] = set()
         self._unavailable = unavailable
-        self._honour_stateless = honour_stateless
         self._workshop = workshop
         self._ledger = ledger
         self._inheritance = inheritance
@@ -227,7 +225,7 @@ class Groups:
             extra |= old.extra
         remotes = [part.key for part in parts if part.stage is Stage.ON]
         held = self._workshop.replica.sets.get(rules.key.name)
-        stateless = self._honour_stateless and (
+        stateless = (
             stateless_entry(group_id) in held.entries if held else self.is_stateless(group_id)
         )
         if old and old[:3] == (remotes, stateless, extra) and group_id not in self._to_rewrite:

@@ -52,7 +52,6 @@ class Host:
         sync_interval: float,
         budget: int,
         rng: random.Random,
-        stateless: bool = False,
     ) -> None:
         self.ledger = ledger = Ledger()
         self.problems = problems = Problems()
@@ -62,9 +61,7 @@ class Host:
         self.workshop = Workshop(
             self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
         )
-        self.groups = Groups(
-            self.workshop, ledger, inheritance, problems, stateless, self.link.unavailable
-        )
+        self.groups = Groups(self.workshop, ledger, inheritance, problems, self.link.unavailable)
         self.ports = Ports(ledger, self.groups, inheritance, problems, tenant_wait)
         self._expected: dict[str, _Expected] = {}
         self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}

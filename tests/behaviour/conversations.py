@@ -20,14 +20,14 @@ _ALLOWED, _OTHERS, _TURNS = 14, 2, 4
 
 
 class Conversations:
-    def __init__(self, lab, random, honour_stateless):
-        self._lab, self._random, self._honour_stateless = lab, random, honour_stateless
+    def __init__(self, lab, random):
+        self._lab, self._random = lab, random
         # Below the wire's own, and none that a rule names.
         self._source_ports = itertools.cycle(range(2000, 20000))
         self.counts = collections.Counter()
 
     def begin(self, candidates):
-        rules = Reference(self._lab.api, self._honour_stateless)
+        rules = Reference(self._lab.api)
         usable = [p for p in dict.fromkeys(candidates) if _can_be_answered(p.packet)]
         allowed = [p for p in usable if rules.allows(p.sender.id, p.receiver.id, p.packet)]
         self._openers = allowed[:_ALLOWED] + usable[:_OTHERS]
@@ -43,7 +43,7 @@ class Conversations:
 
     def go_on(self, successors):
         """`successors` has the station that now stands for each."""
-        rules = Reference(self._lab.api, self._honour_stateless)
+        rules = Reference(self._lab.api)
         turns = [[self._random.random() < 0.6 for _ in self._openers] for _ in range(_TURNS)]
         for pause, copy in zip(_PAUSES, self._copies, strict=True):
             time.sleep(pause)

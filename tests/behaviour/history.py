@@ -22,7 +22,7 @@ _OUTSIDE = {4: ("10.5.1.1", "10.5.2.1", "10.6.0.1"), 6: ("fd05::1:1", "fd05::2:1
 
 class History:
     def __init__(self, lab, seed, ports, stateless=False):
-        """With `stateless`, which the agents have to honour, two of the groups are."""
+        """With `stateless`, two of the groups are."""
         self._lab, self._api, self._random = lab, lab.api, random.Random(seed)
         self._network = lab.network()
         self._next_address = iter(range(10, 100))
@@ -32,7 +32,7 @@ class History:
             self._api.update("security_group", group_id, stateful=False)
         # Stock loses fragments, and cuts a connection only when its opener sends.
         self._is_fastsg = lab.cloud.spec.fastsg
-        self._conversations = Conversations(lab, self._random, stateless)
+        self._conversations = Conversations(lab, self._random)
         self._lists = [lab.address_group(*self._some_cidrs()) for _ in range(2)]
         self._rules, self._bystanders, self._ranked, self._providers = [], [], [], []
         for group in self._groups:

@@ -60,14 +60,13 @@ def _service_matches(rule, packet):
 
 
 class Reference:
-    def __init__(self, api, honour_stateless=False):
+    def __init__(self, api):
         def owned(kind):
             return {found["id"]: found for found in api.find(kind, project_id=api.project)}
 
         self.ports = owned("port")
         self.groups = owned("security_group")
         self.address_groups = owned("address_group")
-        self._honour_stateless = honour_stateless
 
     def allows(self, sender_id, receiver_id, packet):
         """As the first of a connection."""
@@ -97,7 +96,7 @@ class Reference:
     def admits(self, port, direction, packet, stateful):
         """By the port's stateful groups, or by its others."""
         own = (self.groups[group_id] for group_id in port["security_groups"])
-        groups = [it for it in own if stateful == (it["stateful"] or not self._honour_stateless)]
+        groups = [it for it in own if stateful == it["stateful"]]
         if not (stateful or groups or not _is_filtered(port)):
             return False
         if (decision := self.decision(port, direction, packet)) != "pass":

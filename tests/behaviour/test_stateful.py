@@ -244,15 +244,3 @@ def test_changes_that_still_allow_a_connection_lose_no_packet(lab, scene):
     for traffic in (near, far):
         assert traffic.passed
         assert not traffic.lost
-
-
-def test_a_stateless_group_is_stateful(lab):
-    network = lab.network()
-    stateless = lab.api.create_group(stateful=False)
-    lab.api.create_rule(stateless, "tcp", 80)
-    server, client = lab.boot(*(lab.port(network, host, stateless) for host in lab.cloud.computes))
-    # No rule admits the reply, which comes to the client's ephemeral port.
-    assert client.to(server, "tcp", 80).passes(60)
-    assert not client.to(server, "tcp", 81).passes()
-    lab.api.create_rule(stateless, "tcp", 81)
-    assert client.to(server, "tcp", 81).passes(60)

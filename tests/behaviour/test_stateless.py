@@ -1,30 +1,11 @@
-"""Groups with ``stateful = false``, on agents that honour it."""
+"""Groups with ``stateful = false``."""
 
 import itertools
-
-import pytest
 
 from tests.behaviour import frames
 from tests.behaviour.history import History
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule
 from tests.behaviour.test_connections import LARGE, converse, datagram, never_pass, replies
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _honoured(cloud):
-    def restart(settings):
-        for compute in cloud.computes:
-            compute.agent.kill()
-            compute.agent.settings = settings[compute]
-            compute.agent.launch()
-        for compute in cloud.computes:
-            compute.agent.wait_ready()
-
-    usual = {compute: compute.agent.settings for compute in cloud.computes}
-    own = {"stateless": True}
-    restart({c: it | {"fastsg": it.get("fastsg", {}) | own} for c, it in usual.items()})
-    yield
-    restart(usual)
 
 
 def stateless_group(lab, *rules):

@@ -7,7 +7,7 @@ import socket
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec, Datapath, wait_until
-from tests.behaviour import test_members, test_plumbing, test_rules, test_stateful
+from tests.behaviour import test_members, test_plumbing, test_rules
 from tests.behaviour.frames import DCCP, UDPLITE
 from tests.behaviour.history import History
 from tests.behaviour.lab import any_traffic, rule
@@ -22,15 +22,20 @@ def cloud():
         yield running
 
 
-@pytest.mark.parametrize(
-    "test",
-    [
-        test_rules.test_every_spelling_of_a_protocol_in_both_directions,
-        test_stateful.test_a_stateless_group_is_stateful,
-    ],
-)
-def test_stock_gives_the_same_verdicts(lab, test):
-    test(lab)
+def test_stock_gives_the_same_verdicts(lab):
+    test_rules.test_every_spelling_of_a_protocol_in_both_directions(lab)
+
+
+def test_stock_takes_a_stateless_group_for_stateful(lab):
+    network = lab.network()
+    stateless = lab.api.create_group(stateful=False)
+    lab.api.create_rule(stateless, "tcp", 80)
+    server, client = lab.boot(*(lab.port(network, host, stateless) for host in lab.cloud.computes))
+    # No rule admits the reply, which comes to the client's ephemeral port.
+    assert client.to(server, "tcp", 80).passes(60)
+    assert not client.to(server, "tcp", 81).passes()
+    lab.api.create_rule(stateless, "tcp", 81)
+    assert client.to(server, "tcp", 81).passes(60)
 
 
 def test_stock_has_the_same_plumbing(lab):

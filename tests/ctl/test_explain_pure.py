@@ -139,12 +139,12 @@ def test_a_remote_set_beyond_the_limit_of_a_group(over, reason):
     assert [match.rule for match in answer.matches] == [rules[-1].split()[0]]
 
 
-@pytest.mark.parametrize("honoured", [False, True])
-def test_a_stateless_rule_is_said_to_let_no_reply_through(honoured):
-    rig = host_with([A], {f"rules:{A}": [ssh(), stateless_entry(A)]}, stateless=honoured)
+@pytest.mark.parametrize("is_stateless", [False, True])
+def test_a_stateless_rule_is_said_to_let_no_reply_through(is_stateless):
+    rig = host_with([A], {f"rules:{A}": [ssh(), *[stateless_entry(A)] * is_stateless]})
     answer = ask(rig)
     assert [match.rule for match in answer.matches] == ["ssh"]
-    assert any("stateless" in note for note in answer.notes) is honoured
+    assert any("stateless" in note for note in answer.notes) is is_stateless
 
 
 def test_what_is_past_the_budget():

@@ -32,14 +32,14 @@ def make_port(name, ofport, groups, vlan=1, project="a", mac=None, **fields):
 
 
 class Rig:
-    def __init__(self, server=None, tenant_wait=0.5, seed=0, budget=250_000, stateless=False):
+    def __init__(self, server=None, tenant_wait=0.5, seed=0, budget=250_000):
         self.server = server or Server()
         self.switch = {}
         self.written = []
         self.bundles = []
         self.requests = []
         self.now = 100.0
-        self._settings = (tenant_wait, 10, budget, random.Random(seed), stateless)
+        self._settings = (tenant_wait, 10, budget, random.Random(seed))
         self.start_agent({})
 
     def start_agent(self, ports_by_ofport):

@@ -24,7 +24,7 @@ LEAVER, STAYER = make_port("leaver", 1, [NEW]), make_port("stayer", 2, [OLD])
 @pytest.fixture
 def rig():
     """Both ports run in the old group. The new one cannot be had yet."""
-    rig = Rig(stateless=True)
+    rig = Rig()
     rig.publish({rules_of(OLD): [RULE], members_of(OLD): members(10), rules_of(NEW): [tcp(80)]})
     rig.wire(make_port("leaver", 1, [OLD]), STAYER)
     rig.run()

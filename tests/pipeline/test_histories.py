@@ -47,7 +47,7 @@ def random_entry(rng, name):
 class History:
     def __init__(self, seed):
         self.rng = random.Random(seed)
-        self.rig = Rig(seed=seed, stateless=True)
+        self.rig = Rig(seed=seed)
         self.rig.server.large = set(self.rng.sample(SETS, 3))
         self.rig.server.page_size = 2
         self.ports = {}
@@ -170,7 +170,7 @@ class History:
 
 
 def fresh_start(rig, ports):
-    fresh = Rig(copy.deepcopy(rig.server), stateless=True)
+    fresh = Rig(copy.deepcopy(rig.server))
     fresh.wire(*ports)
     fresh.run()
     return fresh

@@ -42,15 +42,11 @@ def test_a_port_keeps_the_releases_flows_until_its_groups_can_pass_replies_whate
 
 
 def test_a_group_stays_stateless_while_a_restarted_agent_waits_for_it():
-    before = running([*WEB, stateless_entry(GROUP)], stateless=True)
+    before = running([*WEB, stateless_entry(GROUP)])
     assert layout.port_flow(Direction.INGRESS, 1, [GROUP], stateless=True) in before.switch.items()
-    rig = restarted_without_the_group(before, before.switch, stateless=True)
+    rig = restarted_without_the_group(before, before.switch)
     assert rig.host.ports.wired[PORT.id].state is State.RESUMED
     assert rig.switch == before.switch
-
-
-def test_without_the_option_a_stateless_group_has_the_flows_of_any_other():
-    assert running([*WEB, stateless_entry(GROUP)]).switch == running(WEB).switch
 
 
 def test_a_released_agent_reads_statelessness_as_a_rule_for_what_needs_none():
