@@ -13,7 +13,7 @@ import queue
 import random
 import threading
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple, TypeVar
 
@@ -26,6 +26,8 @@ from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchErr
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.states import State
 
@@ -57,6 +59,7 @@ class Takeover(NamedTuple):
     has_inherited_ports: bool = False
     has_stock_flows: bool = False
     needs_old_flows: bool = True
+    is_gate_closed: bool = False
 
 
 class Engine:
@@ -90,12 +93,13 @@ class Engine:
         self._slow_steps = itertools.count()
         self._next_verify = time.monotonic() + conf.verify_interval
 
-    def take_over(self, shared: Iterable[of.Flow], port_ids_by_ofport: Mapping[int, str]) -> None:
+    def take_over(self, settings: BridgeSettings, port_ids_by_ofport: Mapping[int, str]) -> None:
         """Adopts what an earlier run left in the switch."""
 
         def adopt(host: Host, now: float) -> None:
-            host.set_flows("shared", shared)
-            host.inheritance.take(self._connect().dump(layout.ALL_TABLES).ours)
+            dump = self._connect().dump(layout.ALL_TABLES)
+            is_forwarding = any(of.table_of(key) == tables.TRANSIENT for key in dump.foreign)
+            host.take_over(dump.ours, settings, is_forwarding)
             host.keep_inherited_ports(port_ids_by_ofport, now)
 
         self.change(adopt, must_land=())
@@ -259,7 +263,9 @@ class Engine:
         self.takeover = Takeover(
             host.inheritance.has_ports,
             bool(host.inheritance.stock_keys),
-            not confirmed or host.ports.is_any(State.STOCK, State.OUTDATED),
+            not (confirmed and host.is_gate_closed)
+            or host.ports.is_any(State.STOCK, State.OUTDATED),
+            host.is_gate_closed,
         )
         for problem, error in host.problems.take_new():
             LOG.warning("%s", problem, exc_info=error)

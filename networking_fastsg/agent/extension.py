@@ -9,7 +9,7 @@ from neutron_lib.plugins.ml2 import ovs_constants
 from oslo_config import cfg
 
 from networking_fastsg.agent import control, startup
-from networking_fastsg.agent.compat import contract, port_cache, reconnects
+from networking_fastsg.agent.compat import contract, empty_switch, port_cache, reconnects
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.compat.port_events import PortEvents
 from networking_fastsg.agent.questions import Questions
@@ -18,8 +18,10 @@ from networking_fastsg.agent.rpc import Syncer
 
 class FastsgAgentExtension(l2_extension.L2AgentExtension):
     def __init__(self) -> None:
-        # Extensions are built before the agent subscribes to anything.
+        # Extensions are built before the agent subscribes to anything, or writes any flow.
         port_cache.decline_security_group_pushes()
+        if startup.has_firewall_driver():
+            empty_switch.hold_closed_at_start()
 
     def initialize(self, connection: Any, driver_type: str) -> None:
         if driver_type != ovs_constants.EXTENSION_DRIVER_TYPE:

@@ -8,9 +8,9 @@ from neutron.agent.linux.openvswitch_firewall import iptables
 from neutron_lib.constants import DEVICE_OWNER_NETWORK_PREFIX
 
 from networking_fastsg import options
-from networking_fastsg.agent import startup
+from networking_fastsg.agent import bridge_setup, startup
 from networking_fastsg.agent.compat import accept_log, bridge
-from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
+from networking_fastsg.agent.compat.bridge import Binding, Device
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.switch import Connection
 from networking_fastsg.model.ids import folded
@@ -36,8 +36,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self.int_br = self.initialize_bridge(integration_bridge)
         self._bridge = integration_bridge
         bridge.reserve_cookie(integration_bridge, layout.COOKIE)
-        self._plumbing = Plumbing(integration_bridge)
-        self._wired: dict[str, tuple[Device, Placement]] = {}
+        self._wired: dict[str, tuple[Device, Binding]] = {}
         # Gives the present state of a port. It must not ask the server.
         self.newest: Callable[[Device], Device] = lambda device: device
         self._iptables = iptables.Helper(integration_bridge)
@@ -45,18 +44,20 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self.engine = Engine(lambda: Connection(bridge.datapath(integration_bridge)))
         with startup.refusing_on_error(f"fastsg cannot set up {integration_bridge.br_name}"):
             present = bridge.port_ids_by_ofport(integration_bridge)
-            self.engine.take_over(self._plumbing.shared(), present)
+            self._settings = bridge_setup.settings(integration_bridge)
+            bridge_setup.limit_learned_macs(integration_bridge)
+            self.engine.take_over(self._settings, present)
 
     @property
     def ports(self) -> dict[str, Device]:
         return {port_id: device for port_id, (device, _) in list(self._wired.items())}
 
-    def wire(self, device: Device, placement: Placement) -> None:
+    def wire(self, device: Device, binding: Binding) -> None:
         """Returns once the switch filters the port: closed, except for the groups that are here."""
-        self.wire_all([(device, placement)])
+        self.wire_all([(device, binding)])
 
     def wire_all(
-        self, placed: Collection[tuple[Device, Placement]], only_if: Check = lambda host: True
+        self, placed: Collection[tuple[Device, Binding]], only_if: Check = lambda host: True
     ) -> None:
         """Works plumbing out off the engine's loop, and again if a port changes meanwhile.
 
@@ -65,12 +66,12 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         for tries_left in reversed(range(_WIRING_TRIES)):
             if self._wire_unless_changed(placed, only_if, tries_left > 0):
                 return
-            placed = [(self.newest(device), placement) for device, placement in placed]
+            placed = [(self.newest(device), binding) for device, binding in placed]
 
     def _wire_unless_changed(
-        self, placed: Collection[tuple[Device, Placement]], only_if: Check, may_retry: bool
+        self, placed: Collection[tuple[Device, Binding]], only_if: Check, may_retry: bool
     ) -> bool:
-        ports = [self._port(device, placement) for device, placement in placed]
+        ports = [self._port(device, binding) for device, binding in placed]
 
         def wire(host: Host, now: float) -> bool:
             if may_retry and any(self.newest(device) != device for device, _ in placed):
@@ -82,35 +83,33 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
         return self.engine.change(wire, [flow.key for port in ports for flow in port.flows])
 
-    def _port(self, device: Device, placement: Placement) -> Port:
+    def _port(self, device: Device, binding: Binding) -> Port:
         filtered = device.get("port_security_enabled", True)
         return Port(
             id=device["device"],
             project_id=device.get("project_id", ""),
-            ofport=placement.ofport,
-            vlan=placement.vlan,
-            plumbing=self._plumbing.of_port(device, placement, filtered),
+            place=bridge_setup.placement(self._bridge, binding),
+            addresses=PortAddresses.of((device if filtered else {}) | {"mac_address": binding.mac}),
             groups=frozenset(device["security_groups"]) if filtered else None,
             migrating_in=device.get("migrating_in", False),
-            pair_macs=PortAddresses.of(device).pair_macs,
             network_id=folded(device.get("network_id", "")),
             trusted=device.get("device_owner", "").startswith(DEVICE_OWNER_NETWORK_PREFIX),
-            as_filtered=() if filtered else self._plumbing.of_port(device, placement, True),
+            settings=self._settings,
         )
 
     def rewire(self, device: Device) -> None:
         """Applies a change to a port where it is."""
         port_id = device["device"]
 
-        def find(host: Host) -> tuple[Device, Placement] | None:
+        def find(host: Host) -> tuple[Device, Binding] | None:
             # `_wired` still has a port whose ofport has gone to another.
             return self._wired[port_id] if port_id in host.ports.wired else None
 
         before = self.engine.read(lambda host, _: find(host))
         if before and before[0] != device:
-            placement = before[1]
+            binding = before[1]
             self.wire_all(
-                [(device, placement)], lambda host: (find(host) or (None, None))[1] == placement
+                [(device, binding)], lambda host: (find(host) or (None, None))[1] == binding
             )
 
     def unwire(self, port_id: str) -> None:
@@ -126,8 +125,8 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             self._iptables.cleanup_port(self._wired[port_id][0])
 
     def prepare_port_filter(self, port: Device) -> None:
-        if placement := bridge.placement(self._bridge, port["device"]):
-            self.wire(port, placement)
+        if binding := bridge.binding(self._bridge, port["device"]):
+            self.wire(port, binding)
         else:
             self.unwire(port["device"])
 
@@ -149,11 +148,10 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
     def install_accepted_egress_direct_flow(
         self, mac: str, vlan_tag: int, dst_port: int, tunnel_direct_info: Any = None
     ) -> None:
-        flows = self._plumbing.direct(mac, vlan_tag, dst_port, tunnel_direct_info)
-        self.engine.change(lambda host, _: host.set_flows((mac, vlan_tag), flows))
+        """DVR asks for this on behalf of its router's port, which is wired like any other."""
 
     def delete_accepted_egress_direct_flow(self, mac: str, vlan_tag: int) -> None:
-        self.engine.change(lambda host, _: host.set_flows((mac, vlan_tag), ()))
+        """See `install_accepted_egress_direct_flow`."""
 
     def filter_defer_apply_on(self) -> None:
         """A port's plumbing must be in the switch before the port is on its network."""

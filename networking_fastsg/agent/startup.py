@@ -53,6 +53,11 @@ def require_safe_neighbours() -> None:
         )
 
 
+def has_firewall_driver() -> bool:
+    conf = cfg.CONF.SECURITYGROUP
+    return bool(conf.firewall_driver in DRIVER_NAMES and conf.enable_security_group)
+
+
 def require_firewall_driver() -> None:
     if cfg.CONF.SECURITYGROUP.firewall_driver not in DRIVER_NAMES:
         refuse(

@@ -14,10 +14,10 @@ itself. It only says who opened the connection, and which ports have admitted it
 import functools
 import hashlib
 import itertools
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
-from networking_fastsg.pipeline import layout, outcomes, ranking, screen
+from networking_fastsg.pipeline import layout, outcomes, ranking
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.layout import (
     ALLOWED,
@@ -44,7 +44,8 @@ _SYN_CHECKED = Bits(FLAGS_REG, 12)
 _IS_COPY = Bits(FLAGS_REG, 13)
 ADMITTED = Bits(FLAGS_REG, 14)
 _TO_COMMIT = Bits(FLAGS_REG, 16)
-_FROM_HERE = Bits(FLAGS_REG, 17)
+# A port of this host has sent the packet, and has had it tracked.
+FROM_HERE = Bits(FLAGS_REG, 17)
 
 # A hop is the port that sends a packet and the port that receives it, and whether a remote rule
 # allowed it at each. It is gathered in the metadata, and committed once. The label also keeps the
@@ -62,12 +63,14 @@ _REPLY = of.ct_state("+trk-inv+est-rel+rpl")
 _ERROR_TO_OPENER = of.ct_state("+trk-inv-new-est+rel+rpl")
 _ERROR_FROM_OPENER = of.ct_state("+trk-inv-new-est+rel-rpl")
 
-_TRACK_INGRESS = of.apply(of.conntrack(NETWORK_REG, table=TABLES[Direction.INGRESS].state))
-_STATE_TABLES = {tables.state for tables in TABLES.values()}
+_ID_OF = {direction: Bits(of.METADATA, at, _ID_BITS) for direction, at in _ID_AT.items()}
+SENDER_IS_ELSEWHERE = _ID_OF[Direction.EGRESS].load(_ELSEWHERE)
+# For a packet that its sender has accepted, and that goes to no port with a verdict here.
+COMMIT_LEAVING = _ID_OF[Direction.INGRESS].load(_ELSEWHERE) + of.resubmit(layout.COMMIT_TABLE)
 
 
 def static_flows() -> Iterator[Flow]:
-    for module in (layout, ranking, screen):
+    for module in (layout, ranking):
         yield from module.static_flows()
     yield from _commit_flows()
     for direction, tables in TABLES.items():
@@ -83,25 +86,17 @@ def static_flows() -> Iterator[Flow]:
         yield from _fragment_flows(direction)
 
 
-def port_flows(port_id: str, ofport: int, plumbing: Iterable[Flow]) -> list[Flow]:
-    """A filtered port's plumbing, with our flows in place of those that pass any reply."""
-    not_from_here = _id_of(Direction.EGRESS).load(_ELSEWHERE)
-    flows = [
-        Flow(key, of.apply(not_from_here, of.actions_of(run)) if run == _TRACK_INGRESS else run)
-        for key, run in plumbing
-        if of.table_of(key) not in _STATE_TABLES
-    ]
+def port_flows(port_id: str, ofport: int) -> Iterator[Flow]:
     port, number = PORT_REG.equals(ofport), _number(port_id)
     for direction, tables in TABLES.items():
         begin = (
-            _PORT_FLAGS.load(0) + of.load(layout.LOG_TAG_REG, 0) + _id_of(direction).load(number)
+            _PORT_FLAGS.load(0) + of.load(layout.LOG_TAG_REG, 0) + _ID_OF[direction].load(number)
         )
         go_on = of.resubmit(layout.ADMITTED_TABLE) + of.resubmit(tables.kind)
-        flows.append(of.acting(tables.state, 100, [port], begin, go_on))
+        yield of.acting(tables.state, 100, [port], begin, go_on)
         for hop in (0, _EARLIER_HOP):
             named = Bits(of.CT_LABEL, hop + _ID_AT[direction], _ID_BITS).equals(number)
-            flows.append(of.acting(layout.ADMITTED_TABLE, 10, [port, named], ADMITTED.load(1)))
-    return flows
+            yield of.acting(layout.ADMITTED_TABLE, 10, [port, named], ADMITTED.load(1))
 
 
 def dispatch(
@@ -157,7 +152,7 @@ def _kind_flows(direction: Direction) -> Iterator[Flow]:
         # As on a host that has no entry, which lets a port that migrates here carry on.
         yield of.acting(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
         # Conntrack takes a SYN for a reply if the other end has sent one, which can be forged.
-        unchecked = of.bits_equal({screen.SCREENED[direction]: 1, _SYN_CHECKED: 0})
+        unchecked = of.bits_equal({ranking.HAS_RANKED[direction]: 1, _SYN_CHECKED: 0})
         syn = [ip, _REPLY, unchecked, of.IP_PROTO.equals(TCP), of.IS_BARE_SYN]
         check = ranking.look_up(direction, By.HEADERS) + ALLOWED.load(0) + _SYN_CHECKED.load(1)
         yield of.acting(table, 70, syn, check, of.resubmit(table))
@@ -185,14 +180,14 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
     by_member = Bits(layout.LOG_TAG_REG, 0).copy_to(Bits(of.METADATA, _BY_MEMBER_AT[direction]))
     if direction is Direction.EGRESS:
         # A port of this host may have yet to admit it, so the commit comes later.
-        pass_on = opened = carried_on = _FROM_HERE.load(1) + of.resubmit(_ACCEPT_OR_INGRESS)
-        untracked = _FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(_ACCEPT_OR_INGRESS)
+        pass_on = opened = carried_on = FROM_HERE.load(1) + of.resubmit(_ACCEPT_OR_INGRESS)
+        untracked = FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(_ACCEPT_OR_INGRESS)
     else:
         pass_on = of.output_to(PORT_REG)
         carried_on = of.resubmit(layout.COMMIT_TABLE) + pass_on
         opened = carried_on + of.resubmit(_ACCEPTED_INGRESS)
         # The sender may have something to commit.
-        untracked = _id_of(direction).load(_ELSEWHERE) + opened
+        untracked = _ID_OF[direction].load(_ELSEWHERE) + opened
     stateless = of.bits_equal({ALLOWED: 1, STATELESS: 1})
     yield of.acting(table, 80, [stateless], outcomes.UNTRACKED[direction], untracked)
     first_here = of.bits_equal({ALLOWED: 1, ADMITTED: 0})
@@ -227,7 +222,7 @@ def _refusing_flows(direction: Direction) -> Iterator[Flow]:
             # Both ports share the entry, so the sender has to allow it as such too.
             to_sender = Bits.all_of(of.NX_IN_PORT).copy_to(Bits(PORT_REG, 0, 16))
             start_over = to_sender + _as_first_packet(Direction.EGRESS)
-            yield of.acting(table, 15, [ip, _REPLY, _FROM_HERE.equals(1)], afresh, start_over)
+            yield of.acting(table, 15, [ip, _REPLY, FROM_HERE.equals(1)], afresh, start_over)
     # The original has been logged, or has passed.
     yield of.acting(table, 5, [_IS_COPY.equals(1)])
     yield of.acting(table, 0, [], drop)
@@ -294,21 +289,18 @@ def _commit_flows() -> Iterator[Flow]:
     commit = of.conntrack(NETWORK_REG, commit=True, force=True, run=label)
     # Linux forces out only an entry that the packet's latest lookup has found.
     turned = [of.CT_ZONE.equals(_EMPTY_ZONE), of.IP_FRAG.equals(0)]
+    # A copy of a multicast frame opens no connection.
+    yield of.acting(layout.COMMIT_TABLE, 30, [of.IS_MULTICAST, FROM_HERE.equals(0)])
     for ip in of.IS_IP.values():
         due = [ip, _TO_COMMIT.equals(1)]
         yield of.acting(layout.COMMIT_TABLE, 10, due, save, commit)
         yield of.acting(
             layout.COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit
         )
-    # Below the plumbing's flows for the ports of this host, and above its own commit.
+    # Below the flows for the ports of this host, and above the stock driver's own commit.
     leave = of.resubmit(_ACCEPTED_EGRESS)
-    labelled = _id_of(Direction.INGRESS).load(_ELSEWHERE) + of.resubmit(layout.COMMIT_TABLE)
     yield of.acting(_ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
-    yield of.acting(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], labelled, leave)
-
-
-def _id_of(direction: Direction) -> Bits:
-    return Bits(of.METADATA, _ID_AT[direction], _ID_BITS)
+    yield of.acting(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
 
 
 def _number(port_id: str) -> int:

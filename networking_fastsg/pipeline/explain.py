@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action
-from networking_fastsg.model.rules import ICMPV6, UDP, Direction, Rule, traits
+from networking_fastsg.model.rules import UDP, Direction, Rule, traits
 from networking_fastsg.pipeline.matching import (
     Match,
     cidr,
@@ -22,20 +22,18 @@ from networking_fastsg.pipeline.matching import (
 )
 from networking_fastsg.pipeline.packet import (
     BROADCAST,
-    DHCP_OF,
     DHCP_REPLY,
-    DHCP_REQUEST,
-    DISCOVERY,
     LINK_LOCAL,
     LINK_MULTICAST,
+    MLD_REPORTS,
     NEIGHBOUR_ADVERTISEMENT,
+    ROUTER_ADVERTISEMENT,
     Packet,
     PortAddresses,
     contains,
 )
 from networking_fastsg.pipeline.views import GroupKind, PortView, RankedView, Reason
 
-_ROUTER_ADVERTISEMENT = 134
 _PARTICIPLES = {Action.ALLOW: "allowed", Action.DENY: "denied", Action.PASS: "passed on"}
 
 _DROPS = {
@@ -59,12 +57,12 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     if view.inherited_port:
         text = "the port keeps its flows from before the agent started, until its groups are here"
         return Explanation(None, Reason.INHERITED, text)
-    early = _before_rules(port, packet) if view.filtered or packet.is_flooded else None
-    if early and (not early.allowed or packet.is_flooded):
+    early = _before_rules(port, packet) if view.filtered else None
+    if early and not early.allowed:
         return early
     notes: list[str] = []
     decided = None
-    if not (_is_built_in(packet) and _stays_on_link(view, packet)):
+    if not _stays_on_link(view, packet):
         decided = _by_ranked_groups(view, packet, notes)
     if decided and not (early and decided.allowed):
         explanation = decided
@@ -76,30 +74,24 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     return explanation._replace(notes=[*notes, *explanation.notes])
 
 
-def _icmpv6_type(packet: Packet) -> int | None:
-    is_icmpv6 = (packet.version, packet.protocol) == (6, ICMPV6)
-    return packet.transport[0] if is_icmpv6 and packet.transport else None
-
-
-def _is_built_in(packet: Packet) -> bool:
-    is_dhcp = (packet.protocol, packet.transport) == (
-        UDP,
-        DHCP_OF[packet.direction][packet.version],
-    )
-    return is_dhcp or _icmpv6_type(packet) in DISCOVERY[packet.direction]
-
-
 def _stays_on_link(view: PortView, packet: Packet) -> bool:
-    """Such traffic is not held against ranked groups. The packet asked about has been routed."""
-    is_egress = packet.direction is Direction.EGRESS
-    destination = packet.peer if is_egress else packet.address
-    if contains(LINK_MULTICAST, destination) or contains(BROADCAST, destination):
-        return True
-    if packet.protocol == UDP:
+    """True of the traffic that needs no rule, where it is not held against ranked groups either."""
+    if packet.is_dhcp:
         server = find_peer(view.dhcp_servers, packet)
-        return bool(server and not server[0])
-    is_answer = is_egress and _icmpv6_type(packet) == NEIGHBOUR_ADVERTISEMENT
-    return is_answer or any(contains(LINK_LOCAL, it) for it in (packet.peer, packet.address))
+        is_to_all = any(contains(it, packet.destination) for it in (LINK_MULTICAST, BROADCAST))
+        return is_to_all or bool(server and not server[0])
+    if packet.is_discovery:
+        return packet.direction is Direction.INGRESS or _is_unroutable(packet)
+    return packet.is_membership
+
+
+def _is_unroutable(packet: Packet) -> bool:
+    """Of neighbour discovery that a port sends. An advertisement is made so, if need be."""
+    return (
+        packet.icmpv6_type == NEIGHBOUR_ADVERTISEMENT
+        or contains(LINK_MULTICAST, packet.peer)
+        or any(contains(LINK_LOCAL, it) for it in (packet.peer, packet.address))
+    )
 
 
 def _by_ranked_groups(view: PortView, packet: Packet, notes: list[str]) -> Explanation | None:
@@ -168,33 +160,34 @@ def _pending_notes(view: PortView) -> list[str]:
 
 
 def _before_rules(port: PortAddresses, packet: Packet) -> Explanation | None:
-    ports = packet.transport if packet.protocol == UDP else None
-    icmp_type = _icmpv6_type(packet)
-    dhcp = Explanation(True, Reason.BUILT_IN, "DHCP needs no rule")
-    discovery = Explanation(True, Reason.BUILT_IN, "IPv6 neighbour discovery needs no rule")
-    if packet.is_flooded:
-        text = "multicast and broadcast reach every port of the network, whatever its ingress rules"
-        return Explanation(True, Reason.BUILT_IN, text)
-    if packet.direction is Direction.INGRESS:
-        if ports == DHCP_REPLY[packet.version]:
-            return dhcp
-        return discovery if icmp_type in DISCOVERY[packet.direction] else None
+    if packet.direction is Direction.EGRESS and (refusal := _anti_spoofing(port, packet)):
+        return refusal
+    for is_it, what in (
+        (packet.is_dhcp, "DHCP"),
+        (packet.is_discovery, "IPv6 neighbour discovery"),
+        (packet.is_membership, "IGMP" if packet.version == 4 else "MLD"),
+    ):
+        if is_it:
+            return Explanation(True, Reason.BUILT_IN, f"{what} needs no rule")
+    return None
 
-    macs = port.macs_for(packet.address)
-    if icmp_type and packet.transport == (NEIGHBOUR_ADVERTISEMENT, 0) and macs:
-        return discovery
-    has_no_lease = packet.version == 4 and packet.address.is_unspecified and packet.mac == port.mac
-    if ports == DHCP_REQUEST[packet.version] and (packet.mac in macs or has_no_lease):
-        return dhcp
-    if packet.mac not in macs:
+
+def _anti_spoofing(port: PortAddresses, packet: Packet) -> Explanation | None:
+    is_report = packet.is_membership and packet.icmpv6_type in MLD_REPORTS
+    may_lack_address = is_report or (packet.is_dhcp and packet.version == 4)
+    if may_lack_address and packet.address.is_unspecified and packet.mac == port.mac:
+        return None
+    if packet.mac not in port.macs_for(packet.address):
         source = f"{packet.address} with MAC {packet.mac.hex(':')}"
         return _spoofed(f"{source} is neither an address nor an allowed address pair of the port")
-    if ports == DHCP_REPLY[packet.version]:
+    if (packet.protocol, packet.transport) == (UDP, DHCP_REPLY[packet.version]):
         return _spoofed("a port may not act as a DHCP server")
-    if icmp_type == _ROUTER_ADVERTISEMENT:
+    if packet.icmpv6_type == ROUTER_ADVERTISEMENT:
         return _spoofed("a port may not send router advertisements")
-    is_discovery = icmp_type in DISCOVERY[packet.direction] and icmp_type != NEIGHBOUR_ADVERTISEMENT
-    return discovery if is_discovery else None
+    is_on_link = any(contains(link, packet.peer) for link in port.ipv6_links)
+    if packet.is_discovery and not (is_on_link or _is_unroutable(packet)):
+        return _spoofed("neighbour discovery may not leave the link")
+    return None
 
 
 def _spoofed(text: str) -> Explanation:

@@ -6,7 +6,7 @@ the sets into flows, a bounded step at a time.
 
 import math
 import random
-from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -14,8 +14,11 @@ from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, R
 from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import connections, layout
+from networking_fastsg.pipeline import connections, layout, states
 from networking_fastsg.pipeline.backoff import Backoff
+from networking_fastsg.pipeline.gate import entry, shared
+from networking_fastsg.pipeline.gate.flooding import FloodLists
+from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
@@ -55,21 +58,44 @@ class Host:
     ) -> None:
         self.ledger = ledger = Ledger()
         self.problems = problems = Problems()
-        self.inheritance = inheritance = Inheritance(ledger)
+        self._flood_lists = FloodLists(ledger)
+        self.inheritance = inheritance = Inheritance(ledger, self._flood_lists)
         self.replica = Replica(self._set_changed)
         self.link = Link(self.replica, sync_interval, rng)
         self.workshop = Workshop(
             self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
         )
         self.groups = Groups(self.workshop, ledger, inheritance, problems, self.link.unavailable)
-        self.ports = Ports(ledger, self.groups, inheritance, problems, tenant_wait)
+        self.ports = Ports(
+            ledger, self.groups, inheritance, self._flood_lists, problems, tenant_wait
+        )
         self._expected: dict[str, _Expected] = {}
-        self._extra_flows: dict[Hashable, tuple[Flow, ...]] = {}
+        self._shared_flows: tuple[Flow, ...] = ()
+        self._settings = BridgeSettings()
+        # False while ports may still rely on the flows of another driver or an earlier release.
+        self.is_gate_closed = True
+        self._has_seen_all_ports = False
         self._scopes_changed = False
         self._doubt_ends = math.inf
         self._next_recompute: float | None = None
         self._surprises = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
-        self.set_flows("static", connections.static_flows())
+
+    def take_over(
+        self, found: Mapping[bytes, bytes], settings: BridgeSettings, is_forwarding: bool
+    ) -> None:
+        """Adopts our flows in the switch. `is_forwarding` says that Neutron's are there too."""
+        was_closed = entry.GATE_FLOW.key in found or entry.HOLD_FLOW.key in found
+        self._settings = settings
+        self._set_gate(is_closed=was_closed or not is_forwarding)
+        self.inheritance.take(found)
+
+    def all_ports_seen(self, now: float) -> None:
+        """Every port that was plugged when the agent started has been wired or closed."""
+        self._has_seen_all_ports = True
+        self.settle(now)
+
+    def close_gate(self) -> None:
+        self._set_gate(is_closed=True)
 
     def wire(self, ports: Iterable[Port], now: float) -> None:
         for port in ports:
@@ -94,13 +120,6 @@ class Host:
     def keep_inherited_ports(self, port_ids_by_ofport: Mapping[int, str], now: float) -> None:
         self.inheritance.keep_ports(port_ids_by_ofport)
         self.settle(now)
-
-    def set_flows(self, owner: Hashable, flows: Iterable[Flow]) -> None:
-        """Flows that belong to no port or group."""
-        new = tuple(flows)
-        self.ledger.replace(self._extra_flows.pop(owner, ()), new)
-        if new:
-            self._extra_flows[owner] = new
 
     def receive(self, update: Update, now: float) -> None:
         readings = len(self.replica.readings)
@@ -204,9 +223,8 @@ class Host:
         self._next_recompute = now + RECOMPUTE_INTERVAL
         self.problems.surprised = False
         self.inheritance.take_ledger()
-        for flows in self._extra_flows.values():
-            self.ledger.claim(flows)
-        for owner in (self.workshop, self.groups, self.ports):
+        self.ledger.claim(self._shared_flows)
+        for owner in (self._flood_lists, self.workshop, self.groups, self.ports):
             owner.start_over()
         self._scopes_changed = True
         self.settle(now)
@@ -222,11 +240,20 @@ class Host:
         # Each further round has ended a handover.
         while self.ports.settle(now):
             self._settle_groups()
-        if not (self.inheritance.has_ports or self.ports.waiting or self.groups.awaits_ranked):
+        is_taken_over = self._has_seen_all_ports and not self.ports.is_any(*states.UNTOUCHED)
+        if is_taken_over and not self.is_gate_closed:
+            self.close_gate()
+        is_waiting = self.inheritance.has_ports or self.ports.waiting or self.groups.awaits_ranked
+        if self.is_gate_closed and not is_waiting:
             self.inheritance.release_ports_and_groups()
             self.workshop.take_out_leftovers()
         staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
         self.link.keep_only({*SCOPE_SETS, *(part.key.name for part in staying)})
+
+    def _set_gate(self, is_closed: bool) -> None:
+        flows = (*connections.static_flows(), *shared.flows(self._settings, is_closed))
+        self.ledger.replace(self._shared_flows, flows)
+        self._shared_flows, self.is_gate_closed = flows, is_closed
 
     def _settle_groups(self) -> None:
         self.groups.settle(self._needs(), self.ports.networks(), self.ports.outgoing())

@@ -9,6 +9,9 @@ from collections.abc import Collection, Iterable, Mapping
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import entry, forwarding, tables
+from networking_fastsg.pipeline.gate.flooding import FloodLists
+from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
 
@@ -16,13 +19,13 @@ from networking_fastsg.pipeline.openflow import Flow
 _Owner = int | bytes | None
 
 _LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
-_OUTPUT = of.output(0)[:4]
 _GROUPS_OWN_TABLES = layout.GROUP_TABLES | layout.RANKED_GROUP_TABLES
 
 
 class Inheritance:
-    def __init__(self, ledger: Ledger) -> None:
+    def __init__(self, ledger: Ledger, flood_lists: FloodLists) -> None:
         self._ledger = ledger
+        self._flood_lists = flood_lists
         self._flows: dict[_Owner, list[Flow]] = {}
         # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
         self._grants: dict[bytes, dict[bytes, bytes]] = {}
@@ -34,7 +37,11 @@ class Inheritance:
         return bool(self._owner_flows)
 
     def take(self, found: Mapping[bytes, bytes]) -> None:
-        new = {key: it for key, it in found.items() if key not in self._ledger.flows}
+        new = {
+            key: instructions
+            for key, instructions in found.items()
+            if key not in self._ledger.flows and _is_worth_keeping(key)
+        }
         self._ledger.claim(map(Flow._make, new.items()))
         flows = self._sort_out_grants(new)
         self._owner_flows = {
@@ -48,6 +55,10 @@ class Inheritance:
             unknown_port = isinstance(owner, int) and owner not in self._owner_flows
             by_owner[None if unknown_port else owner].append(flow)
         self._flows = dict(by_owner)
+        for ofport, key in self._owner_flows.items():
+            vlan = int.from_bytes(of.exact_values(key)[layout.NETWORK_REG.header])
+            is_unfiltered = forwarding.learned_port_flow(Placement(ofport, vlan)).key in found
+            self._flood_lists.add(ofport, vlan, not is_unfiltered)
 
     def take_ledger(self) -> None:
         """Inherits every rule and member flow, and leaves all others to be claimed again."""
@@ -73,12 +84,8 @@ class Inheritance:
     def looks_up(self, ofport: int, group_id: str) -> bool:
         return layout.looks_up(self._flows.get(ofport, ()), group_id)
 
-    def is_filtered_by_stock(self, plumbing: Iterable[Flow]) -> bool:
-        return bool(self.stock_keys) and all(
-            key in self.stock_keys
-            for key, _ in plumbing
-            if of.table_of(key) not in layout.OWN_TABLES
-        )
+    def is_filtered_by_stock(self, keys: Iterable[bytes]) -> bool:
+        return all(key in self.stock_keys for key in keys)
 
     def ofports_of(self, port_id: str) -> list[int]:
         value = layout.register_value(port_id)
@@ -92,13 +99,13 @@ class Inheritance:
                 self.release_port(ofport)
 
     def release_port(self, ofport: int) -> None:
-        self._owner_flows.pop(ofport, None)
+        if self._owner_flows.pop(ofport, None):
+            self._flood_lists.remove(ofport)
         self._release(ofport)
 
     def has_group(self, group_id: str) -> bool:
         """In both forms. The first release's flows would allow no reply."""
-        tables = {of.table_of(key) for key, _ in self._of_group(group_id)}
-        return tables >= layout.GROUP_TABLES
+        return {of.table_of(key) for key, _ in self._of_group(group_id)} >= layout.GROUP_TABLES
 
     @property
     def has_ranked_groups(self) -> bool:
@@ -107,9 +114,9 @@ class Inheritance:
 
     def ranked_flows(self, port_id: str) -> list[Flow]:
         """Those that name the port's ranked groups."""
-        tables = {tables.ranked for tables in layout.TABLES.values()}
+        ranked = {it.ranked for it in layout.TABLES.values()}
         flows = (it for ofport in self.ofports_of(port_id) for it in self._flows.get(ofport, ()))
-        return [flow for flow in flows if of.table_of(flow.key) in tables]
+        return [flow for flow in flows if of.table_of(flow.key) in ranked]
 
     def is_stateless(self, group_id: str) -> bool:
         flows = self._of_group(group_id)
@@ -146,10 +153,15 @@ class Inheritance:
         return others
 
 
+def _is_worth_keeping(key: bytes) -> bool:
+    """The lists of ports are made afresh, and the flow that held the switch closed is done."""
+    return of.table_of(key) not in (tables.FLOOD, tables.BUCKET) and key != entry.HOLD_FLOW.key
+
+
 def _owner_of(flow: Flow) -> _Owner:
     if of.table_of(flow.key) in _GROUPS_OWN_TABLES:
         return _group_xxreg(flow.key)
-    return _matched_ofport(flow.key) or _target_ofport(flow.instructions)
+    return _target_ofport(flow.instructions) or _matched_ofport(flow.key) or None
 
 
 def _group_xxreg(key: bytes) -> bytes:
@@ -162,8 +174,6 @@ def _matched_ofport(key: bytes) -> int:
 
 
 def _target_ofport(instructions: bytes) -> int | None:
-    """Flows that match a port's MAC name the port only in their first or last action."""
-    first, last = of.actions_of(instructions)[:24], instructions[-16:]
-    if first.startswith(_LOAD_PORT_REG):
-        return int.from_bytes(first[-8:])
-    return int.from_bytes(last[4:8]) if last.startswith(_OUTPUT) else None
+    """Flows that match a port's MAC name the port only in their first action."""
+    first = of.actions_of(instructions)[:24]
+    return int.from_bytes(first[-8:]) if first.startswith(_LOAD_PORT_REG) else None

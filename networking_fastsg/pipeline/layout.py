@@ -26,6 +26,7 @@ from networking_fastsg.model.addresses import Member, Prefix
 from networking_fastsg.model.rules import ECHO_REQUEST, SCTP, Direction, Rule
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import tables as gate_tables
 from networking_fastsg.pipeline.openflow import Flow
 
 COOKIE = 0xFA57_5600_0000_0001
@@ -59,7 +60,8 @@ class Tables(NamedTuple):
     stateless: int
     fragment: int
     reassembled: int
-    screen: int
+    # The same for version 0.2's screen.
+    retired_screen: int
     ranked: int
     step: int
     extra: int
@@ -85,7 +87,7 @@ LEARNED_TABLE = 143
 JUDGE_TABLE, COUNT_TABLE = 144, 145
 OWN_TABLES = frozenset(
     {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE, JUDGE_TABLE, COUNT_TABLE}
-).union(*TABLES.values())
+).union(*TABLES.values(), gate_tables.OWN)
 _LOOKUPS = [tables.lookup(by) for tables in TABLES.values() for by in By]
 GROUP_TABLES = frozenset(lookup.group for lookup in _LOOKUPS)
 # A ranked group has flows in these too.
@@ -94,12 +96,9 @@ _RULE_TABLES = frozenset(lookup.rule for lookup in _LOOKUPS)
 # Adding a flow to these can only let more through, unless it is a deny's or a pass's.
 GRANT_TABLES = _RULE_TABLES.union(tables.member for tables in TABLES.values())
 
-# Neutron's tables that hold a port's plumbing, or the flows that all ports share.
-PLUMBING_TABLES = frozenset({60, 71, 72, 73, 81, 82, 91, 92, 93, 94})
-ALL_TABLES = OWN_TABLES | PLUMBING_TABLES
-# The plumbing leads to our tables where stock leads to its rule tables. As the two then write
-# the same keys, either driver takes a port over from the other in one step.
-STOCK_RULE_TABLES = {72: TABLES[Direction.EGRESS].state, 82: TABLES[Direction.INGRESS].state}
+# Neutron's tables in which we, the stock driver or an earlier release have flows.
+SHARED_TABLES = frozenset({0, 1, 2, 60, 71, 72, 73, 81, 82, 91, 92, 93, 94})
+ALL_TABLES = OWN_TABLES | SHARED_TABLES
 
 PORT_REG, NETWORK_REG = of.REG[5], of.REG[6]
 GROUP_XXREG, REMOTE_XXREG = 2, 3
@@ -149,6 +148,11 @@ def static_flows() -> Iterator[Flow]:
     # Once allowed, look no further: every field looked at narrows the datapath's flow.
     for table in sorted(GROUP_TABLES | _RULE_TABLES):
         yield of.flow(table, 20, [IS_ALLOWED], b"")
+
+
+def learning_cookie(*owner: object) -> int:
+    """For the flows that the switch learns on behalf of `owner`, and deletes with it."""
+    return int.from_bytes(hashlib.blake2b(repr(owner).encode(), digest_size=7).digest())
 
 
 def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:

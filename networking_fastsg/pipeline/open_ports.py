@@ -4,32 +4,19 @@ It is wired like a filtered port that may use any address, and has one stateful 
 group that allow everything. So only a ranked group can drop a packet.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from networking_fastsg.model.rules import TCP, Direction
-from networking_fastsg.pipeline import connections, layout, outcomes, ranking, screen
+from networking_fastsg.pipeline import connections, layout, ranking
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.layout import ALLOWED, NETWORK_REG, PORT_REG, STATELESS, TABLES, By
+from networking_fastsg.pipeline.layout import ALLOWED, PORT_REG, STATELESS, TABLES, By
 from networking_fastsg.pipeline.openflow import Flow
 
-_ACCEPT_OR_INGRESS = 73
 
-
-def plumbing(ofport: int, as_filtered: Iterable[Flow]) -> Iterator[Flow]:
-    """`as_filtered` is what Neutron would write if the port were filtered."""
-    egress, port = screen.PLUMBING[Direction.EGRESS], PORT_REG.equals(ofport)
-    yield from (flow for flow in as_filtered if of.table_of(flow.key) != egress)
-    accept = outcomes.HONEST + of.resubmit(_ACCEPT_OR_INGRESS)
-    for _, fields in screen.built_in(Direction.EGRESS):
-        yield of.acting(egress, 80, [port, *fields], accept)
-    track = of.conntrack(NETWORK_REG, table=TABLES[Direction.EGRESS].state)
-    for ip in of.IS_IP.values():
-        yield of.acting(egress, 65, [port, ip], outcomes.HONEST, track)
-    yield of.acting(egress, 10, [port], accept)
-    yield of.acting(screen.PLUMBING[Direction.INGRESS], 10, [port], of.output(ofport))
-    # Its connections from before the first ranked group have no label that names it.
-    reply = of.ct_state("+trk-inv+rpl")
-    yield of.acting(layout.ADMITTED_TABLE, 7, [port, reply], connections.ADMITTED.load(1))
+def admitted_flow(ofport: int) -> Flow:
+    """Its connections from before the first ranked group have no label that names it."""
+    fields = [PORT_REG.equals(ofport), of.ct_state("+trk-inv+rpl")]
+    return of.acting(layout.ADMITTED_TABLE, 7, fields, connections.ADMITTED.load(1))
 
 
 def dispatch(direction: Direction, ofport: int) -> Iterator[Flow]:

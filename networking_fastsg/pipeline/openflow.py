@@ -18,9 +18,10 @@ _COMMIT, _FORCE = 1, 2
 _DELETE_LEARNED = 2
 _SAME_IN_PORT = 0xFFF8
 
-NORMAL_PORT = 0xFFFFFFFA
+NORMAL_PORT, CONTROLLER_PORT = 0xFFFFFFFA, 0xFFFFFFFD
 VLAN_PRESENT = 0x1000
 ETH_TYPES = {4: 0x0800, 6: 0x86DD}
+ARP = 0x0806
 CT_STATES = {"new": 0x01, "est": 0x02, "rel": 0x04, "rpl": 0x08, "inv": 0x10, "trk": 0x20}
 
 
@@ -66,7 +67,10 @@ PORT_DST = {6: Field(_OXM, 14, 2), 17: Field(_OXM, 16, 2), 132: Field(_OXM, 18, 
 ICMP_TYPE = {4: Field(_OXM, 19, 1), 6: Field(_OXM, 29, 1)}
 ICMP_CODE = {4: Field(_OXM, 20, 1), 6: Field(_OXM, 30, 1)}
 ARP_SPA = Field(_OXM, 22, 4)
+ARP_SHA = Field(_OXM, 24, 6)
 ND_TARGET = Field(_OXM, 31, 16)
+ND_SLL = Field(_OXM, 32, 6)
+ND_TLL = Field(_OXM, 33, 6)
 REG = tuple(Field(_NXM, number, 4) for number in range(16))
 XXREG = tuple(Field(_NXM, 111 + number, 16) for number in range(4))
 CT_STATE = Field(_NXM, 105, 4)
@@ -89,6 +93,10 @@ _SYN, _ACK = 0x02, 0x10
 IS_BARE_SYN = _TCP_FLAGS + struct.pack("!HH", _SYN, _SYN | _ACK)
 IS_NOT_SYN = _TCP_FLAGS + struct.pack("!HH", 0, _SYN)
 IS_IP = {version: ETH_TYPE.equals(number) for version, number in ETH_TYPES.items()}
+IS_ARP = ETH_TYPE.equals(ARP)
+IS_TAGGED = VLAN_VID.masked(VLAN_PRESENT, VLAN_PRESENT)
+# Broadcast too.
+IS_MULTICAST = ETH_DST.masked(1 << 40, 1 << 40)
 # Nicira's actions come back in a dump with Nicira's names for these fields.
 NX_IN_PORT = Field(_NXM_0, 0, 2)
 NX_ETH_DST = Field(_NXM_0, 1, 6)
@@ -266,14 +274,26 @@ def conntrack(
 
 
 def learn(
-    table: int, cookie: int, match: Mapping[Field, bytes], loads: Mapping[Field, bytes]
+    table: int,
+    cookie: int,
+    match: Mapping[Field, bytes | Field],
+    loads: Mapping[Field, bytes],
+    lifetime: int = 0,
 ) -> bytes:
-    """Makes the switch add a flow, which goes again with the last action that has its cookie."""
+    """Makes the switch add a flow, which goes again with the last action that has its cookie.
+
+    A field in `match` stands for its value in the present packet. With a `lifetime`, the flow also
+    goes when it has not been learned again for that many seconds.
+    """
     immediate, load_it = 1 << 13, 1 << 11
-    body = struct.pack("!4xHQHB5x", 1, cookie, _DELETE_LEARNED, table)
-    for kind, values in ((immediate, match), (immediate | load_it, loads)):
+    body = struct.pack("!2xHHQHB5x", lifetime, 1, cookie, _DELETE_LEARNED, table)
+    for kind, values in ((0, match), (load_it, loads)):
         for field, value in values.items():
-            body += (kind | 8 * field.size).to_bytes(2) + value + field.header + bytes(2)
+            if isinstance(value, Field):
+                body += (kind | 8 * field.size).to_bytes(2) + value.header + bytes(2)
+            else:
+                body += (kind | immediate | 8 * field.size).to_bytes(2) + value
+            body += field.header + bytes(2)
     return _nicira(16, body + bytes(-(10 + len(body)) % 8))
 
 

@@ -4,8 +4,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.ranks import Rank
+from networking_fastsg.model.ranks import Action, Rank
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import ranking
 from networking_fastsg.pipeline.groups import Groups
+from networking_fastsg.pipeline.ledger import Ledger
 
 
 class Order(NamedTuple):
@@ -56,6 +59,16 @@ def of(
             end = listed.index(group_id)
     steps = [(it, ranks[it]) for it in listed if it in fitting]
     return Order(steps, end < len(listed), limits.MAX_LOOKUPS_PER_PORT - left, past_limit)
+
+
+def of_frames_without_ip(ingress: Order, ledger: Ledger) -> tuple[bool, bool]:
+    """Whether the groups deny a frame that is not IP, and one whose VLAN tags may hide IP."""
+    meets_a_block = False
+    for group_id, rank in ingress.steps:
+        meets_a_block |= rank.blocks
+        if rank.enforces and ranking.not_ip_flow(Direction.INGRESS, group_id).key in ledger.flows:
+            return rank.action == Action.DENY, meets_a_block
+    return ingress.denies_rest, ingress.denies_rest or meets_a_block
 
 
 def plain_after(ranked: Order, remotes: Mapping[str, int], providers: Collection[str]) -> list[str]:

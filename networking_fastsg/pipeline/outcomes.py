@@ -8,10 +8,6 @@ outcome reads a bit that no other does. These bits are always 0, so the cache ge
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.openflow import Flow
-
-_ANTI_SPOOFING_TABLE, _DROPPED_TABLE = 71, 93
-_DROP = of.resubmit(_DROPPED_TABLE)
 
 
 def _read(field: of.Field, bit: int) -> bytes:
@@ -25,15 +21,7 @@ UNTRACKED = {Direction.INGRESS: _read(of.CT_MARK, 6), Direction.EGRESS: _read(of
 RETRIED = {Direction.INGRESS: _read(of.CT_MARK, 8), Direction.EGRESS: _read(of.CT_MARK, 9)}
 AFRESH = {Direction.INGRESS: _read(of.CT_MARK, 10), Direction.EGRESS: _read(of.CT_MARK, 11)}
 # Before conntrack a packet has no mark, and is neither related nor a reply.
-HONEST, _SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
+HONEST, SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
 # Nor is it invalid or established, and on its way into a port it has not been translated.
 SCREENED = {Direction.EGRESS: _read(of.CT_STATE, 1), Direction.INGRESS: _read(of.CT_STATE, 6)}
 SCREENED_OUT = {Direction.EGRESS: _read(of.CT_STATE, 4), Direction.INGRESS: _read(of.CT_STATE, 7)}
-
-
-def told_apart(flow: Flow) -> Flow:
-    """For a flow of a port's plumbing."""
-    if of.table_of(flow.key) != _ANTI_SPOOFING_TABLE:
-        return flow
-    read = _SPOOFED if flow.instructions.endswith(_DROP) else HONEST
-    return Flow(flow.key, of.apply(read, of.actions_of(flow.instructions)))

@@ -1,7 +1,7 @@
 """The packet that an operator asks about: the first of a new connection, at one port."""
 
 import ipaddress
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
 from networking_fastsg.model.addresses import Prefix, parse_mac
@@ -20,9 +20,14 @@ ICMP_OF_VERSION = {4: ICMP, 6: ICMPV6}
 DHCP_REQUEST = {4: (68, 67), 6: (546, 547)}
 DHCP_REPLY = {4: (67, 68), 6: (547, 546)}
 DHCP_OF = {Direction.EGRESS: DHCP_REQUEST, Direction.INGRESS: DHCP_REPLY}
-NEIGHBOUR_ADVERTISEMENT = 136
-# The ICMPv6 types that Neutron's plumbing passes whatever the rules say.
-DISCOVERY = {Direction.INGRESS: (130, 134, 135, 136), Direction.EGRESS: (130, 133, 135, 136)}
+IGMP = 2
+ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT = 133, 134
+NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 135, 136
+# The ICMPv6 types that need no rule.
+DISCOVERY = {Direction.INGRESS: (134, 135, 136), Direction.EGRESS: (133, 135, 136)}
+MLD, MLD_REPORTS = (130, 131, 132, 143), (131, 143)
+DISCOVERY_HOP_LIMIT = 255
+MULTICAST = {4: Prefix.parse("224.0.0.0/4"), 6: Prefix.parse("ff00::/8")}
 BROADCAST, LINK_MULTICAST = Prefix.parse("255.255.255.255"), Prefix.parse("ff02::/16")
 LINK_LOCAL = Prefix.parse("fe80::/10")
 
@@ -50,7 +55,7 @@ def contains(prefix: Prefix, address: Address) -> bool:
 class PortAddresses(NamedTuple):
     mac: bytes
     # What the port may send from, with its fixed addresses first.
-    pairs: Sequence[tuple[bytes, Prefix]]
+    pairs: tuple[tuple[bytes, Prefix], ...]
 
     @classmethod
     def of(cls, device: Mapping[str, Any]) -> Self:
@@ -62,11 +67,19 @@ class PortAddresses(NamedTuple):
             for pair in device.get("allowed_address_pairs", ())
         ]
         eui64 = bytes([mac[0] ^ 2]) + mac[1:3] + b"\xff\xfe" + mac[3:]
-        return cls(mac, [*pairs, (mac, Prefix(b"\xfe\x80" + bytes(6) + eui64, 128))])
+        pairs.append((mac, Prefix(b"\xfe\x80" + bytes(6) + eui64, 128)))
+        return cls(mac, tuple(dict.fromkeys(pairs)))
 
     @property
-    def pair_macs(self) -> frozenset[bytes]:
-        return frozenset(mac for mac, _ in self.pairs) - {self.mac}
+    def macs(self) -> list[bytes]:
+        return list(dict.fromkeys([self.mac, *(mac for mac, _ in self.pairs)]))
+
+    @property
+    def ipv6_links(self) -> list[Prefix]:
+        """The /64 of each IPv6 address, or the whole of a wider pair."""
+        own = (prefix for _, prefix in self.pairs if prefix.version == 6)
+        links = (Prefix(it.packed[:8] + bytes(8), min(it.length, 64)) for it in own)
+        return list(dict.fromkeys(links))
 
     def macs_for(self, address: Address) -> list[bytes]:
         return [mac for mac, prefix in self.pairs if contains(prefix, address)]
@@ -116,8 +129,30 @@ class Packet(NamedTuple):
         return self.protocol == ICMP_OF_VERSION[self.version]
 
     @property
-    def is_flooded(self) -> bool:
-        return self.direction is Direction.INGRESS and _is_multicast(self.mac)
+    def destination(self) -> Address:
+        return self.peer if self.direction is Direction.EGRESS else self.address
+
+    @property
+    def icmpv6_type(self) -> int | None:
+        return self.transport[0] if self.version == 6 and self.is_icmp and self.transport else None
+
+    @property
+    def is_dhcp(self) -> bool:
+        """A request on its way out, or a reply on its way in."""
+        return (self.protocol, self.transport) == (UDP, DHCP_OF[self.direction][self.version])
+
+    @property
+    def is_discovery(self) -> bool:
+        return self.icmpv6_type in DISCOVERY[self.direction] and self.transport == (
+            self.icmpv6_type,
+            0,
+        )
+
+    @property
+    def is_membership(self) -> bool:
+        """MLD, or IGMP on its way in."""
+        is_igmp = (self.version, self.protocol, self.direction) == (4, IGMP, Direction.INGRESS)
+        return self.destination.is_multicast and (is_igmp or self.icmpv6_type in MLD)
 
     def __str__(self) -> str:
         source, destination = (ip for ip, _ in self._ends())
@@ -128,13 +163,16 @@ class Packet(NamedTuple):
         return f"{text} type {first} code {second}" if self.is_icmp else f"{text} port {second}"
 
     def as_flow(self, ofport: int, vlan: int) -> str:
-        """As it enters the integration bridge, in the syntax of ovs-fields(7)."""
+        """In the syntax of ovs-fields(7). On its way in, it is given to this port alone."""
         (source, source_mac), (destination, destination_mac) = self._ends()
         family, ip = ("ip", "nw") if self.version == 4 else ("ipv6", "ipv6")
+        hops = DISCOVERY_HOP_LIMIT if self.is_discovery else 1 if self.is_membership else 64
+        to_port = f"in_port=CONTROLLER,reg5={ofport},reg6={vlan}"
         fields = [
-            f"in_port={ofport}" if self.direction is Direction.EGRESS else f"dl_vlan={vlan}",
+            f"in_port={ofport}" if self.direction is Direction.EGRESS else to_port,
             f"dl_src={source_mac.hex(':')},dl_dst={destination_mac.hex(':')}",
-            f"{family},{ip}_src={source},{ip}_dst={destination},nw_proto={self.protocol},nw_ttl=64",
+            f"{family},{ip}_src={source},{ip}_dst={destination}",
+            f"nw_proto={self.protocol},nw_ttl={hops}",
         ]
         if self.transport and self.is_icmp:
             icmp = "icmp" if self.version == 4 else "icmpv6"

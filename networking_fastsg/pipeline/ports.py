@@ -15,6 +15,8 @@ from networking_fastsg.pipeline import (
     ranking,
     states,
 )
+from networking_fastsg.pipeline.gate import flooding
+from networking_fastsg.pipeline.gate.flooding import FloodLists
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
@@ -34,12 +36,14 @@ class Ports:
         ledger: Ledger,
         groups: Groups,
         inheritance: Inheritance,
+        flood_lists: FloodLists,
         problems: Problems,
         tenant_wait: float,
     ) -> None:
         self._ledger = ledger
         self._groups = groups
         self._inheritance = inheritance
+        self._flood_lists = flood_lists
         self._problems = problems
         self._timeouts = {
             State.BOOTING: tenant_wait,
@@ -86,6 +90,7 @@ class Ports:
         self._to_write.discard(port_id)
         del self._by_ofport[wiring.port.ofport]
         self._ledger.release(wiring.plumbing + wiring.dispatch)
+        self._flood_lists.remove(wiring.port.ofport)
         for subject in (port_id, *((port_id, direction) for direction in Direction)):
             self._problems.clear(subject)
 
@@ -207,7 +212,7 @@ class Ports:
         ):
             unchanged = inheritance.had_port_unchanged(port.owner_flow)
             return State.INHERITED if unchanged else State.OUTDATED
-        if inheritance.is_filtered_by_stock(port.plumbing):
+        if inheritance.is_filtered_by_stock(port.stock_keys):
             return State.STOCK
         is_new = not (port.migrating_in or inheritance.ofports_of(port.id))
         return State.BOOTING if is_new else State.WAITING
@@ -219,7 +224,7 @@ class Ports:
         if self._scopes is None:
             # It cannot be wired again with the denies that it had.
             had_denies = wiring.closed or self._inheritance.ranked_flows(wiring.port.id)
-            return bool(had_denies) or not (wiring.state in states.RUNNING or wiring.port.trusted)
+            return bool(had_denies) or wiring.state not in states.RUNNING
         if wiring.state in states.RUNNING:
             return False
         enforcing = any(self._groups.ranks[it].enforces for it in wiring.ranked)
@@ -228,9 +233,7 @@ class Ports:
 
     def _events(self, wiring: Wiring, widened: set[str], now: float) -> Iterable[Event]:
         pending, is_provider = self.pending(wiring), self._groups.is_provider
-        # A router or a DHCP server does not wait to hear that it is on no list of ports.
-        knows_scopes = self._scopes is not None or wiring.port.trusted
-        may_open = knows_scopes and not self._must_stay_closed(wiring)
+        may_open = self._scopes is not None and not self._must_stay_closed(wiring)
         if may_open and not pending:
             yield Event.WHOLE
             return
@@ -290,6 +293,7 @@ class Ports:
                 self._inheritance.release_port(ofport)
             self._ledger.replace(wiring.plumbing, plumbing)
             wiring.plumbing = plumbing
+            self._flood_lists.add(port.ofport, port.vlan, port.is_filtered)
         try:
             dispatch = self._dispatch(wiring)
             self._problems.clear(port.id)
@@ -305,7 +309,8 @@ class Ports:
 
     def _dispatch(self, wiring: Wiring) -> tuple[Flow, ...]:
         port = wiring.port
-        flows = [wiring.owner_flow]
+        denied = order.of_frames_without_ip(self.order(wiring, Direction.INGRESS), self._ledger)
+        flows = [wiring.owner_flow, *flooding.copy_flows(port.ofport, port.is_filtered, *denied)]
         for direction in Direction:
             fitting, ranked = self.looked_up(wiring, direction), self.order(wiring, direction)
             is_ranked = bool(wiring.ranked or wiring.closed)

@@ -25,6 +25,8 @@ DENIED = Bits(FLAGS_REG, 1)
 NOT_IP, PORTLESS, COUNTED = (Bits(FLAGS_REG, bit) for bit in (18, 19, 20))
 _DECIDED, _UNSURE, _BY_CONNECTION, _HAD_MEMBERS = (Bits(FLAGS_REG, bit) for bit in range(21, 25))
 _ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
+# The port has ranked groups.
+HAS_RANKED = {Direction.EGRESS: Bits(FLAGS_REG, 27), Direction.INGRESS: Bits(FLAGS_REG, 28)}
 _AUDIT = 2
 _CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
 

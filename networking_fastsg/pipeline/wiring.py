@@ -3,10 +3,20 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Iterator
 
-from networking_fastsg.pipeline import connections, layout, open_ports, screen, shared_macs, states
+from networking_fastsg.pipeline import connections, layout, open_ports, states
+from networking_fastsg.pipeline.gate import (
+    egress,
+    entry,
+    extensions,
+    forwarding,
+    ingress,
+    shared_macs,
+)
+from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.states import State
 
 
@@ -14,44 +24,81 @@ from networking_fastsg.pipeline.states import State
 class Port:
     id: str
     project_id: str
-    ofport: int
-    vlan: int
-    plumbing: tuple[Flow, ...]
+    place: Placement
+    addresses: PortAddresses
     # None for a port that is not filtered.
     groups: frozenset[str] | None
     migrating_in: bool = False
-    # Those of its address pairs that are not its own.
-    pair_macs: frozenset[bytes] = frozenset()
     network_id: str = ""
     # It has a `network:` device owner.
     trusted: bool = False
-    # For a port that is not filtered, the plumbing that it would have if it were.
-    as_filtered: tuple[Flow, ...] = ()
+    settings: BridgeSettings = dataclasses.field(default_factory=BridgeSettings)
+
+    @property
+    def ofport(self) -> int:
+        return self.place.ofport
+
+    @property
+    def vlan(self) -> int:
+        return self.place.vlan
+
+    @property
+    def is_filtered(self) -> bool:
+        return self.groups is not None
 
     @functools.cached_property
     def flows(self) -> tuple[Flow, ...]:
-        """Neutron's plumbing, joined to our tables."""
-        return self.plumbing if self.groups is None else self._joined(self.plumbing)
+        """Its plumbing: the flows that depend on no group."""
+        return tuple(self._plumbing(is_ranked=False))
 
     @functools.cached_property
     def ranked_flows(self) -> tuple[Flow, ...]:
         """The same while ranked groups apply to it."""
-        flows = self.flows
-        if self.groups is None:
-            flows = self._joined(open_ports.plumbing(self.ofport, self.as_filtered))
-        return (*flows, *screen.port_flows(self.ofport, self.network_id, flows))
+        return tuple(self._plumbing(is_ranked=True))
 
-    def _joined(self, plumbing: Iterable[Flow]) -> tuple[Flow, ...]:
-        flows = connections.port_flows(self.id, self.ofport, plumbing)
-        for mac in sorted(self.pair_macs):
-            flows = shared_macs.following(mac, self.ofport, self.vlan, flows)
-        return tuple(flows)
+    @property
+    def stock_keys(self) -> list[bytes]:
+        """The stock driver has flows with these keys for such a port."""
+        macs = self.addresses.macs if self.is_filtered else ()
+        to_port = (forwarding.mac_flow(self.place, mac).key for mac in macs)
+        return [entry.port_flow(self.place, None).key, *to_port]
 
     @functools.cached_property
     def owner_flow(self) -> Flow:
-        content = repr((self.plumbing, self.groups and sorted(self.groups))).encode()
+        content = repr((sorted(self.flows), self.groups and sorted(self.groups))).encode()
         fingerprint = int.from_bytes(hashlib.blake2b(content, digest_size=4).digest())
         return layout.owner_flow(self.id, self.ofport, self.vlan, fingerprint)
+
+    def _plumbing(self, is_ranked: bool) -> Iterator[Flow]:
+        place, settings, own_mac = self.place, self.settings, self.addresses.mac
+        ranked_network = self.network_id if is_ranked else None
+        yield entry.port_flow(place, ranked_network)
+        yield ingress.port_flow(place, self.is_filtered, ranked_network)
+        yield from entry.uplink_flows(place, settings, learns=not self.is_filtered)
+        yield from extensions.port_flows(place, own_mac, settings, ranked_network)
+        if self.is_filtered:
+            yield from egress.filtered_flows(place, self.addresses)
+            yield from forwarding.sender_flows(place, own_mac, settings)
+            yield from (shared_macs.holder_flow(place, mac) for mac in self.addresses.macs[1:])
+        else:
+            yield from self._unfiltered_plumbing(is_ranked)
+        if self.is_filtered or is_ranked:
+            yield from connections.port_flows(self.id, self.ofport)
+            for mac in self.addresses.macs:
+                yield forwarding.mac_flow(place, mac, may_be_shared=mac != own_mac)
+                yield from entry.takeover_mac_flows(place, mac, settings)
+
+    def _unfiltered_plumbing(self, is_ranked: bool) -> Iterator[Flow]:
+        place, own_mac = self.place, self.addresses.mac
+        learn = forwarding.learn_at_port(place)
+        yield egress.unfiltered_flow(place, is_ranked, learn)
+        yield from forwarding.unfiltered_flows(place, own_mac)
+        # Only a frame that has passed the ranked groups may draw a MAC's traffic to the port.
+        yield from forwarding.sender_flows(
+            place, own_mac, self.settings, learn if is_ranked else b""
+        )
+        if is_ranked:
+            yield open_ports.admitted_flow(self.ofport)
 
 
 @dataclasses.dataclass

@@ -140,7 +140,8 @@ class Compute:
         return int(self.switch.vsctl("get", "Interface", vm.interface, "ofport"))
 
     def vlan_tag(self, vm: VM) -> int:
-        return int(self.switch.vsctl("get", "Port", vm.interface, "tag"))
+        """0 if it has none."""
+        return int(self.switch.vsctl("get", "Port", vm.interface, "tag").strip("[]") or 0)
 
     def wait_active(self, vms: Sequence[VM], timeout: float = 120) -> float:
         """Wait until Neutron has all these ports ACTIVE, and return the time."""

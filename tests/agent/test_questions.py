@@ -8,8 +8,9 @@ import pytest
 
 from networking_fastsg.agent import questions
 from networking_fastsg.model.addresses import Member, member_entry
+from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.wiring import Port
-from tests.ctl.test_explain_pure import PEER, PORT, A, B, host_with, ssh
+from tests.ctl.test_explain_pure import ADDRESSES, PEER, PORT, A, B, host_with, ssh
 
 SSH = {"peer": PEER, "protocol": "tcp", "port": "22"}
 
@@ -39,7 +40,8 @@ def test_it_goes_through_no_members(monkeypatch, last, verdict):
 def test_a_member_that_joins_during_a_handover_is_for_the_port_that_stays(leaver, verdict):
     rig = host_with([A], {f"rules:{A}": [ssh(remote=f"members:{B}")], f"members:{B}": []})
     ports = {
-        it: Port(it, "project", n, 1, (), frozenset([A])) for it, n in ((PORT, 5), ("other", 6))
+        it: Port(it, "project", Placement(n, 1), ADDRESSES, frozenset([A]))
+        for it, n in ((PORT, 5), ("other", 6))
     }
     rig.wire(*ports.values())
     rig.wire(dataclasses.replace(ports[leaver], groups=frozenset([B])))

@@ -17,6 +17,7 @@ def test_a_port_that_is_treated_later_or_fails_still_has_its_network_set_up():
     agent = mock.Mock(treat_devices_added_or_updated=treat)
     agent.check_ovs_status.return_value = ovs_constants.OVS_RESTARTED
     agent.int_br.get_vif_port_set.return_value = {"quick", "slow"}
+    agent.int_br.of_tables = ()
     Recovery(agent, mock.Mock(), mock.Mock())
 
     agent.check_ovs_status()

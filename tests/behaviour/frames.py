@@ -7,9 +7,13 @@ import struct
 from os_ken.lib.packet import packet_utils, sctp
 
 ICMP, TCP, UDP, DCCP, GRE, ICMPV6, VRRP, SCTP, UDPLITE = 1, 6, 17, 33, 47, 58, 112, 132, 136
-ARP, NOT_IP = "arp", "not IP"
+IGMP = 2
+ARP, NOT_IP, OTHER_ETHERTYPE = "arp", "not IP", "other ethertype"
 ECHO = {4: (ICMP, 8), 6: (ICMPV6, 128)}
 ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 134, 135, 136
+ROUTER_SOLICITATION, MLD_QUERY, MLD_REPORT = 133, 130, 143
+IGMP_QUERY, IGMP_REPORT = 0x11, 0x16
+BROADCAST = "ff:ff:ff:ff:ff:ff"
 ECHO_REPLY = {8: 0, 128: 129}
 TAG_LENGTH = 14
 # One for experiments, which the agents of these tests let through.
@@ -35,6 +39,11 @@ class Packet:
     tags: int = 0
     # A tag that does name one.
     vlan: int = 0
+    # The hop limit, if it is not the usual one for such a packet.
+    hops: int = 0
+    # What ARP or neighbour discovery announces, if it is not the source.
+    announced_mac: str = ""
+    announced_address: str = ""
 
     @property
     def version(self):
@@ -43,6 +52,15 @@ class Packet:
     @property
     def is_icmp(self):
         return self.protocol in (ICMP, ICMPV6)
+
+    @property
+    def is_membership(self):
+        is_mld = self.protocol == ICMPV6 and self.port in (MLD_QUERY, MLD_REPORT)
+        return is_mld or self.protocol == IGMP
+
+    @property
+    def hop_limit(self):
+        return self.hops or (1 if self.is_membership else {4: 64, 6: 255}[self.version])
 
     def reply(self):
         """To a UDP datagram or an echo request; or the request for an echo reply."""
@@ -59,10 +77,10 @@ class Packet:
         if self.vlan:
             macs += struct.pack("!2H", 0x8100, self.vlan)
         if self.protocol == ARP:
-            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + _mac(self.source_mac)
+            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + self._announced_mac
             return [macs + request + _ip(self.source) + bytes(6) + _ip(self.destination) + tag]
-        if self.protocol == NOT_IP:
-            return [macs + PERMITTED_ETHERTYPE.to_bytes(2) + tag]
+        if self.protocol in (NOT_IP, OTHER_ETHERTYPE):
+            return [macs + (PERMITTED_ETHERTYPE + (self.protocol != NOT_IP)).to_bytes(2) + tag]
         body = self._transport(tag * (self.size // len(tag) or 1), self.source_port or source_port)
         starts = range(0, len(body), _FRAGMENT)
         return [
@@ -76,12 +94,20 @@ class Packet:
         addresses, protocol = _ip(self.source) + _ip(self.destination), self.protocol
         if self.version == 4:
             lengths = 20 + len(body), identification, more << 13 | offset // 8
-            header = struct.pack("!2B3H2B2x", 0x45, 0, *lengths, 64, protocol)
+            header = struct.pack("!2B3H2B2x", 0x45, 0, *lengths, self.hop_limit, protocol)
             return b"\x08\x00" + _summed(header + addresses, 10) + body
         if offset or more:
             body = struct.pack("!BxHI", protocol, offset | more, identification) + body
             protocol = 44
-        return struct.pack("!HIH2B", 0x86DD, 6 << 28, len(body), protocol, 255) + addresses + body
+        elif self.is_membership:
+            router_alert = bytes([protocol, 0, 5, 2, 0, 0, 1, 0])
+            body, protocol = router_alert + body, 0
+        header = struct.pack("!HIH2B", 0x86DD, 6 << 28, len(body), protocol, self.hop_limit)
+        return header + addresses + body
+
+    @property
+    def _announced_mac(self):
+        return _mac(self.announced_mac or self.source_mac)
 
     def _transport(self, tag, source_port):
         ports = struct.pack("!2H", source_port, self.port)
@@ -103,13 +129,17 @@ class Packet:
             named = [sctp.param_host_addr(tag + bytes(2))]
             body = sctp.chunk_init(init_tag=1, a_rwnd=1500, os=1, mis=1, params=named).serialize()
             return ports + bytes(4) + _crc32c(ports + bytes(8) + body) + body
+        if self.protocol == IGMP:
+            return _summed(bytes([self.port, 0, 0, 0]) + _ip(self.destination) + tag, 2)
         if self.protocol == ICMP:
             return _summed(struct.pack("!B3xH2x", self.port, source_port) + tag, 2)
         if self.protocol == ICMPV6:
             header = struct.pack("!B3xH2x", self.port, source_port)
             if self.port in (NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT):
-                target = self.source if self.port == NEIGHBOUR_ADVERTISEMENT else self.destination
-                header += _ip(target) + bytes([253, 2])  # The tag is an experimental option.
+                advertises = self.port == NEIGHBOUR_ADVERTISEMENT
+                target = self.announced_address or self.source if advertises else self.destination
+                header += _ip(target) + bytes([1 + advertises, 1]) + self._announced_mac
+                header += bytes([253, 2])  # The tag is an experimental option.
             return self._summed_with_addresses(header + tag, 2)
         return ports + bytes(8) + tag
 

@@ -151,6 +151,13 @@ class Lab:
     def update(self, station, **fields):
         station.port = self.api.update("port", station.id, **fields)
 
+    def remove_network(self, network):
+        """With its ports. A physical network has room for only one flat one."""
+        self.lift_ranked()
+        for port in self.api.find("port", network_id=network["id"]):
+            self.api.delete("port", port["id"])
+        self.api.delete("network", network["id"])
+
     def log(self, compute):
         return compute.agent.log(since=self._log_marks[compute])
 
@@ -175,6 +182,21 @@ class Lab:
     def _wrong(self, passing, dropped, forget):
         arrived = self.wire.passing(passing | dropped, forget)
         return (passing - arrived) | (dropped & self.wire.glimpsed)
+
+    def expect_copies(self, probes, fences, wanted, optional=frozenset()):
+        """Waits until each (probe, station) that is `wanted` is one copy, and no other arrives."""
+        deadline, started = time.monotonic() + _PATIENCE, time.monotonic()
+        while True:
+            found = self.wire.copies(probes, fences)
+            wrong = {it: 0 for it in wanted if it not in found}
+            wrong |= {it: n for it, n in found.items() if n != 1 or it not in wanted | optional}
+            if not wrong:
+                self.verdicts += len(probes) * len(self.wire.stations)
+                return
+            lines = sorted(f"{n:g} copies at {at}: {probe}" for (probe, at), n in wrong.items())
+            assert started < deadline, "\n".join([f"{len(wrong)} wrong", *lines[:20]])
+            time.sleep(0.2)
+            started = time.monotonic()
 
     def expect_only(self, passing, among):
         self.expect(passing, set(among).difference(passing))

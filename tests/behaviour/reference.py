@@ -26,11 +26,11 @@ def _network(cidr):
     return ipaddress.ip_network(cidr, strict=False)
 
 
-def _within(address, cidr):
+def within(address, cidr):
     return _network(address).network_address in _network(cidr)
 
 
-def _identities(port):
+def identities(port):
     """The prefixes that a port may use, each with its MAC."""
     fixed = [(ip["ip_address"], port["mac_address"]) for ip in port["fixed_ips"]]
     return fixed + [(p["ip_address"], p["mac_address"]) for p in port["allowed_address_pairs"]]
@@ -40,7 +40,7 @@ def _is_trusted(port):
     return port["device_owner"].startswith("network:")
 
 
-def _is_filtered(port):
+def is_filtered(port):
     return port["port_security_enabled"] and not _is_trusted(port)
 
 
@@ -97,11 +97,11 @@ class Reference:
         """By the port's stateful groups, or by its others."""
         own = (self.groups[group_id] for group_id in port["security_groups"])
         groups = [it for it in own if stateful == it["stateful"]]
-        if not (stateful or groups or not _is_filtered(port)):
+        if not (stateful or groups or not is_filtered(port)):
             return False
         if (decision := self.decision(port, direction, packet)) != "pass":
             return decision == "allow"
-        return not _is_filtered(port) or any(self._matches(it, direction, packet) for it in groups)
+        return not is_filtered(port) or any(self._matches(it, direction, packet) for it in groups)
 
     def _matches(self, group, direction, packet):
         peer = (packet.source, packet.source_mac)
@@ -117,14 +117,14 @@ class Reference:
     def _peer_matches(self, rule, peer, peer_mac):
         if group_id := rule["remote_group_id"]:
             return any(
-                _within(peer, cidr) and (_network(cidr).prefixlen or mac == peer_mac)
+                within(peer, cidr) and (_network(cidr).prefixlen or mac == peer_mac)
                 for port in self.ports.values()
                 if group_id in port["security_groups"]
-                for cidr, mac in _identities(port)
+                for cidr, mac in identities(port)
             )
         if group_id := rule["remote_address_group_id"]:
-            return any(_within(peer, cidr) for cidr in self.address_groups[group_id]["addresses"])
-        return not rule["remote_ip_prefix"] or _within(peer, rule["remote_ip_prefix"])
+            return any(within(peer, cidr) for cidr in self.address_groups[group_id]["addresses"])
+        return not rule["remote_ip_prefix"] or within(peer, rule["remote_ip_prefix"])
 
 
 class Connections:
@@ -138,14 +138,14 @@ class Connections:
 
     def passes(self, rules, sender_id, receiver_id, packet):
         sender, receiver = rules.ports[sender_id], rules.ports[receiver_id]
-        if _is_filtered(sender) and not any(
-            _within(packet.source, cidr) and packet.source_mac == mac
-            for cidr, mac in _identities(sender)
+        if is_filtered(sender) and not any(
+            within(packet.source, cidr) and packet.source_mac == mac
+            for cidr, mac in identities(sender)
         ):
             return False
         by_host = {}
         for port, direction in ((sender, "egress"), (receiver, "ingress")):
-            if _is_filtered(port) or rules.prioritised(port):
+            if is_filtered(port) or rules.prioritised(port):
                 by_host.setdefault(port["binding:host_id"], []).append((port, direction))
         return all(self._crosses(rules, host, ends, packet) for host, ends in by_host.items())
 
@@ -156,7 +156,7 @@ class Connections:
         opener, admitted = self._known.get(key, (source, set()))
 
         def is_its_own(port):
-            return port["id"] in admitted or not _is_filtered(port)
+            return port["id"] in admitted or not is_filtered(port)
 
         def as_reply(port, direction):
             return is_its_own(port) and rules.admits(port, _BACK[direction], packet.reply(), True)

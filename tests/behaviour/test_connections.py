@@ -1,4 +1,4 @@
-"""Whose a connection is and when it ends; fragments, shared MACs and multicast."""
+"""Whose a connection is and when it ends; fragments and shared MACs."""
 
 import itertools
 
@@ -222,26 +222,6 @@ def test_a_virtual_mac_is_reached_at_the_port_that_uses_it(lab):
 
     lab.update(first, allowed_address_pairs=[])
     lab.expect(knocks(second, 82), knocks(first, 81, 82))
-
-
-def test_multicast_and_broadcast_need_only_the_senders_rule(lab):
-    network, group = lab.network(), lab.group()
-    lab.add_rules(group, *(rule("udp", 80, egress=True, version=version) for version in (4, 6)))
-    sender, *closed = lab.plug(
-        lab.port(network, lab.home, group),
-        *(lab.port(network, host) for host in lab.cloud.computes),
-    )
-    targets = {
-        "224.0.0.251": "01:00:5e:00:00:fb",
-        "10.0.0.255": "ff:ff:ff:ff:ff:ff",
-        "ff02::fb": "33:33:00:00:00:fb",
-    }
-
-    def to_all(port):
-        ends = itertools.product(closed, targets.items())
-        return [sender.to(it, UDP, port, destination=a, destination_mac=m) for it, (a, m) in ends]
-
-    lab.expect(to_all(80), to_all(81) + [sender.to(it, UDP) for it in closed])
 
 
 def test_the_switch_caches_no_flow_for_each_client_of_a_public_service(lab):

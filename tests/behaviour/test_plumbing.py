@@ -15,10 +15,8 @@ SOLICIT, ADVERTISE = frames.NEIGHBOUR_SOLICITATION, frames.NEIGHBOUR_ADVERTISEME
 def network(request, lab):
     network = lab.network(type=request.param)
     yield network
-    if request.param == "flat":  # A physical network has room for only one.
-        for port in lab.api.find("port", network_id=network["id"]):
-            lab.api.delete("port", port["id"])
-        lab.api.delete("network", network["id"])
+    if request.param == "flat":
+        lab.remove_network(network)
 
 
 def _without_any_rule(closed, peer):

@@ -155,7 +155,6 @@ def test_a_tenant_has_no_way_round_a_deny(lab):
             subject.to(peer, UDP, 547, 6, source_port=546),
             peer.to(subject, UDP, 68, source_port=67),
             peer.to(subject, UDP, 68, source_port=67, source=server.addresses()[0]),
-            subject.to(peer, ICMPV6, 130, 6),
             subject.to(peer, NOT_IP),
             peer.to(subject, NOT_IP),
         ]
@@ -175,7 +174,7 @@ def test_a_tenant_has_no_way_round_a_deny(lab):
     blocking = lab.rank(lab.group(*EVERYTHING), "deny", 0)
     lab.expect(spared, denied)
 
-    # From a port that it does not reach, and whose plumbing skips the receiver's filter.
+    # From a port that it does not reach.
     lab.rank(blocking, "deny", 0, only=[bare])
     lab.expect([paired.to(peers[0], NOT_IP)], [paired.to(bare, NOT_IP)])
 

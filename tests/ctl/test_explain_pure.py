@@ -9,6 +9,7 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES, cloud_entry
 from networking_fastsg.pipeline.explain import explain
+from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
 from networking_fastsg.pipeline.ports import HANDOVER
 from networking_fastsg.pipeline.views import GroupKind, PortView, Reason
@@ -25,7 +26,7 @@ def ssh(rule_id="ssh", remote=None):
 
 
 def wire(rig, groups):
-    rig.wire(Port(PORT, "project", 5, 1, (), frozenset(groups)))
+    rig.wire(Port(PORT, "project", Placement(5, 1), ADDRESSES, frozenset(groups)))
 
 
 class Withholding:

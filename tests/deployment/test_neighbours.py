@@ -4,16 +4,22 @@ The second compute has explicitly_egress_direct, so every test between the two c
 """
 
 import contextlib
+import select
 import socket
 
 import pytest
 
+from networking_fastsg.pipeline.gate import tables
 from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
+from tests.behaviour import extensions
+from tests.behaviour.conftest import lab  # noqa: F401
+from tests.behaviour.gate import hold_gate
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.l3_agent import L3Agent
 from tests.support.upgrade_check import upgrade_check
 
+# ruff: noqa: F811
 SERVER = {
     "DEFAULT": {"service_plugins": "fastsg,log,qos,router,trunk"},
     "ml2": {"extension_drivers": "port_security,qos"},
@@ -80,8 +86,8 @@ def test_l2population_and_direct_egress(cloud, network, group, pair):
     (flooding, direct), local = cloud.computes, pair[1]
     assert_filtered(*pair)
     assert flooding.switch.flows(f"table=20,dl_dst={local.mac}", bridge="br-tun")
-    assert direct.switch.flows(f"table=94,dl_src={local.mac}")
-    assert not flooding.switch.flows(f"table=94,dl_src={pair[0].mac}")
+    assert direct.switch.flows(f"table={tables.UNICAST},dl_src={local.mac}")
+    assert not flooding.switch.flows(f"table={tables.UNICAST},dl_src={pair[0].mac}")
 
     neighbour = direct.plug(cloud.api.create_port(network, [group]))
     assert_filtered(local, neighbour)
@@ -90,6 +96,12 @@ def test_l2population_and_direct_egress(cloud, network, group, pair):
         lambda: not [flow for flow in direct.switch.flows() if neighbour.mac in flow],
         "the port's flows to go",
     )
+
+
+@pytest.mark.parametrize(("network_type", "home"), [("vlan", 1), ("flat", 0), ("vxlan", 1)])
+def test_the_gate_holds_on_each_type_of_network(cloud, lab, network_type, home):
+    hosts = cloud.computes[home], cloud.computes[1 - home]
+    hold_gate(lab, network_type, *hosts, seed=len(network_type), count=500)
 
 
 def test_qos_marks_and_limits_a_filtered_port(cloud, pair):
@@ -210,22 +222,67 @@ def l3_agents(cloud):
         l3_agent.wait_ready()
 
 
-@pytest.mark.parametrize("distributed", [False, True], ids=["central", "DVR"])
-def test_members_are_admitted_through_a_router(cloud, group, l3_agents, distributed):
-    api, vms = cloud.api, []
-    router = api.create("router", distributed=distributed)
-    for number, compute in enumerate(cloud.computes, start=20 + 2 * distributed):
-        network = api.create_network(f"10.{number}.0.0/24")
+@pytest.fixture(scope="module")
+def internet(cloud):
+    """A guest on the external network."""
+    outside = cloud.api.create_network("10.98.0.0/24", type="vlan", **{"router:external": True})
+    return cloud.computes[0].plug(cloud.api.create_port(outside, [], port_security_enabled=False))
+
+
+@pytest.mark.parametrize(
+    ("number", "distributed", "network_type"),
+    [(20, False, "vxlan"), (22, True, "vxlan"), (24, True, "vlan")],
+    ids=["central", "DVR", "DVR on VLANs"],
+)
+def test_routed_traffic_gets_the_ports_verdict(
+    cloud, group, l3_agents, internet, number, distributed, network_type
+):
+    api, vms, outside = cloud.api, [], internet.port["network_id"]
+    gateway = {"network_id": outside}
+    router = api.create("router", distributed=distributed, external_gateway_info=gateway)
+    for second, compute in enumerate(cloud.computes, start=number):
+        network = api.create_network(f"10.{second}.0.0/24", type=network_type)
         subnet = {"subnet_id": network["subnets"][0]}
         api.request("PUT", f"routers/{router['id']}/add_router_interface", subnet)
         vms.append(compute.plug(api.create_port(network, [group])))
-        vms[-1].namespace.ip(f"route replace default via 10.{number}.0.1")
+        vms[-1].namespace.ip(f"route replace default via 10.{second}.0.1")
     assert_filtered(*vms)
-
     client, server = vms
+
+    by_snat = server.to(internet, "udp", ANYONE)
+    assert by_snat.passes(PATIENCE)
+    with denying(api, "ports", ANYONE, direction="egress", provider_ports=[server.id]):
+        wait_shut(by_snat)
+
+    floating = api.create("floatingip", floating_network_id=outside, port_id=server.id)
+    public, private = (
+        internet.to(server, "udp", port, address=floating["floating_ip_address"])
+        for port in (ANYONE, MEMBERS)
+    )
+    assert public.passes(PATIENCE)
+    assert not private.passes()
+    with denying(api, "ports", ANYONE, provider_ports=[server.id]):
+        wait_shut(public)
+    assert by_snat.passes(PATIENCE)
+
     api.set_groups(client.port, [api.create_group()])
     wait_shut(client.to(server, "udp", MEMBERS))
-    assert client.to(server, "udp", ANYONE).passes(PATIENCE)
+    routed = client.to(server, "udp", ANYONE)
+    assert routed.passes(PATIENCE)
+
+    # DVR keeps its own flow to a port that is disabled.
+    assert arrives(routed, server)
+    api.update("port", server.id, admin_state_up=False)
+    wait_until(lambda: not arrives(routed, server), "the disabled port to be closed", PATIENCE)
+    if distributed:
+        assert cloud.computes[1].switch.flows(f"table=60,dl_dst={server.mac}")
+
+
+def arrives(path, vm):
+    """Whether the guest gets a datagram, though its answer may be dropped."""
+    with vm.namespace.socket(socket.AF_INET, socket.SOCK_RAW, socket.IPPROTO_UDP) as tap:
+        path.passes()
+        return bool(select.select([tap], [], [], 0)[0])
 
 
 def test_under_a_deny_a_member_still_makes_routers_but_not_of_a_running_port(cloud, l3_agents):
@@ -250,3 +307,10 @@ def test_under_a_deny_a_member_still_makes_routers_but_not_of_a_running_port(clo
         assert not vms[0].to(vms[1], "udp", ANYONE).passes()
         checked = upgrade_check(cloud)["ports that only claim a network: owner"]
         assert checked[0] == 0, checked
+
+
+def test_the_agents_own_services_come_after_the_verdict(lab):
+    """Last, since the agent keeps these extensions."""
+    with extensions.running_both(lab.home):
+        extensions.hold_dns_forwarder(lab)
+        extensions.hold_metadata_path(lab)

@@ -8,6 +8,7 @@ import types
 import pytest
 
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.gate import tables
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Driver, wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
@@ -100,9 +101,7 @@ def test_all_drivers_follow_each_others_members(cloud, site):
 
 def stock_rule_flows(compute):
     """All but the flows that drop the rest."""
-    flows = [
-        f for table in layout.STOCK_RULE_TABLES for f in compute.switch.flows(f"table={table}")
-    ]
+    flows = [f for table in (72, 82) for f in compute.switch.flows(f"table={table}")]
     return [flow for flow in flows if "priority=0 " not in flow]
 
 
@@ -112,6 +111,14 @@ def a_rule_opens_and_shuts(cloud, site, client, server):
     assert path.passes(PATIENCE)
     cloud.api.delete("security_group_rule", rule["id"])
     wait_shut(path)
+
+
+def hears_broadcasts(client, server):
+    """Each has to find the other's MAC by ARP again."""
+    for one, other in ((client, server), (server, client)):
+        for vm, peer in ((one, other), (other, one)):
+            vm.namespace.ip(f"neighbour flush to {peer.address()} dev eth0 nud all")
+        assert one.to(other, "udp", ALLOWED).passes(PATIENCE)
 
 
 def test_from_openvswitch_and_back(cloud, site):
@@ -126,6 +133,8 @@ def test_from_openvswitch_and_back(cloud, site):
         wait_until(lambda: not stock_rule_flows(home), "stock's flows to go", 120, interval=0.5)
         a_rule_opens_and_shuts(cloud, site, client, server)
     assert rolling_out.lost == 0, rolling_out.describe_loss()
+    assert home.switch.flows(f"table={tables.ACCEPTED_NORMAL},{OURS},reg0=0x80000000/0x80000000")
+    hears_broadcasts(client, server)
     assert fastsg_ctl(home, "verify").returncode == 0
     assert "the agent runs fastsg" in fastsg_ctl(home, "cleanup").stderr
 
@@ -135,6 +144,7 @@ def test_from_openvswitch_and_back(cloud, site):
         change_driver(home, Driver.OPENVSWITCH)
         home.wait_quiet()
     assert rolling_back.lost <= restart.lost, rolling_back.describe_loss()
+    hears_broadcasts(client, server)
 
     ours, others = set(home.switch.flows(OURS)), set(home.switch.flows())
     with guarded(client, server) as cleaning:
@@ -143,6 +153,7 @@ def test_from_openvswitch_and_back(cloud, site):
     assert ours
     assert set(home.switch.flows()) == others - ours
     assert cleaning.lost == 0, cleaning.describe_loss()
+    hears_broadcasts(client, server)
     a_rule_opens_and_shuts(cloud, site, client, server)
 
 

@@ -9,12 +9,15 @@ from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.behaviour import (
     test_connections,
+    test_gate,
     test_members,
     test_priorities,
     test_rules,
     test_stateful,
+    test_unwired_ports,
 )
 from tests.behaviour.conftest import lab  # noqa: F401
+from tests.behaviour.gate import hold_gate
 from tests.behaviour.lab import any_traffic, rule
 from tests.behaviour.test_stateful import scene  # noqa: F401
 
@@ -40,6 +43,26 @@ def cloud():
 )
 def test_rules_and_members(lab, test):
     test(lab)
+
+
+@pytest.mark.parametrize(
+    "test",
+    [
+        test_gate.test_flooded_frames_arrive_once_with_a_rule_and_never_without,
+        test_gate.test_no_bystander_reads_a_connection_between_neighbours,
+        test_gate.test_an_unfiltered_guest_takes_its_denies_to_a_new_mac,
+        test_gate.test_what_needs_no_rule_is_no_way_to_lie_or_to_leave_the_link,
+        test_gate.test_a_port_that_the_agent_has_yet_to_see_is_closed,
+        test_gate.test_a_host_that_starts_afresh_is_closed_until_its_rules_are_in,
+        test_unwired_ports.test_a_port_that_cannot_be_wired_is_closed_and_reported_until_it_can,
+    ],
+)
+def test_the_ways_round_the_gate(lab, test):
+    test(lab)
+
+
+def test_the_gate_as_a_whole(lab):
+    hold_gate(lab, "vxlan", lab.home, lab.away, seed=1, count=200)
 
 
 def test_a_revocation_cuts_live_connections(lab, scene):

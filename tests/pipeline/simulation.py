@@ -3,13 +3,16 @@
 import random
 import uuid
 
-from networking_fastsg.pipeline import layout, ofctl
+from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.link import Lane
+from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.wiring import Port
 from tests.pipeline.server import Server
 
+UPLINK = 60_000
 _NOT_OUTGOING = {of.METADATA.masked(0, 1 << 62), of.METADATA.masked(1 << 63, 3 << 62)}
 _METADATA = {*_NOT_OUTGOING, layout.WITH_MEMBERS.equals(1)}
 
@@ -18,17 +21,14 @@ def some_id(name):
     return str(uuid.uuid5(uuid.NAMESPACE_DNS, str(name)))
 
 
-def make_port(name, ofport, groups, vlan=1, project="a", mac=None, **fields):
-    mac = mac or f"fa:16:3e:00:00:{ofport:02x}"
-    to_port = f"set_field:{ofport}->reg5,resubmit(,81)"
-    plumbing = [
-        {"table": 60, "priority": 100, "in_port": ofport, "actions": "resubmit(,71)"},
-        {"table": 60, "priority": 90, "dl_dst": mac, "dl_vlan": vlan, "actions": to_port},
-    ]
-    flows = tuple(ofctl.translate(flow, {}) for flow in plumbing)
-    fields = {"network_id": some_id(vlan), "as_filtered": flows if groups is None else ()} | fields
-    groups = None if groups is None else frozenset(groups)
-    return Port(some_id(name), project, ofport, vlan, flows, groups, **fields)
+def make_port(name, ofport, groups, vlan=1, project="a", mac=None, pair_macs=(), **fields):
+    pairs = [{"mac_address": it, "ip_address": "10.9.0.1"} for it in pair_macs]
+    device = {"mac_address": mac or f"fa:16:3e:00:{ofport >> 8:x}:{ofport & 255:x}"}
+    addresses = PortAddresses.of(device | {"allowed_address_pairs": pairs})
+    place, groups = Placement(ofport, vlan, UPLINK), None if groups is None else frozenset(groups)
+    return Port(
+        some_id(name), project, place, addresses, groups, network_id=some_id(vlan), **fields
+    )
 
 
 class Rig:
@@ -42,9 +42,9 @@ class Rig:
         self._settings = (tenant_wait, 10, budget, random.Random(seed))
         self.start_agent({})
 
-    def start_agent(self, ports_by_ofport):
+    def start_agent(self, ports_by_ofport, is_forwarding=False):
         self.host = Host(*self._settings)
-        self.host.inheritance.take(self.switch)
+        self.host.take_over(self.switch, BridgeSettings(), is_forwarding)
         self.host.keep_inherited_ports(ports_by_ofport, self.now)
         self.host.ledger.take_changes()
         flows = self.host.ledger.flows

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from networking_fastsg.pipeline import ofctl
 from networking_fastsg.pipeline import openflow as of
 
 
@@ -17,11 +16,3 @@ def test_port_masks_cover_exactly_their_range(seed):
     assert covered == list(range(low, high + 1))
     assert all(value & mask == value for value, mask in masks)
     assert len(masks) <= 30
-
-
-@pytest.mark.parametrize(
-    ("extra", "named"), [({"nw_ttl": 1}, "nw_ttl"), ({"actions": "ct(nat),normal"}, "nat")]
-)
-def test_what_cannot_be_translated_is_refused_by_name(extra, named):
-    with pytest.raises(ValueError, match=named):
-        ofctl.translate({"table": 71, "priority": 1, "actions": "drop", **extra}, {})

@@ -6,7 +6,7 @@ import random
 import pytest
 
 from networking_fastsg.model import scopes
-from networking_fastsg.model.addresses import member_entry, parse_mac
+from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, rule_entry, traits
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
@@ -126,7 +126,7 @@ class History:
         ofport = old.ofport if old and rng.random() < 0.8 else rng.randint(1, 6)
         groups = None if rng.random() < 0.1 else rng.sample(GROUPS, rng.randint(0, 3))
         mac = f"fa:16:3e:00:00:0{rng.randrange(3)}"
-        shared = frozenset(rng.sample([parse_mac(mac)], rng.randint(0, 1)))
+        shared = rng.sample(["02:00:00:00:00:01"], rng.randint(0, 1))
         vlan, project = rng.choice([1, 1, 2]), "ab"[number % 2]
         port = make_port(number, ofport, groups, vlan, project, mac, pair_macs=shared)
         self.ports = {i: p for i, p in self.ports.items() if p.ofport != ofport} | {port.id: port}

@@ -57,7 +57,8 @@ def test_a_member_a_rule_and_a_port_cost_the_same_at_any_size(rig, ports, size):
     assert len(rig.publish({members_of(WEB): members(size)})) == 1
     assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(WEB)), tcp(22)]})) == 2
     port = make_port("new", 200, [WEB])
-    assert len(rig.wire(port)) == len(port.plumbing) + 11
+    # The network's own flow changes only while some of its buckets are empty.
+    assert len(rig.wire(port)) == 29 + (ports == 1)
     assert rig.wire(port) == {}
     rig.run()
     assert len(rig.requests) == syncs
@@ -297,17 +298,17 @@ def test_the_new_owner_of_an_ofport_inherits_nothing(rig, restart):
         rig.start_agent({1: new.id})
     rig.wire(new)
     assert not rig.looks_up(new, WEB)
-    assert old.plumbing[1].key not in rig.switch
+    assert old.stock_keys[1] not in rig.switch
     rig.host.unwire(old.id, rig.now)
     assert rig.write() == {}
 
 
 def test_a_port_that_stock_filters_is_taken_over_only_with_its_groups(rig):
     port = make_port("vm", 1, [WEB])
-    rig.host.inheritance.stock_keys = {flow.key for flow in port.plumbing}
+    rig.host.inheritance.stock_keys = set(port.stock_keys)
     assert rig.wire(port) == rig.wait(600) == {}
     rig.fetch_small()
-    [with_plumbing] = [bundle for bundle in rig.bundles if port.plumbing[0].key in bundle]
+    [with_plumbing] = [bundle for bundle in rig.bundles if port.stock_keys[0] in bundle]
     assert with_plumbing is rig.bundles[-1]
     assert rig.count("member") == 10
 

@@ -72,8 +72,13 @@ def test_an_address_is_one_flow_and_a_new_rank_one_for_each_port_and_direction(r
     block(rig)
     assert len(rig.publish({LIST: listed(11)})) == 1
     assert len(rig.publish({rules_of(BLOCK): [rule(remote=LIST)]})) == 2
-    for rank in (Rank(Action.PASS, 1), Rank(Action.PASS, 1, Mode.AUDIT), ALLOW):
-        assert len(rig.publish({RANKS: everywhere({BLOCK: rank})})) == 4
+    # When the group stops blocking, the unfiltered port's flow for copies without IP is replaced.
+    for rank, flows in (
+        (Rank(Action.PASS, 1), 4),
+        (Rank(Action.PASS, 1, Mode.AUDIT), 6),
+        (ALLOW, 4),
+    ):
+        assert len(rig.publish({RANKS: everywhere({BLOCK: rank})})) == flows
         assert all(evaluates(rig, port, {BLOCK: rank}) for port in (VM, BARE))
 
 

@@ -1,12 +1,25 @@
 """What we need from the agent's object for the integration bridge."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from neutron_lib.plugins.ml2 import ovs_constants
 from os_ken.app.ofctl import api as ofctl_api
 
-from networking_fastsg.agent.compat.plumbing import Placement
 from networking_fastsg.agent.switch import SwitchError
+
+# A port as Neutron's firewall drivers take it.
+Device = dict[str, Any]
+
+
+class Binding(NamedTuple):
+    """Where the agent has put a port, or is about to."""
+
+    ofport: int
+    mac: str
+    vlan: int
+    network_type: str | None
+    segmentation_id: int | None
+    physical_network: str | None
 
 
 def reserve_cookie(bridge: Any, cookie: int) -> None:
@@ -33,7 +46,7 @@ def has_ofport(vif: Any) -> bool:
     return isinstance(vif.ofport, int) and vif.ofport > 0
 
 
-def placement(bridge: Any, port_id: str) -> Placement | None:
+def binding(bridge: Any, port_id: str) -> Binding | None:
     """Where the agent has put a port, read afresh; None unless it is on a network."""
     vif = bridge.get_vif_port_by_id(port_id)
     if vif is None or not has_ofport(vif):
@@ -47,7 +60,7 @@ def placement(bridge: Any, port_id: str) -> Placement | None:
     if "tag" not in config:
         return None
     segment = config.get("segmentation_id", "")
-    return Placement(
+    return Binding(
         vif.ofport,
         vif.vif_mac,
         int(config["tag"]),

@@ -7,6 +7,9 @@ from networking_fastsg.agent.startup import refuse
 
 _AGENT = "neutron.plugins.ml2.drivers.openvswitch.agent.ovs_neutron_agent:OVSNeutronAgent"
 _FIREWALL = "neutron.agent.linux.openvswitch_firewall.firewall:OVSFirewallDriver"
+_BRIDGE = (
+    "neutron.plugins.ml2.drivers.openvswitch.agent.openflow.native.br_int:OVSIntegrationBridge"
+)
 _CACHE = "neutron.agent.resource_cache:RemoteResourceCache"
 _SHIM = "neutron.api.rpc.handlers.securitygroups_rpc:SecurityGroupServerAPIShim"
 
@@ -25,17 +28,8 @@ METHODS = {
         "rpc_loop": "polling_manager",
         "treat_devices_added_or_updated": "devices provisioning_needed re_added",
     },
-    _FIREWALL: {
-        "_get_port_network_type": "port_name",
-        "_get_port_physical_network": "port_name",
-        "_get_port_vlan_tag": "port_name",
-        "_initialize_egress_no_port_security": "port_id ovs_ports",
-        "_initialize_firewall": "",
-        "_initialize_tracked_egress": "port",
-        "_initialize_tracked_ingress": "port",
-        "initialize_port_flows": "port",
-        "install_accepted_egress_direct_flow": "mac vlan_tag dst_port tunnel_direct_info",
-    },
+    _FIREWALL: {"install_accepted_egress_direct_flow": "mac vlan_tag dst_port tunnel_direct_info"},
+    _BRIDGE: {"dump_flows": "table_id"},
     "neutron.agent.linux.openvswitch_firewall.firewall:ConjIdMap": {
         "get_conj_id": "sg_id remote_id direction ethertype"
     },
@@ -67,6 +61,7 @@ AGENT_ATTRIBUTES = (
     "context",
     "fullsync",
     "int_br._app",
+    "int_br.of_tables",
     "plugin_rpc.remote_resource_cache._deleted_ids_by_type",
     "plugin_rpc.remote_resource_cache._puller.client",
     "polling_interval",

@@ -16,8 +16,8 @@ from oslo_log import log as logging
 from oslo_utils import uuidutils
 
 from networking_fastsg.agent.compat import wrap
+from networking_fastsg.agent.compat.bridge import Device
 from networking_fastsg.agent.compat.loop import Loop
-from networking_fastsg.agent.compat.plumbing import Device
 from networking_fastsg.agent.engine import run_forever
 from networking_fastsg.agent.rpc import CALL_OPTIONS
 from networking_fastsg.model.ids import folded

@@ -11,10 +11,10 @@ from oslo_config import cfg
 from oslo_log import log as logging
 
 from networking_fastsg.agent.compat import bridge, wrap
+from networking_fastsg.agent.compat.bridge import Binding, Device
 from networking_fastsg.agent.compat.bursts import Bursts
 from networking_fastsg.agent.compat.failed_ports import FailedPorts
 from networking_fastsg.agent.compat.loop import Loop
-from networking_fastsg.agent.compat.plumbing import Device, Placement
 from networking_fastsg.agent.compat.port_cache import PortCache
 from networking_fastsg.agent.compat.recovery import Recovery
 from networking_fastsg.agent.switch import Rejected, SwitchError
@@ -87,7 +87,7 @@ class PortEvents:
             registry.subscribe(_pass_over_active, resources.PORT, events.AFTER_UPDATE, before_stock)
 
     def _wire_then_set_vlan(self, original: Any, vif: Any, vlan: int) -> None:
-        """On its network's VLAN, a port without plumbing would be open."""
+        """During a takeover, a port on its network's VLAN without plumbing would be open."""
         if vifs := self._bursts.take_new_ports(vif.vif_id):
             self._connect_together(original, vifs, vlan)
         if (vif.vif_id, vif.ofport, vlan) in self._connected:
@@ -98,7 +98,7 @@ class PortEvents:
             if device is None or not bridge.has_ofport(vif):
                 LOG.info("Port %s is deleted or has no ofport, and stays as it is", vif.vif_id)
                 return
-            self._driver.wire(device, self._placement(vif, vlan))
+            self._driver.wire(device, self._binding(vif, vlan))
         except Exception as error:
             self._give_up(vif, error)
         else:
@@ -109,7 +109,7 @@ class PortEvents:
         """One bundle and one transaction. If either fails, each port still has its own turn."""
         try:
             cached = {vif: device for vif in vifs if (device := self._newest(vif.vif_id))}
-            self._driver.wire_all([(it, self._placement(vif, vlan)) for vif, it in cached.items()])
+            self._driver.wire_all([(it, self._binding(vif, vlan)) for vif, it in cached.items()])
             with self._agent.int_br.ovsdb.transaction(check_error=True):
                 for vif in cached:
                     set_vlan(vif, vlan)
@@ -130,14 +130,14 @@ class PortEvents:
         port = self._ports.cached(port_id)
         return self._ports.device(port) if port else None
 
-    def _placement(self, vif: Any, vlan: int) -> Placement:
+    def _binding(self, vif: Any, vlan: int) -> Binding:
         network = next(
             mapping
             for mappings in self._agent.vlan_manager
             for mapping in mappings.values()
             if mapping.vlan == vlan
         )
-        return Placement(
+        return Binding(
             vif.ofport,
             vif.vif_mac,
             vlan,

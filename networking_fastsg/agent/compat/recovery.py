@@ -14,6 +14,7 @@ from neutron_lib.plugins.ml2 import ovs_constants
 from networking_fastsg.agent.compat import bridge, wrap
 from networking_fastsg.agent.compat.loop import Loop
 from networking_fastsg.agent.engine import Engine
+from networking_fastsg.pipeline.host import Host
 
 # Seconds for l2population's casts to be applied, and for packets to leave the stock tables.
 _SWEEP_DELAY = 3.0
@@ -31,6 +32,8 @@ class Recovery:
         # Ports whose network has not been set up again since the switch restarted.
         self._unprovisioned: set[str] = set()
         self._sweep = agent.cleanup_stale_flows
+        # Neutron's sweep leaves out one table of the stock driver's.
+        agent.int_br.of_tables += (ovs_constants.ACCEPTED_EGRESS_TRAFFIC_NORMAL_TABLE,)
         self._sweep_wanted = False
         self._safe_since: float | None = None
 
@@ -51,6 +54,7 @@ class Recovery:
         resolved = set(port_ids) - failed
         self._unresolved -= resolved
         self._unprovisioned -= resolved
+        self._close_gate_when_all_are_seen()
         self.unreported -= resolved - {
             port["device"]
             for port in to_report
@@ -72,6 +76,8 @@ class Recovery:
         status: int = original()
         if status != ovs_constants.OVS_RESTARTED:
             return status
+        # Whatever another driver had in the switch is gone.
+        self._engine.post(lambda host, _: host.close_gate())
         if not self._engine.restore():
             return int(ovs_constants.OVS_DEAD)
         self._unprovisioned = set(self._agent.int_br.get_vif_port_set())
@@ -87,6 +93,7 @@ class Recovery:
             self._unresolved &= plugged
             self.unreported &= plugged
             self._loop.process(self._unresolved | self.unreported)
+        self._close_gate_when_all_are_seen()
         takeover = self._engine.takeover
         if takeover.has_inherited_ports:
             present = bridge.port_ids_by_ofport(self._agent.int_br)
@@ -97,6 +104,10 @@ class Recovery:
             self._sweep_wanted = False
             if takeover.has_stock_flows:
                 self._engine.restore()
+
+    def _close_gate_when_all_are_seen(self) -> None:
+        if not (self._unresolved or self._engine.takeover.is_gate_closed):
+            self._engine.post(Host.all_ports_seen)
 
     def _has_been_safe(self) -> bool:
         if self._engine.takeover.needs_old_flows or self._unresolved or self.unreported:

@@ -1,20 +1,23 @@
 """Compares every switch, and the published sets, with Neutron's tables."""
 
 import collections
-import functools
 import time
 from collections.abc import Iterator
 from typing import Any
 
-from networking_fastsg.agent.compat.plumbing import Plumbing
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import connections, layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import shared
+from networking_fastsg.pipeline.gate.flooding import FloodLists
+from networking_fastsg.pipeline.gate.placement import BridgeSettings
+from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.sandbox import fabric
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.compute import Compute
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import observed
-from networking_fastsg.sandbox.soak.expected import NeutronTables, lines_by, stock_plumbing
+from networking_fastsg.sandbox.soak.expected import NeutronTables, lines_by
 from networking_fastsg.sandbox.waiting import wait_until
 
 
@@ -66,13 +69,18 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
         if cookie != layout.COOKIE and of.table_of(key) in layout.OWN_TABLES:
             yield f"stray flow in table {of.table_of(key)}"
 
-    plumbing = _plumbing(int(compute.switch.vsctl("get", "Interface", "patch-tun", "ofport")))
-    flows = [*connections.static_flows(), *plumbing.shared()]
+    uplinks = {
+        kind: int(compute.switch.vsctl("get", "Interface", name, "ofport"))
+        for kind, name in (("vxlan", "patch-tun"), ("vlan", f"int-br-{fabric.PHYSNET}"))
+    }
+    flows = [*connections.static_flows(), *shared.flows(BridgeSettings(), is_closed=True)]
+    lists = FloodLists(of_lists := Ledger())
     bound = tables.ports_on(compute.host)
     groups: set[str] = set()
     for attachment in observed.attachments(compute.switch):
         if attachment.port_id in bound:
-            flows += tables.port_flows(attachment, plumbing)
+            flows += tables.port_flows(attachment, uplinks)
+            lists.add(attachment.ofport, attachment.vlan, is_filtered=True)
             groups.update(
                 tables.groups_of(attachment.port_id), tables.ranked_of(attachment.port_id)
             )
@@ -85,13 +93,8 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
         for group_id in tables.groups_of(port_id) + tables.ranked_of(port_id)
         if layout.group_flow(Direction.INGRESS, group_id, ()).key in found
     )
-    wanted = dict([*flows, *tables.group_flows(groups)])
+    wanted = dict([*flows, *tables.group_flows(groups)]) | of_lists.flows
     for key in wanted.keys() | found.keys():
         if wanted.get(key) != found.get(key):
             how = "missing" if key not in found else "altered" if key in wanted else "surplus"
             yield f"{how} flow in table {of.table_of(key)}"
-
-
-@functools.cache
-def _plumbing(tunnel_ofport: int) -> Plumbing:
-    return stock_plumbing(tunnel_ofport)

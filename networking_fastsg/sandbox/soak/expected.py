@@ -7,16 +7,11 @@ a host needs, are its own, and it reads nothing that the publisher or an agent k
 import collections
 import contextlib
 import functools
-import types
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any
 
-from neutron.conf.agent import securitygroups_rpc
-from neutron.conf.plugins.ml2.drivers import ovs_conf
 from neutron_lib import constants
-from oslo_config import cfg
 
-from networking_fastsg.agent.compat.plumbing import Device, Placement, Plumbing
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.model.ids import folded
@@ -24,6 +19,8 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import connections, layout, ranking
+from networking_fastsg.pipeline.gate import flooding
+from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.wiring import Port
@@ -134,30 +131,23 @@ class NeutronTables:
             if any(r["host"] == host and r["vif_type"] != "binding_failed" for r in rows)
         }
 
-    def port_flows(self, attachment: Attachment, plumbing: Plumbing) -> Iterator[Flow]:
+    def port_flows(self, attachment: Attachment, uplinks: Mapping[str, int]) -> Iterator[Flow]:
+        """`uplinks` has the ofport of the patch port for each type of network."""
         port_id, ofport, vlan = attachment
         port = self.ports[port_id]
-        segment = self._segments[port["network_id"]]
-        device = {
-            "device": port_id,
-            "mac_address": port["mac_address"],
-            "fixed_ips": [row["ip_address"] for row in self._fixed_ips[port_id]],
-            "allowed_address_pairs": self._pairs[port_id],
-        }
-        placement = Placement(
-            ofport,
-            port["mac_address"],
-            vlan,
-            segment["network_type"],
-            segment["segmentation_id"],
-            segment["physical_network"],
+        uplink = uplinks[self._segments[port["network_id"]]["network_type"]]
+        addresses = PortAddresses.of(
+            {
+                "mac_address": port["mac_address"],
+                "fixed_ips": [row["ip_address"] for row in self._fixed_ips[port_id]],
+                "allowed_address_pairs": self._pairs[port_id],
+            }
         )
-        flows = plumbing.of_port(device, placement, filtered=True)
-        groups, macs = self.groups_of(port_id), PortAddresses.of(device).pair_macs
-        network = port["network_id"]
-        wired = Port(port_id, "", ofport, vlan, flows, frozenset(groups), False, macs, network)
+        groups, place = self.groups_of(port_id), Placement(ofport, vlan, uplink)
+        wired = Port(port_id, "", place, addresses, frozenset(groups), False, port["network_id"])
         ranked = [(it, self.ranks[it]) for it in self.ranked_of(port_id)]
-        yield from (*(wired.ranked_flows if ranked else wired.flows), wired.owner_flow)
+        yield from _plumbing(wired, bool(ranked))
+        yield from flooding.copy_flows(ofport, is_filtered=True)
         for direction in Direction:
             yield from connections.dispatch(direction, ofport, groups)
             if ranked:
@@ -189,27 +179,10 @@ def _member_flows(direction: Direction, name: str, entries: frozenset[str]) -> l
     return [layout.member_flow(direction, name, Member.parse(entry)) for entry in entries]
 
 
-class _RememberedPlumbing(Plumbing):
+@functools.lru_cache(maxsize=4096)
+def _plumbing(port: Port, is_ranked: bool) -> tuple[Flow, ...]:
     """A comparison is repeated until all is right, and would take a core from those it judges."""
-
-    def __init__(self, bridge: Any) -> None:
-        super().__init__(bridge)
-        self._known: dict[str, tuple[Flow, ...]] = {}
-
-    def of_port(self, device: Device, placement: Placement, filtered: bool) -> tuple[Flow, ...]:
-        key = repr((device, placement, filtered))
-        if key not in self._known:
-            self._known[key] = super().of_port(device, placement, filtered)
-        return self._known[key]
-
-
-def stock_plumbing(tunnel_ofport: int) -> Plumbing:
-    """As an agent with the default options writes it."""
-    securitygroups_rpc.register_securitygroups_opts()
-    ovs_conf.register_ovs_agent_opts(cfg.CONF)
-    return _RememberedPlumbing(
-        types.SimpleNamespace(get_port_ofport=lambda _: tunnel_ofport, is_hw_offload_enabled=False)
-    )
+    return *(port.ranked_flows if is_ranked else port.flows), port.owner_flow
 
 
 def _rule_entry(rule: Row) -> str:

@@ -1,0 +1,97 @@
+"""Takes each frame from Neutron's tables into ours, or drops it.
+
+While another driver, or an earlier release, still has ports on the host, they need the switch's
+own forwarding. The gate *closes* when the last of them has been taken over, and stays closed.
+"""
+
+from collections.abc import Iterator
+
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import forwarding, screen, tables
+from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
+from networking_fastsg.pipeline.gate.tables import ENTERED
+from networking_fastsg.pipeline.layout import NETWORK_REG, PORT_REG, SPARE_REG
+from networking_fastsg.pipeline.openflow import Bits, Flow
+
+# DVR has routed the frame on another host, and given it the MAC of this host's own router port.
+# On a physical network the frame also keeps the VLAN tag that it had on the wire.
+_ROUTED, _ROUTED_PHYSICAL = Bits(SPARE_REG, 0), Bits(SPARE_REG, 1)
+_FIND_RECEIVER = ENTERED.load(1) + of.resubmit(tables.ACCEPT_OR_INGRESS)
+
+# Above DVR's flows and Neutron's NORMAL, and below the flows for what wired ports send.
+GATE_FLOW = of.acting(tables.TRANSIENT, 95, [], of.resubmit(tables.FROM_UPLINK))
+# Keeps an empty switch closed from before Neutron's first flow until ours are in.
+HOLD_FLOW = of.acting(tables.TRANSIENT, 0xFFFF, [])
+
+
+def static_flows(settings: BridgeSettings) -> Iterator[Flow]:
+    if settings.has_dvr:
+        for table, is_physical in ((tables.DVR_TUNNELLED, False), (tables.DVR_PHYSICAL, True)):
+            mark = _ROUTED.load(1) + _ROUTED_PHYSICAL.load(is_physical)
+            yield of.acting(table, 100, [_ROUTED.equals(0)], mark, of.resubmit(table))
+    # For traces, which name the receiving port in the registers.
+    from_tool = of.IN_PORT.equals(of.CONTROLLER_PORT)
+    yield of.acting(tables.TRANSIENT, 300, [from_tool], of.resubmit(tables.INGRESS))
+
+
+def closed_flows() -> Iterator[Flow]:
+    yield GATE_FLOW
+    yield of.acting(tables.ACCEPTED_NORMAL, 50, [ENTERED.equals(1)], forwarding.FORWARD)
+
+
+def takeover_flows() -> Iterator[Flow]:
+    """In place of `closed_flows`."""
+    yield of.acting(tables.ACCEPTED_NORMAL, 1, [], of.output(of.NORMAL_PORT))
+
+
+def from_port(place: Placement, ranked_network: str | None) -> bytes:
+    """`ranked_network` is the id of the port's network if it has ranked groups."""
+    registers = of.load(PORT_REG, place.ofport) + of.load(NETWORK_REG, place.vlan) + ENTERED.load(1)
+    return registers + screen.prepare(Direction.EGRESS, ranked_network) + of.resubmit(tables.SOURCE)
+
+
+def port_flow(place: Placement, ranked_network: str | None) -> Flow:
+    fields = [of.IN_PORT.equals(place.ofport)]
+    return of.acting(tables.TRANSIENT, 100, fields, from_port(place, ranked_network))
+
+
+def uplink_flows(place: Placement, settings: BridgeSettings, learns: bool) -> Iterator[Flow]:
+    """The ports of a network share these. `learns` is for one that may get unknown unicast."""
+    if not place.uplink:
+        return
+    table, uplink = tables.FROM_UPLINK, of.IN_PORT.equals(place.uplink)
+    local = [uplink, _tagged(place.vlan)]
+    go_on = of.load(NETWORK_REG, place.vlan) + of.POP_VLAN + _FIND_RECEIVER
+    yield of.acting(table, 10, [*local, _ROUTED_PHYSICAL.equals(0)], go_on)
+    if learns:
+        yield of.acting(
+            table, 20, [*local, _ROUTED.equals(0)], forwarding.learn_at_uplink(place), go_on
+        )
+    if routed := _routed_physical(place, settings):
+        yield of.acting(table, 10, [uplink, *routed[0]], routed[1])
+
+
+def takeover_mac_flows(place: Placement, mac: bytes, settings: BridgeSettings) -> Iterator[Flow]:
+    """Until the gate closes, these take a frame from an uplink to the port's verdict."""
+    whose, to_mac = of.load(PORT_REG, place.ofport), of.ETH_DST.equals(mac)
+    go_on = of.load(NETWORK_REG, place.vlan) + of.POP_VLAN + _FIND_RECEIVER
+    yield of.acting(tables.TRANSIENT, 90, [to_mac, _tagged(place.vlan)], whose, go_on)
+    if routed := _routed_physical(place, settings):
+        yield of.acting(tables.TRANSIENT, 91, [to_mac, *routed[0]], whose, routed[1])
+
+
+def _routed_physical(
+    place: Placement, settings: BridgeSettings
+) -> tuple[list[bytes], bytes] | None:
+    """The match and the actions for what DVR has routed to the port's physical network."""
+    if not settings.has_dvr or place.physical_vlan is None:
+        return None
+    tag = _tagged(place.physical_vlan) if place.physical_vlan else of.VLAN_VID.equals(0)
+    untag = of.POP_VLAN if place.physical_vlan else b""
+    actions = of.load(NETWORK_REG, place.vlan) + untag + _FIND_RECEIVER
+    return [_ROUTED_PHYSICAL.equals(1), tag], actions
+
+
+def _tagged(vlan: int) -> bytes:
+    return of.VLAN_VID.equals(of.VLAN_PRESENT | vlan)

@@ -1,0 +1,79 @@
+"""When the gate closes, and what the lists of a network's ports cost."""
+
+import pytest
+
+from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import entry, tables
+from networking_fastsg.pipeline.ranking import port_flow
+from tests.pipeline.simulation import Rig, make_port, some_id
+
+GROUP = some_id("group")
+
+
+def lists_in(flows):
+    return {k: it for k, it in flows.items() if of.table_of(k) in (tables.FLOOD, tables.BUCKET)}
+
+
+@pytest.mark.parametrize("groups", [[], None], ids=["filtered", "unfiltered"])
+def test_a_port_among_a_thousand_writes_as_few_flows_as_among_twenty(groups):
+    costs = []
+    for count in (20, 999):
+        rig = Rig()
+        rig.wire(*(make_port(n, n + 1, groups) for n in range(count)))
+        rig.run()
+        written = rig.wire(make_port("new", 2_000, groups))
+        costs.append(len(written))
+        assert max(map(len, written.values())) < 3_000
+    assert costs[0] == costs[1]
+
+
+def test_a_restart_leaves_no_port_out_of_its_networks_lists():
+    rig, ports = Rig(), [make_port(n, n + 1, None if n % 3 else []) for n in range(40)]
+    rig.wire(*ports)
+    rig.run()
+    before, rig.bundles = lists_in(rig.switch), []
+    rig.start_agent({port.ofport: port.id for port in ports}, is_forwarding=True)
+    for port in ports:
+        rig.wire(port)
+        rig.run()
+    assert before
+    assert rig.bundles == []
+
+
+def test_the_gate_closes_once_the_stock_drivers_last_port_is_taken_over():
+    rig, port = Rig(), make_port("vm", 1, [GROUP])
+    rig.switch.clear()
+    rig.server.broken = {SetKind.RULES.of(GROUP)}
+    rig.start_agent({1: port.id}, is_forwarding=True)
+    rig.host.inheritance.stock_keys = set(port.stock_keys)
+    rig.run(30)
+    rig.wire(port)
+    rig.host.all_ports_seen(rig.now)
+    rig.run(30)
+    assert entry.GATE_FLOW.key not in rig.switch
+    rig.server.broken = set()
+    rig.run(60)
+    assert entry.GATE_FLOW.key in rig.switch
+
+
+def test_the_flow_that_holds_an_empty_switch_goes_in_the_bundle_that_closes_the_gate():
+    rig = Rig()
+    rig.switch = dict([entry.HOLD_FLOW])
+    rig.start_agent({}, is_forwarding=True)
+    assert rig.bundles[-1].items() >= {entry.GATE_FLOW, (entry.HOLD_FLOW.key, None)}
+
+
+def test_a_router_stays_closed_until_it_is_known_to_be_on_no_denys_list():
+    rig, router = Rig(), make_port("router", 1, None, trusted=True)
+    closing = port_flow(next(iter(tables.SCREEN)), router.ofport, (), denies_rest=True)
+    rig.server.broken = set(SCOPE_SETS)
+    rig.wire(router)
+    rig.run(30)
+    assert closing in rig.switch.items()
+    assert not rig.admitted(router)
+    rig.server.broken = set()
+    rig.run(60)
+    assert closing.key not in rig.switch
+    assert rig.admitted(router)
