@@ -36,6 +36,11 @@ groups:
     for: 10m
   - alert: FastsgProjectNearBudget
     expr: fastsg_largest_project_flows > 0.8 * fastsg_flow_budget
+  - alert: FastsgConnectionLimit
+    expr: fastsg_projects_at_connection_limit + fastsg_shared_networks_at_connection_limit > 0
+    annotations: {summary: New connections are refused. See fastsg-ctl status.}
+  - alert: FastsgConnectionTableNearlyFull
+    expr: fastsg_connections > 0.9 * fastsg_connection_table_size
   - alert: FastsgRuleNotEnforced
     expr: fastsg_problems > 0
     for: 15m

@@ -37,6 +37,12 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         "Flows that are already in the switch are never taken away.",
     ),
     cfg.BoolOpt(
+        "limit_connections",
+        default=True,
+        help="Keep any one project from filling the host's connection table, by setting a limit on "
+        "each network's conntrack zone. Off, the agent removes those limits when it starts.",
+    ),
+    cfg.BoolOpt(
         "shortcut_single_report",
         default=True,
         help="Do not process and report a port again when its only change is to become ACTIVE.",

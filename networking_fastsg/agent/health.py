@@ -3,6 +3,7 @@
 import heapq
 import importlib.metadata
 
+from networking_fastsg.agent import connection_reports
 from networking_fastsg.agent.mirror import Mirror
 from networking_fastsg.model.calls import CAUSE_LENGTH
 from networking_fastsg.model.health import MOST_PROBLEMS, Health
@@ -14,8 +15,12 @@ _VERSION = importlib.metadata.version("networking-fastsg")
 def of(host: Host, mirror: Mirror, has_pending_sets: bool) -> Health:
     budget = host.workshop.budget
     urgent = ["The switch does not take the firewall's flows"] if mirror.failing else []
-    problems = [problem.text for problem in host.problems.current.values()]
-    first = [*urgent, *heapq.nsmallest(MOST_PROBLEMS - len(urgent), problems)]
+    # Rules that cannot be enforced may be many and lasting, and must not hide a full table.
+    problems = [
+        (not isinstance(subject, connection_reports.Subject), problem.text)
+        for subject, problem in host.problems.current.items()
+    ]
+    first = [*urgent, *(text for _, text in heapq.nsmallest(MOST_PROBLEMS - len(urgent), problems))]
     return Health(
         version=_VERSION,
         behind=has_pending_sets or bool(host.replica.lags or host.ports.waiting),

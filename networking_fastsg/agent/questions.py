@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Iterable, Iterator, Mapping
 
+from networking_fastsg.agent import connection_reports
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
 from networking_fastsg.model import limits
@@ -69,7 +70,7 @@ class Questions:
         addresses = PortAddresses.of(device)
         packet = Packet.parse(asked, addresses)
 
-        def look(host: Host, _now: float) -> PortView | HostAnswer:
+        def look(host: Host, _now: float) -> tuple[PortView, bool] | HostAnswer:
             if (wiring := host.ports.wired.get(port_id)) is None:
                 return not_plugged
             if not engine.mirror.confirmed:
@@ -78,16 +79,20 @@ class Questions:
             held = filter(None, map(host.replica.sets.get, names))
             if sum(len(it.entries) for it in held) > _MOST_RULES:
                 return HostAnswer("", "The port has too many rules for its host to answer quickly")
-            return PortView.of(host, wiring, packet.direction, members=False)
+            view = PortView.of(host, wiring, packet.direction, members=False)
+            return view, connection_reports.has_no_room(host, wiring)
 
-        view = engine.read(look)
-        if isinstance(view, HostAnswer):
-            return view
+        found = engine.read(look)
+        if isinstance(found, HostAnswer):
+            return found
+        view, has_no_room = found
         members = {
             name: it._replace(entries=_PeerEntries(engine, name, packet, it.withheld))
             for name, it in view.members.items()
         }
         explanation = explain(view._replace(members=members), addresses, packet)
+        if has_no_room:
+            explanation = connection_reports.without_room(explanation, view)
         return HostAnswer(verdict_of(explanation.allowed), explanation.reason)
 
 

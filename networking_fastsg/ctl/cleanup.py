@@ -7,8 +7,10 @@ import socket
 import stat
 import subprocess
 
+from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import CtlError, Result
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.connection_limits import parse_zones
 
 _OURS = f"cookie={layout.COOKIE:#x}/-1"
 # The flow that takes a port's packets into the firewall.
@@ -30,6 +32,11 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
     def ofctl(command: str, *arguments: str) -> str:
         return run("ovs-ofctl", "-O", "OpenFlow13", "--no-names", command, "--", bridge, *arguments)
 
+    def dpctl(command: str, *arguments: str) -> str:
+        kind = run("ovs-vsctl", "--", "get", "Bridge", bridge, "datapath_type").strip('"\n')
+        datapath = "{0}@ovs-{0}".format(kind or "system")
+        return run(*appctl_command(control_socket(), f"dpctl/{command}", datapath, *arguments))
+
     if _is_listening(socket_path):
         raise CtlError("the agent runs fastsg: restart it with another firewall driver first")
     flows = ofctl("dump-flows", _OURS)
@@ -46,6 +53,9 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
     with contextlib.suppress(OSError):
         if stat.S_ISSOCK(os.lstat(socket_path).st_mode):
             os.unlink(socket_path)
+    # The stock driver uses the same zones, and nothing would raise their limits any more.
+    if zones := parse_zones(dpctl("ct-get-limits")):
+        dpctl("ct-del-limits", f"zone={','.join(map(str, zones))}")
     return {"removed_flows": flows.count("actions="), "opened_ports": relying}
 
 

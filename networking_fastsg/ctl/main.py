@@ -40,7 +40,9 @@ def _explain(options: argparse.Namespace) -> Outcome:
     for _ in range(_EXPLAIN_TRIES):
         result = ask(options.socket, request, options.timeout)
         result["trace"] = trace(result.pop("bridge"), result.pop("flow"), options.timeout)
-        verdicts = {result["allowed"], result["trace"]["allowed"]}
+        # A trace makes no entry, so it can confirm only that the rules allow the packet.
+        by_rules = result["reason"] == text.CONNECTION_LIMIT or result["allowed"]
+        verdicts = {by_rules, result["trace"]["allowed"]}
         result["confirmed"] = None if None in verdicts else len(verdicts) == 1
         if result["confirmed"] is not False:
             return result, True
@@ -89,7 +91,12 @@ def _parser() -> argparse.ArgumentParser:
         ("explain", _explain, text.explain, "say why a port allows or drops a new connection"),
         ("verify", _verify, text.verify, "compare the switch with the desired flows"),
         ("resync", _resync, text.resync, "repair the switch, and compare all with the server"),
-        ("cleanup", _cleanup, text.cleanup, "remove fastsg's flows after a change of driver"),
+        (
+            "cleanup",
+            _cleanup,
+            text.cleanup,
+            "remove fastsg's flows and limits after a change of driver",
+        ),
     ):
         parsers[name] = commands.add_parser(
             name, help=purpose, description=purpose, parents=[common]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from networking_fastsg.ctl.client import Result
 
+CONNECTION_LIMIT = "connection-limit"
 _VERDICTS = {True: "ALLOWED", False: "DROPPED", None: "UNDECIDED"}
 
 
@@ -14,6 +15,7 @@ def status(result: Result) -> Iterator[str]:
         "last sync": "never" if age is None else f"{age:.1f} s ago",
         "switch": "confirmed" if result["switch_confirmed"] else "NOT CONFIRMED",
         "wired": "{ports} ports, {groups} groups, {flows} flows".format_map(result),
+        "connections": _connections(result.get("connections")),
     }
     for name, value in rows.items():
         yield f"{name + ':':<16}{value}"
@@ -28,6 +30,14 @@ def status(result: Result) -> Iterator[str]:
     for name, items in lists.items():
         yield f"{name + ':':<16}{len(items) or 'none'}"
         yield from (f"  {item}" for item in items)
+
+
+def _connections(state: Result | None) -> str:
+    if state is None:
+        return "not counted"
+    at_limit = len(state["projects_at_limit"]) + len(state["shared_networks_at_limit"])
+    used = "{entries} of {table_size}".format_map(state)
+    return f"{used}; projects or shared networks AT THEIR LIMIT: {at_limit}" if at_limit else used
 
 
 def _ranked_group(group: Result) -> str:
@@ -57,6 +67,8 @@ def explain(result: Result) -> Iterator[str]:
         yield f"NOT CONFIRMED by the switch: {trace['error']}"
     elif result["confirmed"] is None:
         yield f"The switch's trace {action} it."
+    elif result["confirmed"] and result["reason"] == CONNECTION_LIMIT:
+        yield "The switch's trace confirms that the rules allow it. A trace knows no limits."
     elif result["confirmed"]:
         yield "Confirmed by the switch's trace."
     else:

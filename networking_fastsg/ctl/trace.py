@@ -3,29 +3,24 @@
 The tool runs the trace because the agent's user usually may not open the switch's control socket.
 """
 
-import errno
 import os
 import re
 import shlex
-import socket
 import subprocess
-from pathlib import Path
 
+from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import Result
 
 # Neutron's tables for packets that a port was allowed to send.
 _ACCEPTED_EGRESS = re.compile(r"^\s*(73|91|94)\. ", re.MULTILINE)
 _FORWARDED = re.compile(r"^\s+(NORMAL$|output:)", re.MULTILINE)
 _TRACE_FAILED = "Translation failed"
-_RUN_DIR = "/var/run/openvswitch"
 
 
 def trace(bridge: str, flow: str, timeout: float) -> Result:
     """`allowed` is None, and `error` says why, if the switch could not be asked."""
-    control = _control_socket()
-    # Without a target, ovs-appctl looks in the folder that it was built for.
-    target = [f"--target={control}"] if control else []
-    command = ["ovs-appctl", *target, "--", "ofproto/trace", bridge, flow]
+    control = control_socket()
+    command = appctl_command(control, "ofproto/trace", bridge, flow)
     result = {"command": shlex.join(command), "allowed": None, "error": None, "output": ""}
     if control and not os.access(control, os.W_OK):
         return result | {"error": f"this user may not open {control}: run fastsg-ctl as root"}
@@ -36,20 +31,6 @@ def trace(bridge: str, flow: str, timeout: float) -> Result:
     if done.returncode:
         return result | {"error": " ".join(done.stderr.split())}
     return result | {"allowed": _is_allowed(done.stdout), "output": done.stdout}
-
-
-def _control_socket() -> Path | None:
-    """ovs-appctl takes the pidfile of a switch in another PID namespace for a stale one."""
-    folder = Path(os.environ.get("OVS_RUNDIR") or _RUN_DIR).absolute()
-    sockets = sorted(folder.glob("ovs-vswitchd.*.ctl"))
-    return next((path for path in sockets if not _is_stale(path)), None)
-
-
-def _is_stale(path: Path) -> bool:
-    """A switch that was killed leaves its socket behind."""
-    with socket.socket(socket.AF_UNIX) as probe:
-        probe.setblocking(False)
-        return probe.connect_ex(str(path)) in (errno.ECONNREFUSED, errno.ENOENT)
 
 
 def _is_allowed(output: str) -> bool:

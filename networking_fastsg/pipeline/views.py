@@ -23,6 +23,7 @@ class Reason(enum.StrEnum):
     PENDING = "pending"
     LOOKUP_LIMIT = "lookup-limit"
     BUDGET = "budget"
+    CONNECTION_LIMIT = "connection-limit"
     NO_RULE = "no-rule"
     INHERITED = "inherited"
 

@@ -110,7 +110,13 @@ class Emulator(Service):
             f'#!/bin/sh\n{shutil.which("conntrack")} "$@" >/dev/null 2>&1\n'
             f'exec {shlex.join(STAND_IN)} conntrack "$@"\n'
         )
-        (self.programs / "conntrack").chmod(0o755)
+        # Other settings are of the namespaces that agents make, which are outside.
+        (self.programs / "sysctl").write_text(
+            f'#!/bin/sh\ncase "$*" in *nf_conntrack_count*) exec {shlex.join(STAND_IN)} sysctl "$@"'
+            f'; esac\nexec {shutil.which("sysctl")} "$@"\n'
+        )
+        for program in self.programs.iterdir():
+            program.chmod(0o755)
 
     def _command(self) -> Sequence[object]:
         nic = "virtio-net-pci,romfile=,csum=off,guest_csum=off,netdev"

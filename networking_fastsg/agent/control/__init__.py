@@ -1,8 +1,10 @@
-"""What operators see of a running agent: the socket of ``fastsg-ctl``, and metrics."""
+"""What runs beside the engine: connection limits, the socket of ``fastsg-ctl``, and metrics."""
 
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from networking_fastsg.agent.connection_limiter import Limiter, remove_limits
+from networking_fastsg.agent.connection_table import ConnectionTable
 from networking_fastsg.agent.control import server
 from networking_fastsg.agent.control.commands import Commands
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
@@ -11,9 +13,15 @@ LOG = logging.getLogger(__name__)
 
 
 def start(driver: FastsgFirewallDriver) -> None:
-    """A failure is logged and no more: filtering does not depend on either."""
+    """A failure is logged and no more: filtering does not depend on any of them."""
     conf = cfg.CONF.fastsg
-    commands = Commands(driver)
+    table = ConnectionTable(cfg.CONF.OVS.datapath_type)
+    limiter = Limiter(driver.engine, table)
+    if conf.limit_connections:
+        limiter.start()
+    else:
+        remove_limits(table)
+    commands = Commands(driver, limiter)
     try:
         server.serve(conf.control_socket, commands.by_name())
     except OSError as error:
@@ -23,14 +31,14 @@ def start(driver: FastsgFirewallDriver) -> None:
             error,
         )
     if conf.metrics_port:
-        _serve_metrics(driver, conf.metrics_address, conf.metrics_port)
+        _serve_metrics(driver, limiter, conf.metrics_address, conf.metrics_port)
 
 
-def _serve_metrics(driver: FastsgFirewallDriver, address: str, port: int) -> None:
+def _serve_metrics(driver: FastsgFirewallDriver, limiter: Limiter, address: str, port: int) -> None:
     try:
         from networking_fastsg.agent.control import metrics
 
-        metrics.serve(driver.engine, address, port)
+        metrics.serve(driver.engine, limiter, address, port)
     except ImportError as error:
         LOG.error("No metrics: [fastsg] metrics_port needs networking-fastsg[metrics]: %s", error)
     except OSError as error:

@@ -7,6 +7,8 @@ from typing import Any
 from oslo_config import cfg
 from oslo_log import log as logging
 
+from networking_fastsg.agent import connection_reports
+from networking_fastsg.agent.connection_limiter import Limiter
 from networking_fastsg.agent.control import differences, status
 from networking_fastsg.agent.control.server import Command, CommandError
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
@@ -24,20 +26,21 @@ _SYNC_POLL = 0.05
 
 
 class Commands:
-    def __init__(self, driver: FastsgFirewallDriver) -> None:
+    def __init__(self, driver: FastsgFirewallDriver, limiter: Limiter) -> None:
+        self._limiter = limiter
         self._driver = driver
         self._engine = driver.engine
 
     def by_name(self) -> dict[str, Command]:
         return {
-            "status": lambda _: status.read(self._engine),
+            "status": lambda _: status.read(self._engine, self._limiter),
             "explain": self._explain,
             "verify": lambda _: differences.describe(self._verify(repair=False)),
             "resync": self._resync,
         }
 
     def _explain(self, asked: Mapping[str, str]) -> dict[str, Any]:
-        def look(host: Host, _now: float) -> tuple[Port, PortAddresses, Packet, PortView]:
+        def look(host: Host, _now: float) -> tuple[Port, PortAddresses, Packet, PortView, bool]:
             devices = self._driver.ports
             port_id = _find_port(asked.get("port_id", ""), host.ports.wired.keys() & devices.keys())
             addresses = PortAddresses.of(devices[port_id])
@@ -46,10 +49,19 @@ class Commands:
             except ValueError as error:
                 raise CommandError(str(error)) from None
             wiring = host.ports.wired[port_id]
-            return wiring.port, addresses, packet, PortView.of(host, wiring, packet.direction)
+            view = PortView.of(host, wiring, packet.direction)
+            return (
+                wiring.port,
+                addresses,
+                packet,
+                view,
+                connection_reports.has_no_room(host, wiring),
+            )
 
-        port, addresses, packet, view = self._engine.read(look)
+        port, addresses, packet, view, has_no_room = self._engine.read(look)
         explanation = explain(view, addresses, packet)
+        if has_no_room:
+            explanation = connection_reports.without_room(explanation, view)
         return {
             "port": port.id,
             "direction": packet.direction,

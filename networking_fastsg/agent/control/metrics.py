@@ -2,12 +2,14 @@
 
 import collections
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import prometheus_client
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from networking_fastsg.agent.connection_limiter import Limiter
 from networking_fastsg.agent.control import status
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.pipeline import layout
@@ -24,9 +26,9 @@ _COUNTERS = {
 }
 
 
-def serve(engine: Engine, address: str, port: int) -> None:
+def serve(engine: Engine, limiter: Limiter, address: str, port: int) -> None:
     registry = prometheus_client.CollectorRegistry()
-    registry.register(_HostCollector(engine))
+    registry.register(_HostCollector(engine, limiter))
     latency = prometheus_client.Histogram(
         "fastsg_apply_seconds",
         "From receiving an update until the switch has confirmed it.",
@@ -38,12 +40,13 @@ def serve(engine: Engine, address: str, port: int) -> None:
 
 
 class _HostCollector(Collector):
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, limiter: Limiter) -> None:
         self._engine = engine
+        self._limiter = limiter
         self._started = time.monotonic()
 
     def collect(self) -> Iterator[Metric]:
-        state = status.read(self._engine)
+        state = status.read(self._engine, self._limiter)
         sync_age = state["last_sync_age"]
         ages = [port["age"] for port in state["pending_ports"]]
         for name, text, value in (
@@ -58,7 +61,7 @@ class _HostCollector(Collector):
             ("oldest_pending_port_seconds", "The longest of those waits.", max(ages, default=0)),
             (
                 "problems",
-                "Rules, members and groups that are not enforced.",
+                "What the host cannot enforce, and limits that are reached.",
                 len(state["problems"]),
             ),
             ("loading_sets", "Sets that the switch lacks some of.", len(state["loading_sets"])),
@@ -91,6 +94,8 @@ class _HostCollector(Collector):
                 matched.add_metric([str(group[label]) for label in labels], group["packets"])
         yield matched
         yield self._flows()
+        if state["connections"]:
+            yield from _connections(state["connections"])
 
     def _flows(self) -> Metric:
         keys = self._engine.read(lambda host, _: list(host.ledger.flows))
@@ -99,3 +104,26 @@ class _HostCollector(Collector):
         for table in sorted(layout.ALL_TABLES):
             flows.add_metric([str(table)], counts[table])
         return flows
+
+
+def _connections(state: Mapping[str, Any]) -> Iterator[Metric]:
+    for name, text, value in (
+        ("connection_table_size", "The entries that the table can hold.", state["table_size"]),
+        ("connections", "The entries in the connection table.", state["entries"]),
+        (
+            "largest_project_connections",
+            "The entries of the project that has most.",
+            max(state["project_entries"].values(), default=0),
+        ),
+        (
+            "projects_at_connection_limit",
+            "Projects that can open no connection on one of their networks.",
+            len(state["projects_at_limit"]),
+        ),
+        (
+            "shared_networks_at_connection_limit",
+            "Networks of several projects on which no connection can be opened.",
+            len(state["shared_networks_at_limit"]),
+        ),
+    ):
+        yield GaugeMetricFamily(f"fastsg_{name}", text, value)

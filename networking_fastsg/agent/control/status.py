@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from networking_fastsg.agent.connection_limiter import Limiter
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.pipeline import layout, ranking
 from networking_fastsg.pipeline.host import Host
@@ -9,8 +10,9 @@ from networking_fastsg.pipeline.host import Host
 COUNTERS = ("flow_mods", "drift", "switch_errors", "sync_errors")
 
 
-def read(engine: Engine) -> dict[str, Any]:
-    return engine.read(lambda host, now: _describe(engine, host, now))
+def read(engine: Engine, limiter: Limiter) -> dict[str, Any]:
+    state = engine.read(lambda host, now: _describe(engine, host, now))
+    return state | {"connections": limiter.status}
 
 
 def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from neutron_lib.api.definitions import portbindings
 
 from networking_fastsg.model.health import HostAnswer, verdict_of
 from networking_fastsg.pipeline import misses
+from networking_fastsg.pipeline.connection_limits import LIMIT_TEXT
 from networking_fastsg.pipeline.explain import explain
 from networking_fastsg.pipeline.matching import Match
 from networking_fastsg.pipeline.packet import PARAMETERS, BadParameter, Packet, PortAddresses
@@ -55,14 +56,18 @@ def of_packet(request: Any) -> dict[str, Any]:
     show = functools.partial(_rule, in_detail=in_detail)
     own = view._replace(groups=[it for it in view.groups if it.id in readable])
     near = misses.nearest(own, packet, _MOST_MISSES) if explanation.reason is Reason.NO_RULE else []
-    verdict, host = verdict_of(explanation.allowed), port.get(portbindings.HOST_ID) or ""
+    host = port.get(portbindings.HOST_ID) or ""
     said = asking.ask(host, port["id"], asked)
+    verdict, reason = verdict_of(explanation.allowed), explanation.reason
+    # Only the host knows how full its connection table is.
+    if explanation.allowed and said.reason == Reason.CONNECTION_LIMIT:
+        verdict, reason, text = said.verdict, Reason.CONNECTION_LIMIT, LIMIT_TEXT
     reply = {
         "port_id": port["id"],
         "direction": packet.direction,
         "packet": str(packet),
         "verdict": verdict,
-        "reason": explanation.reason,
+        "reason": reason,
         "text": text,
         "rules": [show(it) for it in explanation.matches if it.group in readable][:_MOST_RULES],
         "near_misses": [show(it.match) | {"differs_in": it.differs_in} for it in near],
