@@ -12,7 +12,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
+from tests.behaviour.lab import Lab
 from tests.server.rest import new_project
+from tests.support.connection_table import PATIENCE, Pair, table_of_size
 
 PORT = 9697
 BUDGET = 1_500
@@ -146,6 +148,25 @@ def test_what_is_past_the_budget_allows_nothing_and_is_shown(cloud, admin, scene
         assert f"of project {tenant.project}: {cause}" in scene.home.agent.log()
     finally:
         scene.home.unplug(vm, peer)
+
+
+def test_a_project_at_its_limit_of_connections_is_counted(cloud, scene, scrape):
+    def is_counted():
+        pair.flood(1_000)
+        found = scrape()
+        return found.get("fastsg_projects_at_connection_limit") == 1 and found
+
+    with table_of_size(scene.home, 1_000), contextlib.closing(Lab(cloud)) as lab:
+        pair = Pair(lab, lab.network())
+        assert not scrape().get("fastsg_projects_at_connection_limit")
+        found = wait_until(is_counted, "the metric", PATIENCE, interval=0.5)
+        size, used = found["fastsg_connection_table_size"], found["fastsg_connections"]
+        assert 500 < found["fastsg_largest_project_connections"] <= used < size == 1_000
+        wait_until(
+            lambda: is_counted() and "AT THEIR LIMIT: 1" in scene.run("status").stdout,
+            "the status",
+            PATIENCE,
+        )
 
 
 @pytest.fixture

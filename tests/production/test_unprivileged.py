@@ -9,7 +9,9 @@ from pathlib import Path
 
 import pytest
 
+from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl, socket_of
+from tests.support.connection_table import PATIENCE, zones
 
 NOBODY = pwd.getpwnam("nobody")
 
@@ -63,6 +65,13 @@ def test_root_asks_the_agent_and_the_switch(cloud, question):
     home = cloud.computes[0]
     assert socket_of(home).stat().st_uid == NOBODY.pw_uid
     assert fastsg_ctl(home, *question).stdout.endswith("Confirmed by the switch's trace.\n")
+
+
+def test_the_agent_sets_connection_limits_through_its_helper(cloud, question):
+    home = cloud.computes[0]
+    [vm] = [it for it in home.vms if it.id == question[1]]
+    wait_until(lambda: home.vlan_tag(vm) in zones(home), "the zone to have a limit", PATIENCE)
+    wait_until(lambda: as_the_agents_user(home, "status")["connections"], "the count", PATIENCE)
 
 
 def test_the_agents_user_gets_answers_and_is_told_who_may_ask_the_switch(cloud, question):
