@@ -10,7 +10,7 @@ from oslo_log import log as logging
 from networking_fastsg.agent import connection_reports as reports
 from networking_fastsg.agent.compat.privileged import ProgramError
 from networking_fastsg.agent.connection_reports import Subject
-from networking_fastsg.agent.connection_table import ConnectionTable, control_socket
+from networking_fastsg.agent.connection_table import ConnectionTable, control_sockets
 from networking_fastsg.agent.engine import Engine, run_forever
 from networking_fastsg.pipeline.connection_limits import SHARED, Accounts, Table, Zone, to_write
 from networking_fastsg.pipeline.host import Host
@@ -62,7 +62,7 @@ class Limiter:
 
     def look(self, now: float) -> None:
         users = self._engine.read(_Users.of)
-        seen = users, control_socket()
+        seen = users, control_sockets()
         if seen == self._seen and now < self._next_reading:
             return
         self._seen, self._next_reading = seen, now + _FAST

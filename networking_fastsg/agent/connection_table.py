@@ -13,6 +13,7 @@ _RUN_DIR = "/var/run/openvswitch"
 _KERNEL = "system"
 _SYSCTLS = ("net.netfilter.nf_conntrack_max", "net.netfilter.nf_conntrack_count")
 _TIMEOUT = 10
+_NOT_LISTENING = "cannot connect to"
 
 
 class ConnectionTable:
@@ -21,6 +22,7 @@ class ConnectionTable:
     def __init__(self, datapath_type: str) -> None:
         self._is_kernel = datapath_type == _KERNEL
         self._datapath = f"{datapath_type}@ovs-{datapath_type}"
+        self._answering: Path | None = None
 
     def read(self) -> Table:
         # The total is read last, so entries that are made meanwhile leave less room and not more.
@@ -45,22 +47,29 @@ class ConnectionTable:
             self._dpctl("ct-del-limits", f"zone={','.join(map(str, zones))}")
 
     def _dpctl(self, command: str, *arguments: str) -> str:
-        control = control_socket()
-        target = [f"--target={control[1]}"] if control else []
-        options = [*target, f"--timeout={_TIMEOUT}", "--"]
-        return privileged.run(
-            "ovs-appctl", *options, f"dpctl/{command}", self._datapath, *arguments
-        )
+        # The tool's log lines have a time in them, which would make each failure a new problem.
+        options = ["-vconsole:off", f"--timeout={_TIMEOUT}"]
+        request = ["--", f"dpctl/{command}", self._datapath, *arguments]
+        # A switch that was killed leaves its socket behind, and only root may try which answers.
+        for path in sorted(control_sockets(), key=lambda it: it != self._answering):
+            try:
+                answer = privileged.run("ovs-appctl", f"--target={path}", *options, *request)
+            except ProgramError as error:
+                if _NOT_LISTENING not in str(error):
+                    raise
+            else:
+                self._answering = path
+                return answer
+        return privileged.run("ovs-appctl", *options, *request)
 
 
-def control_socket() -> tuple[int, Path] | None:
-    """When the running switch made its control socket, and where.
+def control_sockets() -> dict[Path, int]:
+    """Those of ovs-vswitchd, and when each was made.
 
-    ovs-appctl takes the pidfile of a switch in another PID namespace for a stale one. A switch that
-    was killed leaves its socket behind, and the agent may not be allowed to try which one answers.
+    ovs-appctl takes the pidfile of a switch in another PID namespace for a stale one.
     """
     folder = Path(os.environ.get("OVS_RUNDIR") or _RUN_DIR).absolute()
     try:
-        return max((it.stat().st_mtime_ns, it) for it in folder.glob("ovs-vswitchd.*.ctl"))
-    except (OSError, ValueError):
-        return None
+        return {it: it.stat().st_mtime_ns for it in sorted(folder.glob("ovs-vswitchd.*.ctl"))}
+    except OSError:
+        return {}

@@ -1,5 +1,7 @@
 """Connection limits through restarts, and their removal."""
 
+import socket
+
 import pytest
 
 from networking_fastsg.sandbox import wait_until
@@ -31,7 +33,11 @@ def away(scene):
 
 def test_a_switch_that_was_killed_gets_its_limits_again(scene, away):
     away.switch.vswitchd.kill()
+    with socket.socket(socket.AF_UNIX) as dead:
+        dead.bind(str(away.switch.folder / "ovs-vswitchd.0.ctl"))
     away.switch.vswitchd.start()
+    # The socket that answers is then neither the first nor the newest.
+    (away.switch.folder / "ovs-vswitchd.0.ctl").touch()
     wait_until(lambda: away.vlan_tag(scene.friend) in zones(away), "the limit", PATIENCE)
 
 
