@@ -6,6 +6,7 @@ from typing import NamedTuple
 from networking_fastsg.pipeline.connection_limits import LIMIT_TEXT, SHARED
 from networking_fastsg.pipeline.explain import Explanation
 from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.packet import Packet
 from networking_fastsg.pipeline.problems import Problem
 from networking_fastsg.pipeline.views import PortView, Reason
 from networking_fastsg.pipeline.wiring import Wiring
@@ -48,13 +49,13 @@ def has_no_room(host: Host, wiring: Wiring) -> bool:
     return is_tracked(wiring) and any(it in host.problems.current for it in subjects)
 
 
-def without_room(explanation: Explanation, view: PortView) -> Explanation:
+def without_room(explanation: Explanation, view: PortView, packet: Packet) -> Explanation:
     """What becomes of the packet at a port that `has_no_room`."""
     stateless = {group.id for group in view.groups if group.stateless}
     needs_entry = explanation.reason is Reason.UNFILTERED or (
         explanation.reason is Reason.RULE
         and any(match.group not in stateless for match in explanation.matches)
     )
-    if not needs_entry:
+    if packet.is_flooded or not needs_entry:
         return explanation
     return explanation._replace(allowed=False, reason=Reason.CONNECTION_LIMIT, text=LIMIT_TEXT)

@@ -92,7 +92,7 @@ class Questions:
         }
         explanation = explain(view._replace(members=members), addresses, packet)
         if has_no_room:
-            explanation = connection_reports.without_room(explanation, view)
+            explanation = connection_reports.without_room(explanation, view, packet)
         return HostAnswer(verdict_of(explanation.allowed), explanation.reason)
 
 

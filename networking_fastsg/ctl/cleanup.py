@@ -11,10 +11,11 @@ from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import CtlError, Result
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.connection_limits import parse_zones
+from networking_fastsg.pipeline.gate import tables
 
 _OURS = f"cookie={layout.COOKIE:#x}/-1"
 # The flow that takes a port's packets into the firewall.
-_ENTRY = re.compile(r"table=60,.*\bin_port=(\d+)")
+_ENTRY = re.compile(r"table=60,.*\bpriority=100,in_port=(\d+)")
 
 
 def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Result:
@@ -48,6 +49,7 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
             "another driver has taken them over, or open them with --force"
         )
     ofctl("del-flows", _OURS)
+    run("ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", str(tables.LEARNED_MACS))
     # While this is set, a later change from iptables_hybrid would leave its rules in place.
     run("ovs-vsctl", "--", "remove", "Bridge", bridge, "other_config", "iptables_cleaned")
     with contextlib.suppress(OSError):

@@ -129,6 +129,11 @@ class Packet(NamedTuple):
         return self.protocol == ICMP_OF_VERSION[self.version]
 
     @property
+    def is_flooded(self) -> bool:
+        """True of a port's copy of a multicast or broadcast frame, which opens no connection."""
+        return self.direction is Direction.INGRESS and _is_multicast(self.mac)
+
+    @property
     def destination(self) -> Address:
         return self.peer if self.direction is Direction.EGRESS else self.address
 
@@ -143,10 +148,8 @@ class Packet(NamedTuple):
 
     @property
     def is_discovery(self) -> bool:
-        return self.icmpv6_type in DISCOVERY[self.direction] and self.transport == (
-            self.icmpv6_type,
-            0,
-        )
+        well_formed = [(icmp_type, 0) for icmp_type in DISCOVERY[self.direction]]
+        return self.icmpv6_type is not None and self.transport in well_formed
 
     @property
     def is_membership(self) -> bool:

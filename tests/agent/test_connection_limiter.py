@@ -8,9 +8,9 @@ from networking_fastsg.agent import connection_limiter, health
 from networking_fastsg.agent.compat.privileged import ProgramError
 from networking_fastsg.pipeline.connection_limits import Table, Zone
 from networking_fastsg.pipeline.problems import Problem
-from networking_fastsg.pipeline.wiring import Port
 from tests.agent.test_questions import SSH, asking
 from tests.ctl.test_explain_pure import PORT, A, host_with, ssh
+from tests.pipeline.simulation import make_port
 
 SIZE = 1_000
 
@@ -71,7 +71,7 @@ def test_it_reads_seldom_unless_a_zone_nears_its_limit(entries, readings):
 
 def test_a_new_zone_and_a_new_switch_get_limits_at_once(run_dir):
     scene = Scene()
-    scene.rig.wire(Port("new", "other", 6, 2, (), frozenset()), Port("open", "x", 7, 3, (), None))
+    scene.rig.wire(make_port("new", 6, [], 2, "other"), make_port("open", 7, None, 3, "x"))
     scene.look(0.25)
     assert scene.datapath.limits == {1: 800, 2: 800}
     scene.datapath.limits.clear()

@@ -151,6 +151,7 @@ def test_from_openvswitch_and_back(cloud, site):
         done = fastsg_ctl(home, "cleanup", "--json")
     assert json.loads(done.stdout) == {"removed_flows": len(ours), "opened_ports": []}
     assert ours
+    assert home.switch.vsctl("get", "Bridge", "br-int", "flow_tables") == "{}"
     assert set(home.switch.flows()) == others - ours
     assert cleaning.lost == 0, cleaning.describe_loss()
     hears_broadcasts(client, server)

@@ -8,6 +8,7 @@ from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Datapath, S
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.behaviour import (
+    test_connection_table,
     test_connections,
     test_gate,
     test_members,
@@ -59,6 +60,10 @@ def test_rules_and_members(lab, test):
 )
 def test_the_ways_round_the_gate(lab, test):
     test(lab)
+
+
+def test_no_project_fills_the_connection_table(lab):
+    test_connection_table.test_one_project_can_use_most_of_the_table_and_cannot_fill_it(lab)
 
 
 def test_the_gate_as_a_whole(lab):

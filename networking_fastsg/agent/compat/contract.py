@@ -53,6 +53,7 @@ METHODS = {
     "neutron.agent.securitygroups_rpc:SecurityGroupAgentRpc": {
         "setup_port_filters": "new_devices updated_devices"
     },
+    "neutron.agent.linux.utils": {"execute": "cmd ..."},
     "neutron.agent.common.async_process:AsyncProcess": {"_read": "stream queue"},
 }
 

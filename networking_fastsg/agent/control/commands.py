@@ -61,7 +61,7 @@ class Commands:
         port, addresses, packet, view, has_no_room = self._engine.read(look)
         explanation = explain(view, addresses, packet)
         if has_no_room:
-            explanation = connection_reports.without_room(explanation, view)
+            explanation = connection_reports.without_room(explanation, view, packet)
         return {
             "port": port.id,
             "direction": packet.direction,
