@@ -136,6 +136,29 @@ def test_a_port_that_the_agent_has_yet_to_see_is_closed(lab):
     lab.expect([flooded, sent])
 
 
+def test_a_flow_like_dvrs_reaches_no_disabled_port(lab):
+    """Without an L3 agent, which the emulated kernel datapath cannot have."""
+    home, network = lab.home, lab.network()
+    off, near, far = lab.plug(
+        *(lab.port(network, at, **UNFILTERED) for at in (home, home, lab.away))
+    )
+    probe, fences = far.to(off), _both([near, far])
+    match = f"table=60,dl_vlan={off.zone},dl_dst={off.vm.mac}"
+    lab.update(off, admin_state_up=False)
+    wait_until(
+        lambda: (probe, off) not in lab.wire.copies([probe], fences), "it to close", PATIENCE
+    )
+    try:
+        # DVR's priority, and as the control one that is above the gate.
+        for priority, arrives in ((20, False), (99, True)):
+            flow = f"{match},priority={priority},actions=pop_vlan,output:{home.ofport(off.vm)}"
+            home.switch.ofctl("add-flow", "br-int", flow)
+            home.switch.appctl("revalidator/purge")
+            assert ((probe, off) in lab.wire.copies([probe], fences)) is arrives
+    finally:
+        home.switch.ofctl("del-flows", "br-int", match)
+
+
 @pytest.mark.long
 def test_a_host_that_starts_afresh_is_closed_until_its_rules_are_in(lab):
     home, network, rpc = lab.home, lab.network(), lab.cloud.server.rpc

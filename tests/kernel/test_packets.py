@@ -8,6 +8,7 @@ from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Datapath, S
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.behaviour import (
+    extensions,
     test_connection_table,
     test_connections,
     test_gate,
@@ -46,30 +47,6 @@ def test_rules_and_members(lab, test):
     test(lab)
 
 
-@pytest.mark.parametrize(
-    "test",
-    [
-        test_gate.test_flooded_frames_arrive_once_with_a_rule_and_never_without,
-        test_gate.test_no_bystander_reads_a_connection_between_neighbours,
-        test_gate.test_an_unfiltered_guest_takes_its_denies_to_a_new_mac,
-        test_gate.test_what_needs_no_rule_is_no_way_to_lie_or_to_leave_the_link,
-        test_gate.test_a_port_that_the_agent_has_yet_to_see_is_closed,
-        test_gate.test_a_host_that_starts_afresh_is_closed_until_its_rules_are_in,
-        test_unwired_ports.test_a_port_that_cannot_be_wired_is_closed_and_reported_until_it_can,
-    ],
-)
-def test_the_ways_round_the_gate(lab, test):
-    test(lab)
-
-
-def test_no_project_fills_the_connection_table(lab):
-    test_connection_table.test_one_project_can_use_most_of_the_table_and_cannot_fill_it(lab)
-
-
-def test_the_gate_as_a_whole(lab):
-    hold_gate(lab, "vxlan", lab.home, lab.away, seed=1, count=200)
-
-
 def test_a_revocation_cuts_live_connections(lab, scene):
     test_stateful.test_revoking_a_member_cuts_its_connections_only_and_adding_it_back_resumes(
         lab, scene
@@ -101,3 +78,35 @@ def test_an_agent_restart_loses_no_packet_of_the_kernels(cloud, lab, scene, reco
     assert watch.lost == 0, watch.describe_loss()
     assert watch.forbidden.probes
     assert watch.leaked == 0
+
+
+# These come last, since `wait_right` knows only of stateful groups and default options.
+@pytest.mark.parametrize(
+    "test",
+    [
+        test_gate.test_flooded_frames_arrive_once_with_a_rule_and_never_without,
+        test_gate.test_no_bystander_reads_a_connection_between_neighbours,
+        test_gate.test_an_unfiltered_guest_takes_its_denies_to_a_new_mac,
+        test_gate.test_what_needs_no_rule_is_no_way_to_lie_or_to_leave_the_link,
+        test_gate.test_a_port_that_the_agent_has_yet_to_see_is_closed,
+        test_gate.test_a_flow_like_dvrs_reaches_no_disabled_port,
+        test_gate.test_a_host_that_starts_afresh_is_closed_until_its_rules_are_in,
+        test_unwired_ports.test_a_port_that_cannot_be_wired_is_closed_and_reported_until_it_can,
+    ],
+)
+def test_the_ways_round_the_gate(lab, test):
+    test(lab)
+
+
+def test_no_project_fills_the_connection_table(lab):
+    test_connection_table.test_one_project_can_use_most_of_the_table_and_cannot_fill_it(lab)
+
+
+def test_the_gate_as_a_whole(lab):
+    hold_gate(lab, "vxlan", lab.home, lab.away, seed=1, count=200)
+
+
+def test_the_agents_own_services_come_after_the_verdict(lab):
+    with extensions.running_both(lab.home):
+        extensions.hold_dns_forwarder(lab)
+        extensions.hold_metadata_path(lab)
