@@ -1,11 +1,11 @@
 import pytest
 
-from tests.upgrade.versions import CHECKOUT, Version
+from tests.upgrade.versions import CHECKOUT, RELEASE, Version
 
 
 @pytest.fixture(scope="package")
 def released(tmp_path_factory):
-    return Version.released(tmp_path_factory.mktemp("released"))
+    return Version.of_commit(RELEASE, tmp_path_factory.mktemp("released"))
 
 
 @pytest.fixture(scope="package")

@@ -9,7 +9,6 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.alembic_migrations import VERSION_TABLE
 from networking_fastsg.sandbox import Cloud, CloudSpec, Compute, ComputeSpec, wait_until
-from networking_fastsg.sandbox.broker_cluster import MESSAGE_LIMIT
 from networking_fastsg.sandbox.database import Database
 from networking_fastsg.sandbox.service import Service
 from tests.upgrade.scene import PATIENCE
@@ -18,12 +17,25 @@ from tests.upgrade.versions import Version
 _METRICS_PORT = 9697
 
 
-@contextlib.contextmanager
-def released_cloud(released: Version) -> Iterator[Cloud]:
-    agent = ComputeSpec(settings={"fastsg": {"sync_interval": 3, "metrics_port": _METRICS_PORT}})
+def released_cloud(released: Version) -> contextlib.AbstractContextManager[Cloud]:
+    """The first agent's file sets an option that the checkout no longer has."""
+    usual = {"sync_interval": 3, "metrics_port": _METRICS_PORT}
+    agents = [ComputeSpec(settings={"fastsg": it}) for it in (usual | {"stateless": True}, usual)]
     # No periodic audit comes in time, so what is repaired is repaired by the one at a start.
-    cloud = Cloud(CloudSpec([agent, agent], settings={"fastsg": {"audit_interval": 86400}}))
-    cloud.broker.config["max_message_size"] = MESSAGE_LIMIT
+    spec = CloudSpec(agents, settings={"fastsg": {"audit_interval": 86400}})
+    return _running(Cloud(spec), released)
+
+
+def released_api(released: Version) -> contextlib.AbstractContextManager[Cloud]:
+    """A cloud in which the API is the only process of Neutron's."""
+    cloud = Cloud(CloudSpec([ComputeSpec()]))
+    for service in (cloud.server.rpc, cloud.server.periodic, cloud.computes[0].agent):
+        service.launch = service.wait_ready = lambda: None
+    return _running(cloud, released)
+
+
+@contextlib.contextmanager
+def _running(cloud: Cloud, released: Version) -> Iterator[Cloud]:
     database = cloud.database
     for service in (database, *_our_services(cloud)):
         released.give_to(service)
@@ -41,6 +53,10 @@ def released_cloud(released: Version) -> Iterator[Cloud]:
 
 def _our_services(cloud: Cloud) -> list[Service]:
     return [*cloud.server.services, *(compute.agent for compute in cloud.computes)]
+
+
+def schema_revisions(database: Database) -> set[str]:
+    return {row["version_num"] for row in database.sql(f"SELECT * FROM {VERSION_TABLE}")}
 
 
 class Rollout:
@@ -61,8 +77,7 @@ class Rollout:
         for service in (database, *_our_services(self._cloud)):
             assert service.running, service.name
             assert self.version_of(service).is_run_by(service), service.name
-        heads = {row["version_num"] for row in database.sql(f"SELECT * FROM {VERSION_TABLE}")}
-        assert heads == self.version_of(database).migration_heads()
+        assert schema_revisions(database) == self.version_of(database).migration_heads()
 
     def migrate(self) -> None:
         database = self._cloud.database
@@ -80,15 +95,6 @@ class Rollout:
                     self._current.give_to(service)
                     self._upgraded.add(service)
         self.assert_versions()
-
-    @contextlib.contextmanager
-    def back_at_release(self, service: Service) -> Iterator[None]:
-        with service.down(gracefully=True):
-            self._released.give_to(service)
-            self._upgraded.remove(service)
-        self.assert_versions()
-        yield
-        self.upgrade(service)
 
     def wait_settled(self, compute: Compute) -> None:
         """Until its agent has heard from the server, and has written all that its ports need."""

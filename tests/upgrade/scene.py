@@ -2,24 +2,28 @@
 
 import contextlib
 import itertools
-import json
 from collections.abc import Iterator
-from typing import Any
+from concurrent.futures import ThreadPoolExecutor
 
 from networking_fastsg.sandbox import VM, Cloud, Compute, Resource, wait_until
 from networking_fastsg.sandbox.probes import Path
 from networking_fastsg.sandbox.soak.scene import pin_neighbours
 from tests.end_to_end.observing import has_group, wait_shut
 from tests.server.rest import Caller
+from tests.upgrade.multicast import Multicast
+from tests.upgrade.stored import Stored
 
 # Longer than Neutron's agent waits for a call that a restarting server has lost.
 PATIENCE = 150
 
 # UDP ports, by who is admitted to them.
-MEMBERS, OFFICE, FRIENDS, MISSPELT, NOBODY, SCOPED = range(7000, 7006)
-_LATER_ATTRIBUTES = tuple(
-    f"provider_{name}" for name in ("action", "priority", "mode", "ports", "priority_groups")
-)
+MEMBERS, OFFICE, FRIENDS, NOBODY, SCOPED, DENIED, MULTICAST = range(7000, 7007)
+# The release's agents read all of these, though only the first is spelled as netaddr would.
+_PAIRS = [
+    {"ip_address": "198.51.100.9/30"},
+    {"ip_address": "2001:0DB8:1:0::9", "mac_address": "FA-16-3E-01-02-03"},
+    {"ip_address": "198.51.100.99", "mac_address": "fa:16:3e:1:2:3"},
+]
 
 
 def wait_open(*paths: Path) -> None:
@@ -27,11 +31,18 @@ def wait_open(*paths: Path) -> None:
         assert path.passes(PATIENCE), f"{path} is shut"
 
 
+def wait_all_shut(*paths: Path) -> None:
+    """Side by side, since each takes a second of silence."""
+    with ThreadPoolExecutor(len(paths)) as pool:
+        list(pool.map(wait_shut, paths))
+
+
 class Scene:
     """A server on each compute, in one tenant group, and a visitor that is not in it.
 
-    A provider group reaches every port by scope, but for those of one exempt project. The network
-    is a VLAN: the userspace datapath may drop a tunnelled packet whenever a device comes or goes.
+    An allow and a deny reach every port by scope, but for those of one exempt project. Each
+    project has a port without port security, and one port is in quarantine. The network is a VLAN:
+    the userspace datapath may drop a tunnelled packet whenever a device comes or goes.
     """
 
     def __init__(self, cloud: Cloud) -> None:
@@ -40,7 +51,7 @@ class Scene:
         self.tenant = tenant = self.admin.as_project("tenant")
         self._free_ports = itertools.count(8000)
         self.network = self.admin.create_network(
-            "10.0.0.0/24", "fd00::/64", type="vlan", shared=True
+            "10.0.0.0/24", "fd00::/64", type="vlan", shared=True, project_id=tenant.project
         )
         self.app, self.friends, self.outside = map(tenant.create_group, ("app", "friends", "out"))
         self.office = tenant.create("address_group", addresses=["192.0.2.0/25", "2001:db8::/64"])
@@ -48,48 +59,87 @@ class Scene:
             tenant.create_rule(self.app, protocol, MEMBERS, remote_group_id=self.app["id"])
         tenant.create_rule(self.app, "udp", FRIENDS, remote_group_id=self.friends["id"])
         tenant.create_rule(self.app, "udp", OFFICE, remote_address_group_id=self.office["id"])
+        for port in (DENIED, MULTICAST):
+            tenant.create_rule(self.app, "udp", port)
+        tenant.create_port(self.network, [self.friends], allowed_address_pairs=_PAIRS)
+        stateless = tenant.create_group("stateless", stateful=False)
+        tenant.create_rule(stateless, "udp", MEMBERS, remote_group_id=self.app["id"])
         self.baseline = self.admin.create_provider_group(provider_scope="cloud")
         self.admin.create_rule(self.baseline, "udp", SCOPED)
 
         home, away = cloud.computes
-        self.servers = [c.plug(tenant.create_port(self.network, [self.app])) for c in (home, away)]
-        self.visitor = away.plug(tenant.create_port(self.network, [self.outside]))
-        exempt = home.plug(self.admin.as_project("exempt").create_port(self.network, []))
-        first, second = self.servers
+        other, unsecured = self.admin.as_project("exempt"), {"port_security_enabled": False}
+        first, exempt, ranked, quarantined = at_home = home.plug_many(
+            [
+                tenant.create_port(self.network, [self.app]),
+                other.create_port(self.network, []),
+                tenant.create_port(self.network, [], **unsecured),
+                tenant.create_port(self.network, [self.app]),
+            ],
+            wait=False,
+        )
+        second, visitor, plain, untracked = elsewhere = away.plug_many(
+            [
+                tenant.create_port(self.network, [self.app]),
+                tenant.create_port(self.network, [self.outside]),
+                self.admin.create_port(self.network, [], project_id=other.project, **unsecured),
+                tenant.create_port(self.network, [stateless]),
+            ]
+        )
+        home.wait_active(at_home)
+        self.servers, self.visitor = [first, second], visitor
         tenant.change_addresses("add", self.office, f"{first.address()}/32")
-        for one, other in itertools.combinations([*self.servers, self.visitor, exempt], 2):
-            pin_neighbours(one, other)
+        for one, another in itertools.combinations([*at_home, *elsewhere], 2):
+            pin_neighbours(one, another)
 
         self.held = second.to(first, "tcp", MEMBERS)
         self.allowed = [
             second.to(first, "udp", MEMBERS),
             first.to(second, "udp", OFFICE),
-            self.visitor.to(first, "udp", SCOPED),
+            visitor.to(first, "udp", SCOPED),
+            visitor.to(ranked, "udp", NOBODY),
+            first.to(plain, "udp", DENIED),
+            first.to(untracked, "udp", MEMBERS),
+        ]
+        # One receiver is on the sender's host, and one is not.
+        self.multicast = [
+            Multicast(visitor, server, f"239.0.0.{number}", MULTICAST)
+            for number, server in enumerate(self.servers, start=1)
         ]
         self.forbidden = [
-            self.visitor.to(first, "udp", MEMBERS),
+            visitor.to(first, "udp", MEMBERS),
             first.to(second, "udp", NOBODY),
-            self.visitor.to(exempt, "udp", SCOPED),
+            visitor.to(exempt, "udp", SCOPED),
+            first.to(second, "udp", DENIED),
+            visitor.to(ranked, "udp", DENIED),
+            second.to(quarantined, "udp", MEMBERS),
+            quarantined.to(plain, "udp", NOBODY),
         ]
-        self._shut_the_forbidden_paths()
-        self.misspelt = tenant.create_rule({"id": self.app["id"].upper()}, "udp", MISSPELT)
-        self._stored = {
-            kind: [found["id"] for found in self.admin.find(kind)]
-            for kind in ("security_group", "security_group_rule", "address_group", "port")
-        }
+        self._shut_the_forbidden_paths(quarantined)
+        self.stored = Stored(self.admin, tenant)
 
-    def _shut_the_forbidden_paths(self) -> None:
+    def _shut_the_forbidden_paths(self, quarantined: VM) -> None:
         """They are open first, so that their silence can only be the firewall's doing."""
-        rule = self.tenant.create_rule(self.app, "udp")
+        admin, rule = self.admin, self.tenant.create_rule(self.app, "udp")
         wait_open(self.held, *self.allowed, *self.forbidden)
         self.tenant.delete("security_group_rule", rule["id"])
-        exemptions = ["exempt", "absent"]
-        self.admin.update(
-            "security_group", self.baseline["id"], provider_exempt_projects=exemptions
+        exempting = {"provider_exempt_projects": ["exempt", "absent"]}
+        admin.update("security_group", self.baseline["id"], **exempting)
+        self.deny = admin.create_provider_group(
+            provider_action="deny", provider_priority=10, provider_scope="cloud", **exempting
         )
-        for path in self.forbidden:
-            wait_shut(path)
-        self.wait_applied(self.app, self.baseline)
+        admin.create_rule(self.deny, "udp", DENIED)
+        quarantine = admin.create_provider_group(
+            name="quarantine",
+            provider_action="deny",
+            provider_priority=0,
+            provider_scope="ports",
+            provider_ports=[quarantined.id],
+        )
+        for direction, ethertype in itertools.product(("ingress", "egress"), ("IPv4", "IPv6")):
+            admin.create_rule(quarantine, direction=direction, ethertype=ethertype)
+        self.wait_applied(self.app, self.baseline, self.deny, quarantine)
+        wait_all_shut(*self.forbidden)
 
     def visits(self, port: int | None = None) -> list[Path]:
         """From the visitor to a UDP port of each server; by default to one that no rule names."""
@@ -108,9 +158,8 @@ class Scene:
         tenant.delete("security_group_rule", rule["id"])
         tenant.set_groups(self.visitor.port, [self.outside])
         tenant.change_addresses("remove", self.office, address)
-        for path in paths:
-            wait_shut(path)
-        self.wait_applied(self.app, self.baseline)
+        wait_all_shut(*paths)
+        self.wait_applied(self.app, self.baseline, self.deny)
 
     @contextlib.contextmanager
     def newcomer(self, compute: Compute) -> Iterator[VM]:
@@ -138,22 +187,3 @@ class Scene:
             return status["status"] == "applied" and status["counts"]["applied"] > 0
 
         wait_until(lambda: all(map(is_applied, groups)), "the groups to be applied", PATIENCE, 0.2)
-
-    def replies(self, without: tuple[str, ...] = ()) -> dict[str, Any]:
-        """What the API tells an admin and the tenant of all that the release stored."""
-        without += _LATER_ATTRIBUTES
-        return {
-            f"{kind} {found['id']} for {caller.project}": _comparable(found, without)
-            for caller in (self.admin, self.tenant)
-            for kind, ids in self._stored.items()
-            for found in caller.find(kind, id=ids)
-        }
-
-
-def _comparable(value: Any, without: tuple[str, ...]) -> Any:
-    """Neutron's lists have no order."""
-    if isinstance(value, dict):
-        return {k: _comparable(v, without) for k, v in sorted(value.items()) if k not in without}
-    if isinstance(value, list):
-        return sorted((_comparable(item, without) for item in value), key=json.dumps)
-    return value

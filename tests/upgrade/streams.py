@@ -7,17 +7,20 @@ from datetime import datetime
 
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.probes import Connection, Path, Probe, Traffic
+from tests.upgrade.multicast import Arrivals, Multicast
 
 _INTERVAL = 0.025
 # Seconds. A busy machine answers late, which is not loss.
 _PATIENCE = 10
+
+Stream = Traffic | Arrivals
 
 
 class Streams:
     """Loss is counted with UDP, since TCP would hide it. One TCP connection must also last."""
 
     def __init__(
-        self, allowed: dict[str, Traffic], forbidden: dict[str, Traffic], held: Connection
+        self, allowed: dict[str, Stream], forbidden: dict[str, Stream], held: Connection
     ) -> None:
         self._allowed = allowed
         self._forbidden = forbidden
@@ -29,7 +32,7 @@ class Streams:
         start, end = self._judged_until, time.monotonic()
         self._judged_until = end
 
-        def sent(traffic: Traffic) -> list[Probe]:
+        def sent(traffic: Stream) -> list[Probe]:
             return [probe for probe in traffic.probes if start <= probe.sent < end]
 
         def is_decided() -> bool:
@@ -59,7 +62,9 @@ def _tell(fate: str, name: str, probes: Sequence[Probe], answered: bool) -> str:
 
 
 @contextlib.contextmanager
-def flowing(allowed: Sequence[Path], forbidden: Sequence[Path], tcp: Path) -> Iterator[Streams]:
+def flowing(
+    allowed: Sequence[Path], multicast: Sequence[Multicast], forbidden: Sequence[Path], tcp: Path
+) -> Iterator[Streams]:
     with contextlib.ExitStack() as stack:
 
         def start(path: Path, established: bool = False) -> Traffic:
@@ -67,7 +72,8 @@ def flowing(allowed: Sequence[Path], forbidden: Sequence[Path], tcp: Path) -> It
 
         yield Streams(
             {f"new {path}": start(path) for path in allowed}
-            | {f"established {path}": start(path, established=True) for path in allowed},
+            | {f"established {path}": start(path, established=True) for path in allowed}
+            | {str(it): stack.enter_context(it.traffic(_INTERVAL)) for it in multicast},
             {str(path): stack.enter_context(path.traffic(_INTERVAL)) for path in forbidden},
             stack.enter_context(tcp.connect()),
         )

@@ -8,17 +8,21 @@ from networking_fastsg.sandbox.bench import report
 from networking_fastsg.sandbox.bench.results import Results
 from tests.upgrade import offered
 
+REMOVED = {"entry points": set(), "options": {"[fastsg] stateless"}, "policies": set()}
+
 
 @pytest.fixture(scope="module")
 def offers(released, current):
     return [version.python(offered.__file__) for version in (released, current)]
 
 
-@pytest.mark.parametrize("kind", ["entry points", "options", "policies"])
+@pytest.mark.parametrize("kind", REMOVED)
 def test_names_and_defaults_are_kept(offers, kind):
     before, now = (offer[kind] for offer in offers)
     assert before
-    assert {name: value for name, value in now.items() if name in before} == before
+    assert before.keys() - now.keys() == REMOVED[kind]
+    kept = before.keys() & now.keys()
+    assert {name: now[name] for name in kept} == {name: before[name] for name in kept}
 
 
 def test_a_released_benchmark_file_loads(released, tmp_path):

@@ -3,16 +3,16 @@
 The tests are its steps, in order. Packets flow throughout.
 """
 
+import re
 import types
 
 import pytest
 
-from networking_fastsg.sandbox import ApiError, wait_until
+from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.interception import Updates
-from tests.end_to_end.observing import has_group, wait_shut
-from tests.server.rest import refusal
-from tests.upgrade.rollout import Rollout, metric_names, released_cloud
-from tests.upgrade.scene import MISSPELT, PATIENCE, Scene, wait_open
+from tests.end_to_end.observing import wait_shut
+from tests.upgrade.rollout import Rollout, metric_names, released_cloud, schema_revisions
+from tests.upgrade.scene import PATIENCE, Scene, wait_open
 from tests.upgrade.streams import flowing
 
 # The tests' own changes, though undone, move these on.
@@ -20,6 +20,10 @@ STAMPS = ("revision_number", "updated_at")
 PRINT_GRANT_TABLES = (
     "from networking_fastsg.pipeline import layout; print([*map(int, layout.GRANT_TABLES)])"
 )
+
+
+def published(cloud):
+    return {tuple(row.values()) for row in cloud.database.sql("SELECT * FROM fastsg_entries")}
 
 
 @pytest.fixture(scope="module")
@@ -41,9 +45,11 @@ def rollout(cloud, released, current):
 @pytest.fixture(scope="module", autouse=True)
 def at_release(cloud, scene, rollout):
     rollout.assert_versions()
+    assert "d61b8f04a3c9" in schema_revisions(cloud.database)
     home = cloud.computes[0]
     return types.SimpleNamespace(
-        replies=scene.replies(without=STAMPS),
+        replies=scene.stored.replies(without=STAMPS),
+        published=published(cloud),
         metrics=metric_names(home),
         status_keys=rollout.status_keys(home),
     )
@@ -51,7 +57,7 @@ def at_release(cloud, scene, rollout):
 
 @pytest.fixture(scope="module", autouse=True)
 def streams(scene):
-    with flowing(scene.allowed, scene.forbidden, scene.held) as running:
+    with flowing(scene.allowed, scene.multicast, scene.forbidden, scene.held) as running:
         yield running
 
 
@@ -60,21 +66,10 @@ def new_servers(cloud, rollout):
     rollout.upgrade(*cloud.server.services)
 
 
-def test_the_release_lists_a_rule_in_upper_case_but_does_not_enforce_it(cloud, scene, streams):
-    query = "SELECT security_group_id AS stored FROM securitygrouprules WHERE id = %s"
-    assert cloud.database.sql(query, scene.misspelt["id"]) == [{"stored": scene.app["id"].upper()}]
-    listed = scene.tenant.find("security_group_rule", security_group_id=scene.app["id"])
-    assert scene.misspelt["id"] in [rule["id"] for rule in listed]
-    # Changes arrive in order, so after these the rule is not merely late.
-    scene.grant_and_revoke()
-    assert not any(path.passes() for path in scene.visits(MISSPELT))
-    streams.assert_unharmed()
-
-
 def test_released_servers_work_on_the_new_schema(cloud, scene, rollout, streams):
-    before = scene.replies()
+    before = scene.stored.replies()
     rollout.migrate()
-    assert scene.replies() == before
+    assert scene.stored.replies() == before
     scene.grant_and_revoke()
     with scene.newcomer(cloud.computes[0]):
         streams.assert_unharmed()
@@ -82,16 +77,27 @@ def test_released_servers_work_on_the_new_schema(cloud, scene, rollout, streams)
 
 @pytest.mark.parametrize("kind", ["rpc", "api", "periodic"])
 def test_servers_are_upgraded_one_kind_at_a_time(cloud, scene, rollout, streams, kind):
-    before = scene.replies()
+    before = scene.stored.replies()
     rollout.upgrade(getattr(cloud.server, kind))
-    assert scene.replies() == before
+    assert scene.stored.replies() == before
     scene.grant_and_revoke()
     with scene.newcomer(cloud.computes[0]):
         streams.assert_unharmed()
 
 
-def test_new_servers_enforce_the_rule_in_upper_case(scene, new_servers, streams):
-    wait_open(*scene.visits(MISSPELT))
+def test_a_released_agent_admits_a_pair_that_it_could_not_read_as_typed(
+    scene, new_servers, streams
+):
+    tenant, path = scene.tenant, scene.visitor.to(scene.servers[0], "udp", 9000, version=6)
+    members = tenant.create_group()
+    rule = tenant.create_rule(
+        scene.app, "udp", path.port, ethertype="IPv6", remote_group_id=members["id"]
+    )
+    pair = {"ip_address": "fd00::/ffff:ffff::"}
+    port = tenant.create_port(scene.network, [members], allowed_address_pairs=[pair])
+    wait_open(path)
+    tenant.delete("security_group_rule", rule["id"])
+    scene.admin.delete("port", port["id"])
     streams.assert_unharmed()
 
 
@@ -119,63 +125,6 @@ def test_a_released_agent_heals_a_lost_update(cloud, scene, new_servers, streams
         wait_until(lambda: lost() > grants, "the revocation to be lost")
         wait_shut(path)
     scene.wait_applied(scene.app)
-    streams.assert_unharmed()
-
-
-def test_nothing_of_the_release_takes_a_ranked_group_for_an_allow(
-    cloud, scene, rollout, new_servers, streams
-):
-    admin, path = scene.admin, scene.visits()[0]
-    deny = {"provider_action": "deny", "provider_priority": 1, "provider_mode": "audit"}
-    group = admin.create_provider_group(provider_scope="cloud", **deny)
-    admin.create_rule(group, "udp", path.port)
-    with refusal(409, "would not enforce"):
-        admin.update("security_group", group["id"], provider_mode="enforce")
-    assert admin.status(group)["hosts"]["unknown"] == [it.host for it in cloud.computes]
-
-    with rollout.back_at_release(cloud.server.api):
-        assert admin.show("security_group", group["id"])["provider_scope"] == "none"
-        with pytest.raises(ApiError):
-            admin.update("security_group", group["id"], provider_scope="cloud")
-        scene.grant_and_revoke()
-    assert not path.passes()
-    assert not any(has_group(compute, group) for compute in cloud.computes)
-    assert admin.show("security_group", group["id"]).items() >= deny.items()
-    admin.update("security_group", group["id"], provider_scope="none")
-    streams.assert_unharmed()
-
-
-@pytest.fixture
-def too_large(cloud, scene):
-    """A group whose four address groups, each within the limit, fit into no message together."""
-    [group] = cloud.bulk.groups(scene.tenant.project, 1)
-    prefix = "2001:1db8:aaaa:bbbb:cccc:dddd"
-    cidrs = [
-        [f"{prefix}:{0x1000 + part:x}:{0x1000 + n:x}/128" for n in range(50_000)]
-        for part in range(4)
-    ]
-    remotes = cloud.bulk.address_groups(scene.tenant.project, cidrs)
-    rules = [{"ethertype": "IPv6", "remote_address_group_id": remote["id"]} for remote in remotes]
-    cloud.bulk.rules(group, rules)
-    return group
-
-
-def test_a_group_too_large_for_a_released_agent_fails_alone(
-    cloud, scene, new_servers, too_large, streams
-):
-    home = cloud.computes[0]
-
-    def failure():
-        status = scene.admin.status(too_large)
-        return status if status["status"] == "failed" else None
-
-    with scene.newcomer(home) as vm:
-        scene.tenant.set_groups(vm.port, [{"id": vm.port["security_groups"][0]}, too_large])
-        assert wait_until(failure, "the group to fail", 2 * PATIENCE, interval=0.5)["causes"]
-        scene.grant_and_revoke()
-        with scene.newcomer(home):
-            assert failure()
-            assert not has_group(home, too_large)
     streams.assert_unharmed()
 
 
@@ -214,9 +163,22 @@ def all_new(cloud, rollout, new_servers):
         rollout.wait_settled(compute)
 
 
-def test_stored_data_is_whole(scene, at_release, all_new, streams):
-    assert scene.replies(without=STAMPS) == at_release.replies
+def test_stored_data_is_whole(cloud, scene, at_release, all_new, streams):
+    assert scene.stored.replies(without=STAMPS) == at_release.replies
+    assert at_release.published
+    assert at_release.published - published(cloud) == set()
     streams.assert_unharmed()
+
+
+def test_an_agent_runs_with_the_removed_option_in_its_file(cloud, scene, current, all_new):
+    home = cloud.computes[0]
+    assert re.search(r"^stateless *= *true", home.agent.config_path.read_text(), re.I | re.M)
+    wait_until(
+        lambda: scene.admin.hosts()[home.host]["version"] == current.number,
+        "the new agent to report",
+        PATIENCE,
+        0.2,
+    )
 
 
 def test_a_host_still_has_the_releases_metrics_and_status(cloud, rollout, at_release, all_new):

@@ -14,8 +14,9 @@ from networking_fastsg.sandbox.ctl import socket_of
 from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.service import Service
 
-# A shallow clone lacks it: `git fetch --unshallow`.
-RELEASE = "31f7f68f719833c3458177e778f42db158bcc721"
+# Versions 0.2 and 0.1. A shallow clone lacks them: `git fetch --unshallow`.
+RELEASE = "ab2e307f027c245620c162821e94becaa49d11b1"
+FIRST_RELEASE = "31f7f68f719833c3458177e778f42db158bcc721"
 CHECKOUT = Path(networking_fastsg.__file__).parents[1]
 
 _IMPORT_LOG = "FASTSG_IMPORT_LOG"
@@ -29,20 +30,21 @@ class Version:
         self._scratch = scratch
         setup = configparser.ConfigParser()
         setup.read(root / "setup.cfg")
-        metadata = scratch / "networking_fastsg-0.dist-info"
+        self.number = setup["metadata"]["version"]
+        metadata = scratch / f"networking_fastsg-{self.number}.dist-info"
         metadata.mkdir()
-        (metadata / "METADATA").write_text("Name: networking-fastsg\nVersion: 0\n")
+        (metadata / "METADATA").write_text(f"Name: networking-fastsg\nVersion: {self.number}\n")
         groups = setup["options.entry_points"].items()
         (metadata / "entry_points.txt").write_text("".join(f"[{g}]{v}\n" for g, v in groups))
         shutil.copy(Path(__file__).with_name("witness.py"), scratch / "sitecustomize.py")
 
     @classmethod
-    def released(cls, scratch: Path) -> "Version":
+    def of_commit(cls, commit: str, scratch: Path) -> "Version":
         root, archive = scratch / "release", scratch / "release.tar"
         root.mkdir()
         # The tests run as root, and git distrusts a repository that is somebody else's.
         git = ("git", "-c", f"safe.directory={CHECKOUT}", "-C", CHECKOUT)
-        run(*git, "archive", f"--output={archive}", RELEASE)
+        run(*git, "archive", f"--output={archive}", commit)
         run("tar", "-xf", archive, "-C", root)
         return cls(root, scratch)
 
