@@ -6,7 +6,13 @@ from typing import NamedTuple
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Rank
-from networking_fastsg.model.rules import Direction, Rule, provider_entry, remote_of
+from networking_fastsg.model.rules import (
+    Direction,
+    Rule,
+    provider_entry,
+    remote_of,
+    stateless_entry,
+)
 from networking_fastsg.pipeline import order
 from networking_fastsg.pipeline.views import GroupKind, GroupView, PortView, RankedView, SetView
 
@@ -39,7 +45,10 @@ def view_of(
 
     def group(group_id: str, kind: GroupKind) -> GroupView:
         fits = kind is GroupKind.RANKED or group_id in looked_up
-        return GroupView(group_id, kind, SetView(port.rules[group_id]), fits, stateless=False)
+        entries = port.rules[group_id]
+        # A group with a priority always tracks connections.
+        stateless = kind is not GroupKind.RANKED and stateless_entry(group_id) in entries
+        return GroupView(group_id, kind, SetView(entries), fits, stateless)
 
     def kind_of(group_id: str) -> GroupKind:
         if group_id not in port.attached:

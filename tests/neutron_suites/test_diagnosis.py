@@ -118,6 +118,23 @@ def test_the_nearest_misses_differ_in_one_thing_and_least_in_port(tenant):
     assert answer["host"] == {"answer": "silent", "cause": "The port is not bound to a host"}
 
 
+@pytest.mark.parametrize("stateful", [True, False])
+def test_the_verdict_says_when_a_reply_needs_its_own_rule(admin, stateful):
+    def has_note():
+        notes = admin.verdict(port["id"], **HTTPS)["notes"]
+        return any("a reply needs its own rule" in it for it in notes)
+
+    group = admin.create_group(stateful=stateful)
+    admin.create_rule(group, "tcp", 443)
+    port = admin.create_member(group)
+    assert has_note() != stateful
+    ranked = admin.create_provider_group(
+        provider_scope="cloud", provider_priority=1, stateful=False
+    )
+    admin.create_rule(ranked, "tcp", 443)
+    assert not has_note()
+
+
 def test_a_group_past_the_ports_lookups_allows_nothing(tenant, monkeypatch):
     groups = sorted((tenant.create_group() for _ in range(2)), key=lambda it: it["id"])
     tenant.create_rule(groups[1], "tcp", 443)
