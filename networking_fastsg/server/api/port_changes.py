@@ -11,6 +11,7 @@ from neutron_lib.api.definitions import portbindings
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.utils import net
 
+from networking_fastsg.server.addresses import canonical_mac, canonical_prefix
 from networking_fastsg.server.api import coverage, new_ports, scoped_groups
 from networking_fastsg.server.api.definition import GROUPS
 from networking_fastsg.server.compat.models import PortBinding
@@ -53,8 +54,10 @@ def _what_groups_apply_to(port: Port) -> object:
 
 
 def addresses(port: Port) -> object:
+    """By value: another spelling of the same addresses is no change."""
+    pairs = port.get(new_ports.PAIRS) or ()
     return (
-        str(port["mac_address"]),
-        {str(fixed["ip_address"]) for fixed in port["fixed_ips"]},
-        {(str(it["ip_address"]), str(it["mac_address"])) for it in port.get(new_ports.PAIRS) or ()},
+        canonical_mac(port["mac_address"]),
+        {canonical_prefix(fixed["ip_address"]) for fixed in port["fixed_ips"]},
+        {(canonical_prefix(it["ip_address"]), canonical_mac(it["mac_address"])) for it in pairs},
     )

@@ -19,6 +19,7 @@ from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
+from networking_fastsg.server.addresses import published_mac, published_member, published_prefix
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.publishing import queries
 
@@ -196,6 +197,7 @@ def _protocol(stored: str | None) -> int | str | None:
 
 def _rule_row(row: Any) -> Row:
     group_id, rule_id, direction, ethertype, protocol, low, high, prefix, *remote_ids = row
+    prefix = prefix and published_prefix(prefix)
     entry = rule_entry(
         rule_id, direction, ethertype, _protocol(protocol), low, high, prefix, _remote(*remote_ids)
     )
@@ -208,15 +210,18 @@ def _trait_row(row: Any) -> Row:
 
 
 def _member_rows(rows: Iterable[Any]) -> Iterator[Row]:
-    servers = set()
+    # Two spellings of a port's address pair may give one entry.
+    found: dict[Row, None] = {}
     for owner, port_id, address, mac, is_server in rows:
         if is_server:
             # DHCPv6 is answered from a link-local address.
-            addresses = (address, "fe80::/10") if ":" in address else (address,)
-            servers |= {(folded(owner), server_entry(port_id, it, mac)) for it in addresses}
+            for it in (address, "fe80::/10") if ":" in address else (address,):
+                entry = server_entry(port_id, it, published_mac(mac))
+                found[SetKind.MEMBERS.of(folded(owner)), entry] = None
         else:
-            yield SetKind.MEMBERS.of(owner), member_entry(port_id, address, mac)
-    yield from ((SetKind.MEMBERS.of(network_id), entry) for network_id, entry in servers)
+            entry = member_entry(port_id, *published_member(address, mac))
+            found[SetKind.MEMBERS.of(owner), entry] = None
+    return iter(found)
 
 
 def _address_row(row: Any) -> Row:
