@@ -17,6 +17,7 @@ class Upgrade:
     cloud: Cloud
     group: dict
     port: dict
+    sharing: list
     address_group: dict
     checked_before: dict
     refusal: str
@@ -37,6 +38,10 @@ def upgrade():
         group = cloud.api.show("security_group", group["id"])
         port = cloud.api.create_port(cloud.api.create_network("192.0.2.0/24"), [group])
         cloud.api.update("port", port["id"], **{"binding:host_id": cloud.computes[0].host})
+        network, pairs = cloud.api.create_network("10.0.0.0/24"), [{"ip_address": "10.0.0.200"}]
+        sharing = [
+            cloud.api.create_port(network, [], allowed_address_pairs=pairs) for _ in range(2)
+        ]
         address_group = cloud.api.create("address_group", addresses=["192.0.2.1/32"])
         misspelled = f"address-groups/{address_group['id'].upper()}/add_addresses"
         cloud.api.request("PUT", misspelled, {"addresses": ["0.0.0.0/0"]})
@@ -57,7 +62,7 @@ def upgrade():
         after = _schema(cloud.database)
         cloud.server.api_workers = 2  # For requests that race.
         cloud.server.api.start()
-        yield Upgrade(cloud, group, port, address_group, checked, refusal, before, after)
+        yield Upgrade(cloud, group, port, sharing, address_group, checked, refusal, before, after)
 
 
 @pytest.fixture

@@ -64,6 +64,15 @@ def test_the_flow_budget_before_our_tables_exist(upgrade):
     )
 
 
+def test_shared_addresses_before_our_tables_exist(upgrade):
+    first, second = sorted(port["id"] for port in upgrade.sharing)
+    assert upgrade.checked_before["shared addresses without VRRP"] == (
+        1,
+        f"ports that share 10.0.0.200/32 on network {upgrade.sharing[0]['network_id']} "
+        f"admit no VRRP: {first}, {second}",
+    )
+
+
 @pytest.fixture
 def scoped(admin):
     with scopes_removed(admin) as make:
@@ -109,14 +118,29 @@ def test_the_flow_budget_and_the_lookups(api_cloud, admin, scoped):
     assert f"port {port['id']} needs 2008 ingress lookups" in checked["limits"][1]
 
 
-def test_the_stateless_groups_in_use_are_listed(api_cloud, admin, scoped):
+def test_stateless_groups_in_use_and_ports_without_vrrp_are_listed(api_cloud, admin, scoped):
     tenant = admin.as_project(new_project())
     attached, _unused = (tenant.create_group(stateful=False) for _ in range(2))
     network = tenant.create_network()
-    tenant.create_port(network, [attached])
+    port = tenant.create_port(network, [attached])
     tenant.create_port(network, [tenant.create_group()])
     in_scope = scoped("project", project_id=tenant.project, stateful=False)
+    listing = scoped(
+        "ports", project_id=tenant.project, stateful=False, provider_ports=[port["id"]]
+    )
 
-    code, text = upgrade_check(api_cloud)["stateless groups"]
+    lan, own = tenant.create_network("10.0.0.0/24", "fd00::/64"), tenant.create_group()
+    tenant.create_rule(upper(own), "vrrp", remote_group_id=upper(own)["id"])
+    admin.create_rule(scoped("project", project_id=tenant.project), "udp")
+    sharing = [
+        tenant.create_port(lan, [own], allowed_address_pairs=[{"ip_address": it}])["id"]
+        for it in ("fd00::c8", "FD00:0::00C8/128", "10.0.0.200", "10.0.0.200/32")
+    ]
+
+    checked = upgrade_check(api_cloud)
+    code, text = checked["stateless groups"]
     listed = re.findall(rf"group (\S+) of project {tenant.project}", text)
-    assert (code, listed) == (1, sorted([attached["id"], in_scope["id"]]))
+    assert (code, listed) == (1, sorted([attached["id"], in_scope["id"], listing["id"]]))
+    code, text = checked["shared addresses without VRRP"]
+    found = re.findall(rf"share (\S+) on network {lan['id']} admit no VRRP: ([^;]+)", text)
+    assert (code, found) == (1, [("fd00::c8/128", ", ".join(sorted(sharing[:2])))])

@@ -9,7 +9,14 @@ from typing import Any
 
 from oslo_upgradecheck.upgradecheck import Code, Result
 
-from networking_fastsg.server.checks import budget, configuration, contents, priorities
+from networking_fastsg.server.checks import (
+    agents,
+    budget,
+    configuration,
+    contents,
+    flooding,
+    priorities,
+)
 
 _MOST_NAMED = 20
 
@@ -22,9 +29,10 @@ class Checks:
             ("agent configuration", configuration.of_agent, Code.WARNING),
             ("rules that cannot be enforced", contents.unenforceable_rules, Code.WARNING),
             ("stateless groups", contents.stateless_groups, Code.WARNING),
+            ("shared addresses without VRRP", flooding.ports_without_vrrp, Code.WARNING),
             ("limits", contents.past_limits, Code.WARNING),
             ("flow budget", budget.past_budget, Code.WARNING),
-            ("agents on a stock driver", contents.stock_agents, Code.WARNING),
+            ("agents on a stock driver", agents.on_stock_driver, Code.WARNING),
             ("ports that only claim a network: owner", priorities.false_owners, Code.WARNING),
             ("groups that a roll-back would lose", priorities.lost_by_a_roll_back, Code.WARNING),
         )

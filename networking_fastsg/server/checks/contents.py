@@ -1,20 +1,15 @@
 """Finds what, in Neutron's tables, a fastsg host would not enforce in full."""
 
 import collections
-import json
 from collections.abc import Iterator
 
 import sqlalchemy as sa
-from neutron_lib import constants
-from oslo_config import cfg
 
-from networking_fastsg import options
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction, Rule
 from networking_fastsg.model.sets import id_of, source_of
-from networking_fastsg.options import NAME
 from networking_fastsg.server.api.limits import REMOTE_SET
-from networking_fastsg.server.checks import providers
+from networking_fastsg.server.checks import agents, providers
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.publishing import sources, store
 
@@ -24,7 +19,6 @@ _bindings = models.SecurityGroupPortBinding.__table__
 _addresses = models.AddressAssociation.__table__
 _ports = models.Port.__table__
 _port_hosts = models.PortBinding.__table__
-_agents = models.Agent.__table__
 
 _COUNTED = (
     ("group", _rules.c.security_group_id, _rules.c.id, "rules", limits.MAX_RULES_PER_GROUP),
@@ -64,17 +58,16 @@ def unenforceable_rules() -> Iterator[str]:
 
 
 def stateless_groups() -> Iterator[str]:
-    """Those in use, until this host's files turn the option on."""
-    options.register()
-    if cfg.CONF.fastsg.stateless:
-        return
+    """Those in use, while some agent may still treat them as stateful."""
     is_attached = sa.exists().where(_bindings.c.security_group_id == _groups.c.id)
     query = sa.select(_groups.c.id, _groups.c.project_id, is_attached).where(~_groups.c.stateful)
     with store.transaction() as db:
+        if not agents.any_before(db, (0, 3)):
+            return
         rows, scoped = db.execute(query.order_by(_groups.c.id)).all(), providers.scoped_ids(db)
     for group_id, project_id, attached in rows:
         if attached or group_id in scoped:
-            yield f"group {group_id} of project {project_id} would change with [fastsg] stateless"
+            yield f"group {group_id} of project {project_id} will need rules for replies"
 
 
 def past_limits() -> Iterator[str]:
@@ -109,11 +102,3 @@ def _past_lookups(db: sa.Connection) -> Iterator[str]:
             lookups = sum(limits.group_lookups(remotes.get((g, direction), 0)) for g in groups)
             if lookups > limit:
                 yield f"port {port_id} needs {lookups} {direction} lookups (limit {limit})"
-
-
-def stock_agents() -> Iterator[str]:
-    """Dead ones too: they would come back as they were."""
-    query = sa.select(_agents.c.host, _agents.c.configurations).order_by(_agents.c.host)
-    with store.transaction() as db:
-        rows = db.execute(query.where(_agents.c.agent_type == constants.AGENT_TYPE_OVS)).all()
-    return (host for host, config in rows if NAME not in json.loads(config).get("extensions", ()))

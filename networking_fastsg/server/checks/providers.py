@@ -3,13 +3,13 @@
 Any release's tables will do: an upgrade is checked before its migration has run.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from networking_fastsg.server.api import scoped_groups
+from networking_fastsg.server.api import coverage, scoped_groups
 from networking_fastsg.server.api.definition import PROVIDER
-from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
+from networking_fastsg.server.db.groups import IS_RANKED, ExemptProject, GroupSettings, ScopedPort
 
 
 def all_ids(db: sa.Connection) -> set[str]:
@@ -20,9 +20,13 @@ def all_ids(db: sa.Connection) -> set[str]:
 
 
 def scoped_ids(db: sa.Connection) -> set[str]:
+    """Of those that count like a port's own groups."""
     if not _have_tables(db):
         return set()
-    query = sa.select(GroupSettings.security_group_id).where(GroupSettings.provider_scope != "none")
+    is_scoped = GroupSettings.provider_scope != "none"
+    if sa.inspect(db).has_table(ScopedPort.__tablename__):
+        is_scoped |= (GroupSettings.ranked_scope == "ports") & ~IS_RANKED
+    query = sa.select(GroupSettings.security_group_id).where(is_scoped)
     return set(db.scalars(query))
 
 
@@ -30,6 +34,14 @@ def by_scope(db: sa.Connection, projects: Collection[str]) -> dict[str, list[str
     if not _have_tables(db):
         return {project: [] for project in projects}
     return scoped_groups.read(db, projects)
+
+
+def covering(db: sa.Connection, ports: Sequence[coverage.Port]) -> list[coverage.Coverage]:
+    """For each of these filtered ports, the groups that apply to it by their scope."""
+    if sa.inspect(db).has_table(ScopedPort.__tablename__):
+        return coverage.of_ports(db, ports)
+    plain = by_scope(db, {port["project_id"] or "" for port in ports})
+    return [coverage.Coverage(plain[port["project_id"] or ""], {}) for port in ports]
 
 
 def _have_tables(db: sa.Connection) -> bool:
