@@ -54,10 +54,28 @@ def test_try_it(run, example):
     assert client.to(server, "tcp", 80).passes(PATIENCE)
 
 
-def test_install_roll_out_upgrade_and_roll_back(run, scoped):
+def test_install_roll_out_upgrade_and_roll_back(admin, run, scoped):
     assert "fastsg: server configuration" in run("install")
-    assert "The switch holds the desired flows" in run("roll-out")
-    assert "fastsg: flow budget" in run("upgrade")
+    port = admin.create_port(admin.create_network("10.0.0.0/24", "fd00::/64"), [])
+    questions = [
+        {"direction": "ingress", "peer": peer, **service}
+        for peer in ("10.0.0.77", "fe80::77")
+        for service in ({"protocol": 112}, {"protocol": "udp", "port": 5353})
+    ]
+
+    def verdicts():
+        return {admin.verdict(port["id"], **it)["verdict"] for it in questions}
+
+    for page, printed in (
+        ("roll-out", "The switch holds the desired flows"),
+        ("upgrade", "fastsg: flow budget"),
+    ):
+        assert verdicts() == {"dropped"}
+        assert printed in run(page)
+        assert verdicts() == {"allowed"}
+        [multicast] = admin.find("security_group", name="multicast")
+        admin.update("security_group", multicast["id"], provider_scope="none")
+        admin.delete("security_group", multicast["id"])
     group = scoped("cloud", name=new_project(), provider_action="deny", provider_priority=7)
     assert group["id"] in run("roll-back", GROUP=group["id"])
 
