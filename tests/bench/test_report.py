@@ -4,7 +4,7 @@ import pytest
 
 from networking_fastsg.sandbox import SandboxError
 from networking_fastsg.sandbox.bench import report, targets
-from networking_fastsg.sandbox.bench.figures import Figure, Verdict, number, rate, ratio
+from networking_fastsg.sandbox.bench.figures import Figure, Verdict, number, rate, ratio, share
 from networking_fastsg.sandbox.bench.plan import QUICK, Plan
 from networking_fastsg.sandbox.bench.results import Results, merged
 
@@ -47,6 +47,8 @@ PASSING = {
         "datapath/50/rate": 455,
         "datapath/1/megaflows": 10,
         "datapath/50/megaflows": 109,
+        **{f"multicast/{count}/share": 1 for count in (80, 1000)},
+        **{f"multicast/{count}/extra": 0 for count in (80, 1000)},
         "deny/rate_without": 1000,
         "deny/rate_with": 901,
         "deny/rate_long": 901,
@@ -98,6 +100,7 @@ def titles(results, verdict):
 def test_a_figure_shows_its_median_worst_trial_and_trials():
     assert str(Figure("x", [1.5, 0.002, 0.01])) == "x: 10 ms (worst 1.5 s, n=3)"
     assert str(Figure("x", [5, 9, 7], rate)) == "x: 7/s (worst 5/s, n=3)"
+    assert str(Figure("x", [1, 0.99999, 1], share)) == "x: 100% (worst 99.99%, n=3)"
 
 
 def test_a_ratio_is_of_medians():
@@ -118,7 +121,7 @@ def test_a_revocation_before_the_reply_shows_no_negative_time():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 16
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 17
 
 
 @pytest.mark.parametrize(
@@ -135,6 +138,8 @@ def test_every_row_can_be_met():
         ("fastsg", "member/1000/cpu", 0.091, "Flow mods"),
         ("fastsg", "rule/from_request", 0.101, "One rule"),
         ("fastsg", "rule/flow_mods", 3, "One rule"),
+        ("fastsg", "multicast/1000/share", 0.99999, "Multicast"),
+        ("fastsg", "multicast/80/extra", 1, "Multicast"),
         ("fastsg", "rule/request_to_active", 0.21, "A port is created"),
         ("fastsg", "plug/1000/request_to_active", 0.61, "A port is created"),
         ("fastsg", "provider/many_active", 0.51, "From the plug"),
@@ -202,7 +207,7 @@ def test_two_timeouts_do_not_make_a_ratio_that_is_met():
 
 
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 16
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 17
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
@@ -216,7 +221,7 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (15, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (16, 1)
 
 
 def test_results_survive_their_file(tmp_path):

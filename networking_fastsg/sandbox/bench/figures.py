@@ -22,8 +22,12 @@ def number(value: float) -> str:
 
 
 def rate(value: float) -> str:
-    """The one unit of which less is worse."""
     return f"{number(value)}/s"
+
+
+def share(value: float) -> str:
+    """Rounded down, so that only the whole shows as 100%."""
+    return f"{math.floor(round(10_000 * value, 6)) / 100:g}%"
 
 
 def seconds(value: float) -> str:
@@ -51,7 +55,7 @@ class Figure:
 
     @property
     def worst(self) -> float:
-        return min(self.values) if self.unit is rate else max(self.values)
+        return min(self.values) if self.unit in (rate, share) else max(self.values)
 
     @property
     def timed_out(self) -> bool:
@@ -114,3 +118,7 @@ def always(target: str, figure: Figure, expected: float) -> Check:
     return Check(
         target, [figure], lambda it: (" or ".join(map(it.unit, counts)), counts == [expected])
     )
+
+
+def never_under(target: str, figure: Figure, least: float) -> Check:
+    return Check(target, [figure], lambda it: (it.show(it.worst), it.worst >= least))

@@ -25,6 +25,7 @@ from networking_fastsg.sandbox.waiting import wait_until
 _IP, _ARP = 0x0800, 0x0806
 _SO_TIMESTAMPNS = 35
 _SENDER_MAC = bytes.fromhex("020000000099")
+_GROUP_MAC, _GROUP = bytes.fromhex("01005e000001"), socket.inet_aton("239.0.0.1")
 _PAYLOAD = struct.Struct("!8sQ2x")
 _MAGIC = b"fastsg-b"
 _PAYLOAD_OFFSET = 14 + 20 + 8
@@ -66,11 +67,18 @@ class Line:
 
     def send(self, knock: Knock) -> int:
         serial = next(_serials)
+        return self._send(serial, knock, 1024 + serial % 64_000, self._mac, self._address)
+
+    def send_multicast(self, knock: Knock) -> int:
+        """To every port of the network. These frames are all of one connection."""
+        return self._send(next(_serials), knock, knock.port, _GROUP_MAC, _GROUP)
+
+    def _send(self, serial: int, knock: Knock, source_port: int, mac: bytes, address: bytes) -> int:
         length = 8 + _PAYLOAD.size
-        udp = struct.pack("!4H", 1024 + serial % 64_000, knock.port, length, 0)
+        udp = struct.pack("!4H", source_port, knock.port, length, 0)
         header = struct.pack("!BxH4xBB2x", 0x45, 20 + length, 64, socket.IPPROTO_UDP)
-        ip = _with_checksum(header + socket.inet_aton(knock.source) + self._address)
-        ethernet = self._mac + _SENDER_MAC + _IP.to_bytes(2)
+        ip = _with_checksum(header + socket.inet_aton(knock.source) + address)
+        ethernet = mac + _SENDER_MAC + _IP.to_bytes(2)
         self._sender.send(ethernet + ip + udp + _PAYLOAD.pack(_MAGIC, serial))
         return serial
 

@@ -19,6 +19,7 @@ class System(enum.StrEnum):
 class Measure(enum.StrEnum):
     API = "api"
     DATAPATH = "datapath"
+    MULTICAST = "multicast"
     DENY = "deny"
     BURST = "burst"
     RESTART = "restart"
@@ -87,6 +88,8 @@ class Plan:
     neighbour_seconds: float = 30
     load_seconds: float = 90
     block_list: int = 50_000
+    # Of multicast, which is also sent to `local_ports`.
+    many_receivers: int = 1_000
 
     def trials_of(self, system: System) -> int:
         return self.slow_trials if system.polls else self.trials
@@ -121,4 +124,5 @@ QUICK = Plan(
     neighbour_seconds=10,
     load_seconds=20,
     block_list=500,
+    many_receivers=12,
 )

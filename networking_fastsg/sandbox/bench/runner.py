@@ -14,6 +14,7 @@ from networking_fastsg.sandbox.bench import (
     blocking,
     changes,
     connections,
+    multicast,
     neighbour,
     plugging,
     replies,
@@ -78,6 +79,8 @@ def steps_in_turns(plan: Plan) -> Iterator[Step]:
     yield Step(Measure.API, replies.api)
     yield Step(Measure.DATAPATH, connections.datapath, (1,))
     yield Step(Measure.DATAPATH, connections.datapath, (plan.many_groups,))
+    yield Step(Measure.MULTICAST, multicast.multicast, (plan.local_ports,))
+    yield Step(Measure.MULTICAST, multicast.multicast, (plan.many_receivers,))
     yield Step(Measure.REQUESTS, replies.requests)
 
 

@@ -178,6 +178,17 @@ class _Table:
             figures.always("1 flow for each direction", mods, 2),
         )
 
+    def multicast(self) -> Row:
+        parts: list[Check | Figure] = []
+        for count in (self._plan.local_ports, self._plan.many_receivers):
+            step, to = f"multicast/{count}", f"{count:,} receivers"
+            ours, stock = self.pair(f"{step}/share", f"copies delivered, {to}", figures.share)
+            extra = self.get(f"{step}/extra", f"extra copies, {to}", number)
+            parts += figures.never_under(f"every copy, {to}", ours, 1), stock
+            parts.append(figures.never_over(f"none twice, {to}", extra, 0))
+            parts += self.pair(f"{step}/rate", f"frames to all {to}", rate)
+        return Row("Multicast that a rule admits, to the ports of one host", *parts)
+
     def neighbour(self) -> Row:
         def pair(name: str, what: str, limit: float = self._plan.neighbour_seconds) -> list[Figure]:
             """Who is shut out before the reply has not been waited for at all."""
@@ -204,4 +215,10 @@ class _Table:
 
 def rows(results: Results) -> list[Row]:
     table = _Table(results)
-    return [*table.changes(), *table.scale(), *table.data_path(), table.neighbour()]
+    return [
+        *table.changes(),
+        *table.scale(),
+        *table.data_path(),
+        table.multicast(),
+        table.neighbour(),
+    ]

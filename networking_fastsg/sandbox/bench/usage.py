@@ -41,6 +41,15 @@ def resident_bytes(pid: int) -> int:
 
 def received_bytes(host: Namespace) -> int:
     """On the host's link to the broker, with all headers."""
+    return int(_device_counters(host)[MANAGEMENT][0])
+
+
+def received_packets(host: Namespace) -> dict[str, int]:
+    """By device."""
+    return {name: int(counters[1]) for name, counters in _device_counters(host).items()}
+
+
+def _device_counters(host: Namespace) -> dict[str, list[str]]:
     with host.entered():
-        table = Path("/proc/thread-self/net/dev").read_text()
-    return int(table.partition(f"{MANAGEMENT}:")[2].split()[0])
+        lines = Path("/proc/thread-self/net/dev").read_text().splitlines()[2:]
+    return {name.strip(): rest.split() for name, _, rest in (it.partition(":") for it in lines)}
