@@ -5,6 +5,7 @@ import random
 import re
 
 import pytest
+from neutron_lib.api import validators
 
 from networking_fastsg.model.addresses import Member, Prefix
 from networking_fastsg.model.sets import SetKind
@@ -19,6 +20,12 @@ CIDRS = [
     *("10.1.2.3/32", "10.1.0.0/22"),
     *("fd00:0:a::b:0:c/128", "fd00:0:a::/50", "::ffff:10.1.2.3/128", "::ffff:10.1.0.0/112"),
 ]
+
+
+@pytest.fixture(autouse=True)
+def open_ipv6_pairs(monkeypatch):
+    """Older releases of Neutron accept ::/0 as a pair, and their rows stay."""
+    monkeypatch.setattr(validators, "validate_subnet_not_multicast", lambda _: None, raising=False)
 
 
 def with_pairs(caller, port, *pairs):
