@@ -10,11 +10,14 @@ from prometheus_client.parser import text_string_to_metric_families
 from networking_fastsg.alembic_migrations import VERSION_TABLE
 from networking_fastsg.sandbox import Cloud, CloudSpec, Compute, ComputeSpec, wait_until
 from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.service import Service
 from tests.upgrade.scene import PATIENCE
 from tests.upgrade.versions import Version
 
 _METRICS_PORT = 9697
+# Seconds from SIGTERM to SIGKILL, as Docker gives. An agent ends its loop in them, but lingers.
+_GRACE = 10
 
 
 def released_cloud(released: Version) -> contextlib.AbstractContextManager[Cloud]:
@@ -91,7 +94,9 @@ class Rollout:
         self.migrate()
         for service in services:
             if service not in self._upgraded:
-                with service.down(gracefully=True):
+                with contextlib.suppress(WaitTimeout):
+                    service.stop(timeout=_GRACE)
+                with service.down():
                     self._current.give_to(service)
                     self._upgraded.add(service)
         self.assert_versions()
