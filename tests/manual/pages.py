@@ -25,7 +25,7 @@ def run(page, environment, before="", cwd=None):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}"
     done = subprocess.run(
         ["bash", "-euo", "pipefail", "-c", f"{before}\nset -x\n{commands}"],
-        env={"PATH": path, **environment},
+        env={"PATH": path, "PYTHONPATH": str(DOC.parent), **environment},
         cwd=cwd,
         capture_output=True,
         text=True,
