@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.gate import tables
 from networking_fastsg.sandbox.soak.comparison import differences
 from tests.faults import checks
 from tests.faults.checks import LONG, grants, hitless, leave_stale_flow, plug, remove, sweep
@@ -34,7 +35,9 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
     # Two flows each for the new rule and the revoked one, and one for the member that left.
     assert sorted(mod.command for mod in grants(mods)) == 2 * ["ADD"] + 3 * ["DEL_STRICT"]
     added = [mod for mod in mods if mod.cookie == layout.COOKIE and mod.command == "ADD"]
-    assert len(added) == 2
+    # Those of the new rule, and the list of ports that the leaver was on.
+    assert len(added) == 3
+    assert [mod.table for mod in added].count(tables.BUCKET) == 1
     assert not [flow for flow in home.switch.flows() if leaver.mac in flow]
 
 
