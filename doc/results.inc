@@ -140,17 +140,17 @@ Times are from the API request, unless the row says otherwise.
        | linear: the second slope within 1.5x of the first: no ratio, missed
      - **missed**
    * - Data path
-     - | fastsg, connections, 1 group: 11,701/s (worst 9,838/s, n=16)
-       | openvswitch, connections, 1 group: 12,277/s (worst 9,107/s, n=16)
+     - | fastsg, connections, 1 group: 13,617/s (worst 11,876/s, n=16)
+       | openvswitch, connections, 1 group: 13,555/s (worst 11,032/s, n=16)
        | fastsg, megaflows, 1 group: 5 (n=1)
        | openvswitch, megaflows, 1 group: 5 (n=1)
-       | fastsg, connections, 50 groups: 10,728/s (worst 8,917/s, n=16)
-       | openvswitch, connections, 50 groups: 11,166/s (worst 9,175/s, n=16)
+       | fastsg, connections, 50 groups: 12,989/s (worst 10,553/s, n=16)
+       | openvswitch, connections, 50 groups: 13,093/s (worst 10,453/s, n=16)
        | fastsg, megaflows, 50 groups: 152 (n=1)
        | openvswitch, megaflows, 50 groups: 103 (n=1)
-     - | connections, 1 group, at least 0.9x stock's: 0.953x, met
+     - | connections, 1 group, at least 0.9x stock's: 1x, met
        | megaflows, 1 group, at most 1.1x stock's: 1x, met
-       | connections, 50 groups, at least 0.9x stock's: 0.961x, met
+       | connections, 50 groups, at least 0.9x stock's: 0.992x, met
        | megaflows, 50 groups, at most 1.1x stock's: 1.48x, missed
      - **missed**
    * - 10 cloud-wide denies, one with a block list for both directions
@@ -165,6 +165,22 @@ Times are from the API request, unless the row says otherwise.
        | rate at least 0.9x, 50,000 addresses: 0.964x, met
        | no more megaflows for the long list: 1x, met
        | 1 flow for each direction: 2, met
+     - **met**
+   * - Multicast that a rule admits, to the ports of one host
+     - | fastsg, copies delivered, 80 receivers: 100% (worst 100%, n=16)
+       | openvswitch, copies delivered, 80 receivers: 100% (worst 100%, n=16)
+       | fastsg, extra copies, 80 receivers: 0 (worst 0, n=16)
+       | fastsg, frames to all 80 receivers: 3,139/s (worst 2,913/s, n=16)
+       | openvswitch, frames to all 80 receivers: 3,369/s (worst 3,153/s, n=16)
+       | fastsg, copies delivered, 1,000 receivers: 100% (worst 100%, n=16)
+       | openvswitch, copies delivered, 1,000 receivers: 100% (worst 100%, n=16)
+       | fastsg, extra copies, 1,000 receivers: 0 (worst 0, n=16)
+       | fastsg, frames to all 1,000 receivers: 213/s (worst 190/s, n=16)
+       | openvswitch, frames to all 1,000 receivers: 204/s (worst 178/s, n=16)
+     - | every copy, 80 receivers: 100%, met
+       | none twice, 80 receivers: 0, met
+       | every copy, 1,000 receivers: 100%, met
+       | none twice, 1,000 receivers: 0, met
      - **met**
    * - Another project loads 180,000 addresses, or churns: API reply to last packet, and plug to ACTIVE
      - | fastsg, revocation, quiet: 6.5 ms (worst 28 ms, n=16)
