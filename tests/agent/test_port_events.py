@@ -9,6 +9,7 @@ from neutron.objects.network import NetworkSegment
 from neutron.objects.ports import Port, PortBindingLevel
 from oslo_utils import uuidutils
 
+from networking_fastsg import options
 from networking_fastsg.agent.compat import port_events
 
 PORT_ID, SEGMENT_ID = uuidutils.generate_uuid(), uuidutils.generate_uuid()
@@ -63,3 +64,14 @@ def test_an_active_port_is_passed_over_unless_it_has_changed(
     cache.record_resource_update(None, "Port", copy_of_port(1, before))
     cache.record_resource_update(None, "Port", copy_of_port(2, after, **change))
     assert heard == [False, is_passed_over]
+
+
+def test_a_port_that_is_unplugged_and_deleted_before_its_turn_loses_its_flows():
+    agent, driver, ports = mock.MagicMock(), mock.Mock(), mock.Mock()
+    agent.treat_devices_added_or_updated.return_value = [PORT_ID], set(), [], set(), set(), set()
+    ports.cached.return_value = None
+    with mock.patch.object(port_events, "registry"):
+        options.register()
+        port_events.PortEvents(agent, driver, mock.Mock(), ports)
+    agent.treat_devices_added_or_updated({PORT_ID}, False, set())
+    driver.unwire.assert_called_once_with(PORT_ID)

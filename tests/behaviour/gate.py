@@ -173,5 +173,4 @@ def hold_gate(lab, network_type, home, away, seed, count):
         for compute in (home, away):
             compute.switch.vsctl("set", "Bridge", "br-int", f"mcast_snooping_enable={snoops}")
         scene.check(2 * seed + number, count // 2)
-    if network_type == "flat":
-        lab.remove_network(network)
+    lab.remove_network(network)

@@ -157,9 +157,12 @@ class PortEvents:
         for port_id in port_ids:
             self._failed.forget(port_id)
         result = original(port_ids, *args)
-        failed = result[3]
+        unplugged, failed = set(result[0]), result[3]
+        # The agent forgets a port that has gone before its turn, and will not see it removed.
+        for port_id in unplugged:
+            self._driver.unwire(port_id)
         # The agent passes over a port that is migrating away, but it is live until it has left.
-        for port_id in set(port_ids) - self._treated - failed:
+        for port_id in set(port_ids) - self._treated - unplugged - failed:
             try:
                 if device := self._newest(port_id):
                     self._driver.update_port_filter(device)
