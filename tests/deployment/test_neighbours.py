@@ -224,9 +224,10 @@ def l3_agents(cloud):
 
 @pytest.fixture(scope="module")
 def internet(cloud):
-    """A guest on the external network."""
+    """The external network's gateway, by which DVR sends all that leaves from a floating IP."""
     outside = cloud.api.create_network("10.98.0.0/24", type="vlan", **{"router:external": True})
-    return cloud.computes[0].plug(cloud.api.create_port(outside, [], port_security_enabled=False))
+    fields = {"port_security_enabled": False, "fixed_ips": [{"ip_address": "10.98.0.1"}]}
+    return cloud.computes[0].plug(cloud.api.create_port(outside, [], **fields))
 
 
 @pytest.mark.parametrize(
@@ -249,6 +250,8 @@ def test_routed_traffic_gets_the_ports_verdict(
     assert_filtered(*vms)
     client, server = vms
 
+    # DVR's router may redirect the guest to the SNAT port, and it would keep to that afterwards.
+    server.namespace.sysctl({f"ipv4/conf/{it}/accept_redirects": 0 for it in ("all", "eth0")})
     by_snat = server.to(internet, "udp", ANYONE)
     assert by_snat.passes(PATIENCE)
     with denying(api, "ports", ANYONE, direction="egress", provider_ports=[server.id]):
