@@ -40,7 +40,7 @@ def replace_problems(host: Host, old: Mapping[Subject, str], new: Mapping[Subjec
 
 
 def is_tracked(wiring: Wiring) -> bool:
-    return wiring.port.groups is not None or bool(wiring.ranked)
+    return wiring.port.is_filtered or bool(wiring.ranked)
 
 
 def has_no_room(host: Host, wiring: Wiring) -> bool:

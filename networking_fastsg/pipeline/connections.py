@@ -19,6 +19,12 @@ from collections.abc import Collection, Iterator, Sequence
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
 from networking_fastsg.pipeline import layout, outcomes, ranking
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate.tables import (
+    ACCEPT_OR_INGRESS,
+    ACCEPTED_EGRESS,
+    ACCEPTED_INGRESS,
+    DROPPED,
+)
 from networking_fastsg.pipeline.layout import (
     ALLOWED,
     FLAGS_REG,
@@ -33,8 +39,6 @@ from networking_fastsg.pipeline.layout import (
 from networking_fastsg.pipeline.openflow import Bits, Flow
 from networking_fastsg.pipeline.ranking import DENIED
 
-# Neutron's tables.
-_ACCEPT_OR_INGRESS, _ACCEPTED_EGRESS, _ACCEPTED_INGRESS, _DROPPED = 73, 91, 92, 93
 # No network has these VLANs, so nothing is ever committed here, and every packet is a first.
 _EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
 
@@ -74,7 +78,7 @@ def static_flows() -> Iterator[Flow]:
         yield from module.static_flows()
     yield from _commit_flows()
     for direction, tables in TABLES.items():
-        yield of.flow(tables.state, 0, [], of.apply(of.resubmit(_DROPPED)))
+        yield of.flow(tables.state, 0, [], of.apply(of.resubmit(DROPPED)))
         # A connection from before an upgrade is any port's until its opener next sends.
         unlabelled = Bits(of.CT_LABEL, _ID_AT[direction], _ID_BITS).equals(0)
         for state in (_REPLY, _ERROR_TO_OPENER, _ERROR_FROM_OPENER):
@@ -180,12 +184,12 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
     by_member = Bits(layout.LOG_TAG_REG, 0).copy_to(Bits(of.METADATA, _BY_MEMBER_AT[direction]))
     if direction is Direction.EGRESS:
         # A port of this host may have yet to admit it, so the commit comes later.
-        pass_on = opened = carried_on = FROM_HERE.load(1) + of.resubmit(_ACCEPT_OR_INGRESS)
-        untracked = FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(_ACCEPT_OR_INGRESS)
+        pass_on = opened = carried_on = FROM_HERE.load(1) + of.resubmit(ACCEPT_OR_INGRESS)
+        untracked = FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(ACCEPT_OR_INGRESS)
     else:
         pass_on = of.output_to(PORT_REG)
         carried_on = of.resubmit(layout.COMMIT_TABLE) + pass_on
-        opened = carried_on + of.resubmit(_ACCEPTED_INGRESS)
+        opened = carried_on + of.resubmit(ACCEPTED_INGRESS)
         # The sender may have something to commit.
         untracked = _ID_OF[direction].load(_ELSEWHERE) + opened
     stateless = of.bits_equal({ALLOWED: 1, STATELESS: 1})
@@ -202,7 +206,7 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
 def _refusing_flows(direction: Direction) -> Iterator[Flow]:
     tables = TABLES[direction]
     table, afresh = tables.verdict, outcomes.AFRESH[direction]
-    drop = outcomes.DROPPED[direction] + of.resubmit(_DROPPED)
+    drop = outcomes.DROPPED[direction] + of.resubmit(DROPPED)
     # Nothing else may allow what is denied. A fragment's copy goes on only to spoil the others.
     yield of.acting(table, 45, [DENIED.equals(1)], drop)
     denied_copy = of.bits_equal({DENIED: 1, _IS_COPY: 1})
@@ -278,7 +282,7 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
                 first = [ip, of.IS_FIRST_FRAGMENT, of.IP_PROTO.equals(protocol), flags]
                 yield of.acting(tables.fragment, 10, first, way, refuse)
     yield of.acting(tables.reassembled, 10, [layout.HAS_CONNECTION], of.resubmit(tables.verdict))
-    yield of.acting(tables.reassembled, 0, [], of.resubmit(_DROPPED))
+    yield of.acting(tables.reassembled, 0, [], of.resubmit(DROPPED))
 
 
 def _commit_flows() -> Iterator[Flow]:
@@ -298,9 +302,9 @@ def _commit_flows() -> Iterator[Flow]:
             layout.COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit
         )
     # Below the flows for the ports of this host, and above the stock driver's own commit.
-    leave = of.resubmit(_ACCEPTED_EGRESS)
-    yield of.acting(_ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
-    yield of.acting(_ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
+    leave = of.resubmit(ACCEPTED_EGRESS)
+    yield of.acting(ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
+    yield of.acting(ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
 
 
 def _number(port_id: str) -> int:

@@ -6,7 +6,7 @@ from networking_fastsg.pipeline import openflow as of
 # Neutron's tables. Stock has flows with the same keys as ours in TRANSIENT and ACCEPT_OR_INGRESS,
 # so that either driver takes a port over from the other in one step.
 FIRST, DVR_TUNNELLED, DVR_PHYSICAL, TRANSIENT = 0, 1, 2, 60
-ACCEPT_OR_INGRESS, ACCEPTED_EGRESS, DROPPED, ACCEPTED_NORMAL = 73, 91, 93, 94
+ACCEPT_OR_INGRESS, ACCEPTED_EGRESS, ACCEPTED_INGRESS, DROPPED, ACCEPTED_NORMAL = 73, 91, 92, 93, 94
 
 OWN = range(146, 167)
 FROM_UPLINK, SOURCE, EGRESS, LINK_ADDRESS, TARGET, REACH, INGRESS, INGRESS_CLASS = OWN[:8]
