@@ -26,6 +26,8 @@ class Rank(NamedTuple):
     action: Action = Action.ALLOW
     priority: int | None = None
     mode: Mode = Mode.ENFORCE
+    # The group is part of a quarantine: its deny, or an allow that keeps a way in.
+    quarantine: bool = False
 
     @property
     def is_plain(self) -> bool:
@@ -41,7 +43,19 @@ class Rank(NamedTuple):
         return self.enforces and self.action != Action.ALLOW
 
     @property
+    def isolates(self) -> bool:
+        """A quarantine also stops the traffic that needs no rule."""
+        return self.quarantine and self.enforces and self.action == Action.DENY
+
+    @property
+    def is_quarantine_exception(self) -> bool:
+        return self.quarantine and self.action == Action.ALLOW
+
+    @property
     def place(self) -> tuple[int, int, bool]:
         """Sorts in the order of evaluation."""
         priority = LOWEST_PRIORITY + 1 if self.priority is None else self.priority
+        if self.is_quarantine_exception:
+            # No priority is ahead of a quarantine's, which is 0.
+            priority = -1
         return priority, list(Action).index(self.action), self.enforces

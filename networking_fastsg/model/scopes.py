@@ -7,6 +7,7 @@ their own, which they never ask for: ranked groups, and those whose scope is a l
 import collections
 import hashlib
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Action, Mode, Rank
@@ -37,14 +38,20 @@ def rank_entry(group_id: str, rank: Rank) -> str:
     return f"{group_id} rank {rank.action} {rank.priority} {rank.mode}".lower()
 
 
+def quarantine_entry(group_id: str) -> str:
+    return f"{group_id} quarantine"
+
+
 def ranks_in(entries: Iterable[str]) -> dict[str, Rank]:
-    ranks = {}
+    ranks, quarantines = {}, set()
     for entry in entries:
         match entry.split(" "):
             case [group_id, "rank", action, priority, mode]:
                 number = int(priority) if priority.isdecimal() else None
                 ranks[group_id] = Rank(Action(action), number, Mode(mode))
-    return ranks
+            case [group_id, "quarantine"]:
+                quarantines.add(group_id)
+    return {it: rank._replace(quarantine=it in quarantines) for it, rank in ranks.items()}
 
 
 def spellings(project_id: str) -> set[str]:
@@ -79,25 +86,35 @@ class _Labels:
         return self._groups.get(f"port {port_id}", set())
 
 
+class Target(NamedTuple):
+    """All that decides which scopes reach a port."""
+
+    project_id: str
+    port_id: str = ""
+    # It has a `network:` device owner.
+    trusted: bool = False
+    device_id: str = ""
+
+
 class Scopes:
     def __init__(self, plain: Iterable[str], ranked: Iterable[str] = ()) -> None:
         entries = list(ranked)
         self.ranks = ranks_in(entries)
         self._plain, self._ranked = _Labels(plain), _Labels(entries)
 
-    def listing(self, port_id: str) -> set[str]:
+    def listing(self, target: Target) -> set[str]:
         """The groups that have the port on their list."""
-        return self._ranked.of_port(port_id)
+        return self._ranked.of_port(target.port_id)
 
-    def plain_for(self, project_id: str, port_id: str = "") -> set[str]:
+    def plain_for(self, target: Target) -> set[str]:
         """The groups that count like a filtered port's own."""
-        groups = self._plain.of_project(project_id) | self.listing(port_id)
+        groups = self._plain.of_project(target.project_id) | self.listing(target)
         return groups - self.ranks.keys()
 
-    def ranked_for(self, project_id: str, port_id: str, trusted: bool) -> tuple[str, ...]:
+    def ranked_for(self, target: Target) -> tuple[str, ...]:
         """In the order of evaluation. Only a list of ports reaches a trusted one."""
-        groups = self.listing(port_id)
-        if not trusted:
-            groups = groups | self._ranked.of_project(project_id)
+        groups = self.listing(target)
+        if not target.trusted:
+            groups = groups | self._ranked.of_project(target.project_id)
         ranks = self.ranks
         return tuple(sorted(groups & ranks.keys(), key=lambda it: (ranks[it].place, it)))

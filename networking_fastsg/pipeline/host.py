@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes
+from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import connections, layout, states
 from networking_fastsg.pipeline.backoff import Backoff
@@ -262,8 +262,8 @@ class Host:
         """Plugged ports come first."""
         needs = self.ports.needs()
         for project, own in dict.fromkeys(e[:2] for e in self._expected.values()):
-            plain = self.ports.with_scoped(project, "", own)
-            for group_id in (*self.ports.ranked_for(project, ""), *sorted(plain)):
+            plain = self.ports.with_scoped(Target(project), own)
+            for group_id in (*self.ports.ranked_for(Target(project)), *sorted(plain)):
                 needs.setdefault(group_id, set()).add(project)
         return needs
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.model.scopes import Scopes
+from networking_fastsg.model.scopes import Scopes, Target
 from networking_fastsg.pipeline import (
     connections,
     layout,
@@ -99,14 +99,14 @@ class Ports:
         for wiring in self.wired.values():
             self._regroup(wiring, now)
 
-    def with_scoped(self, project_id: str, port_id: str, own: frozenset[str]) -> frozenset[str]:
+    def with_scoped(self, target: Target, own: frozenset[str]) -> frozenset[str]:
         """A ranked group is never among them, even if the port has somehow come to be in it."""
         if self._scopes is None:
             return own
-        return own.union(self._scopes.plain_for(project_id, port_id)).difference(self._scopes.ranks)
+        return own.union(self._scopes.plain_for(target)).difference(self._scopes.ranks)
 
-    def ranked_for(self, project_id: str, port_id: str, trusted: bool = False) -> tuple[str, ...]:
-        return self._scopes.ranked_for(project_id, port_id, trusted) if self._scopes else ()
+    def ranked_for(self, target: Target) -> tuple[str, ...]:
+        return self._scopes.ranked_for(target) if self._scopes else ()
 
     def needs(self) -> dict[str, set[str]]:
         """The projects whose ports look up each group."""
@@ -136,7 +136,7 @@ class Ports:
         def lags(wiring: Wiring) -> bool:
             if wiring.state in states.UNTOUCHED or self._scopes is None:
                 return True
-            if not self._scopes.listing(wiring.port.id).isdisjoint(self.pending(wiring)):
+            if not self._scopes.listing(wiring.port.target).isdisjoint(self.pending(wiring)):
                 return True
             return wiring.listed != wiring.ranked and not wiring.closed
 
@@ -271,8 +271,8 @@ class Ports:
         port, installed = wiring.port, self._groups.installed
         groups: frozenset[str] = frozenset()
         if port.groups is not None:
-            groups = self.with_scoped(port.project_id, port.id, port.groups)
-        wiring.ranked = self.ranked_for(port.project_id, port.id, port.trusted)
+            groups = self.with_scoped(port.target, port.groups)
+        wiring.ranked = self.ranked_for(port.target)
         ranks = self._groups.ranks
         left = frozenset(it for it in wiring.groups - groups if it in installed and it not in ranks)
         if left and any(group not in installed for group in groups - wiring.groups):

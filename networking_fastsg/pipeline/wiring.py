@@ -5,6 +5,7 @@ import functools
 import hashlib
 from collections.abc import Iterator
 
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.pipeline import connections, layout, open_ports, states
 from networking_fastsg.pipeline.gate import (
     egress,
@@ -33,6 +34,11 @@ class Port:
     # It has a `network:` device owner.
     trusted: bool = False
     settings: BridgeSettings = dataclasses.field(default_factory=BridgeSettings)
+    device_id: str = ""
+
+    @property
+    def target(self) -> Target:
+        return Target(self.project_id, self.id, self.trusted, self.device_id)
 
     @property
     def ofport(self) -> int:
