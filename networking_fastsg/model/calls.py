@@ -156,6 +156,8 @@ class ReadReply:
     outlines: Mapping[str, Outline] = dataclasses.field(default_factory=dict)
     # Sets that cannot be published for now.
     failed: tuple[str, ...] = ()
+    # The revision of the last update that this host was sent. The pages are newer than that.
+    previous: int = 0
 
     def to_wire(self) -> Wire:
         return vars(self) | {
@@ -172,4 +174,7 @@ class ReadReply:
             {n: Page.from_wire(page) for n, page in fields.by_set(wire, "pages", dict).items()},
             {n: Outline.from_wire(it) for n, it in fields.by_set(wire, "outlines", dict).items()},
             fields.strings(wire, "failed"),
+            fields.value(wire, "previous", int)
+            if isinstance(wire, dict) and "previous" in wire
+            else 0,
         )
