@@ -36,11 +36,11 @@ def replace_problems(host: Host, old: Mapping[Subject, str], new: Mapping[Subjec
     for subject in old.keys() - new.keys():
         host.problems.clear(subject)
     for subject, text in new.items():
-        host.problems.note(subject, Problem(text))
+        host.problems.note(subject, Problem(text, is_external=True))
 
 
 def is_tracked(wiring: Wiring) -> bool:
-    return wiring.port.is_filtered or bool(wiring.ranked)
+    return wiring.port.is_filtered or wiring.has_steps
 
 
 def has_no_room(host: Host, wiring: Wiring) -> bool:

@@ -2,7 +2,7 @@
 
 Each turn runs the jobs that have come, which is quick, and writes the outcome with all small
 changes in one bundle. Only a turn that found nothing of that kind takes a step of slow work:
-restoring the switch, a slice of a large set, or verifying.
+restoring the switch, a slice of a large set, verifying, or recomputing.
 """
 
 import collections
@@ -26,7 +26,7 @@ from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchErr
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.gate import entry, tables
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.states import State
@@ -74,9 +74,7 @@ class Engine:
         self._connect = connect
         # These two are for jobs only.
         self.counters: collections.Counter[str] = collections.Counter()
-        self.mirror = Mirror(
-            self._host.ledger, connect, self._note_stock_flows, self.counters, self._host.blocking
-        )
+        self.mirror = Mirror(self._host, connect, self._note_stock_flows, self.counters)
         # As of the last turn, for any thread.
         self.takeover = Takeover()
         self.on_admitted: Callable[[], None] = lambda: None
@@ -126,7 +124,7 @@ class Engine:
     def restore(self) -> bool:
         """Compares the switch's ports and groups and writes what they lack. Large sets follow."""
         try:
-            self.change(lambda host, now: self.mirror.distrust(), must_land=())
+            self.change(lambda host, now: self.mirror.distrust(), [entry.GATE_FLOW.key])
         except SwitchError:
             return False
         return True
@@ -139,7 +137,7 @@ class Engine:
         """Those that must not be reported as up yet. `take_released` returns them when they may."""
 
         def hold(_host: Host, _now: float) -> set[str]:
-            held = {port_id for port_id in port_ids if not self._is_admitted(port_id)}
+            held = set(port_ids) - self._admitted(port_ids)
             self._held_back = self._held_back.difference(port_ids) | held
             return held
 
@@ -183,12 +181,12 @@ class Engine:
         if is_due or self._host.problems.surprised:
             self._step(Host.tick)
         was_urgent = self._step(Host.work)
-        is_open = self.mirror.write(
-            time.monotonic(), urgent=any(job.must_land is not None for job in jobs)
-        )
+        self.mirror.write(time.monotonic(), urgent=any(it.must_land is not None for it in jobs))
+        self.mirror.land([key for job in jobs for key in job.must_land or ()], time.monotonic())
+        is_open = self.mirror.is_open
         # Questions come after the write, so that they are told what the switch holds.
         results += [(job, self._run(job)) for job in jobs if not job.changes]
-        self._report()
+        was_urgent |= self._report()
         for job, result in results:
             self._answer(job, result, is_open)
         self._passed_over += 1
@@ -234,8 +232,9 @@ class Engine:
         if now >= self._next_verify:
             self._next_verify = now + cfg.CONF.fastsg.verify_interval
             if mirror.is_open and not mirror.is_verifying:
-                mirror.verify(repair=True)
-        steps = [mirror.restore_some, self._load_some, mirror.verify_some]
+                with contextlib.suppress(SwitchError):
+                    mirror.verify(repair=True)
+        steps = [mirror.restore_some, self._load_some, mirror.verify_some, self._recompute_some]
         if next(self._slow_steps) % _PATIENCE == 0:
             steps.reverse()
         if not any(step(now) for step in steps):
@@ -249,14 +248,32 @@ class Engine:
         self.mirror.write(now)
         return True
 
-    def _is_admitted(self, port_id: str) -> bool:
-        wiring = self._host.ports.wired.get(port_id)
-        return wiring is not None and wiring.admitted and self.mirror.confirmed
+    def _recompute_some(self, _now: float) -> bool:
+        def recompute(host: Host, _now: float) -> bool:
+            if differing := host.recompute_some():
+                tables = sorted(set(map(of.table_of, differing)))
+                text = "Unexpected error: %d flows of tables %s differ from a fresh computation"
+                LOG.error(text, len(differing), tables)
+                self.counters["recompute_differences"] += len(differing)
+            return differing is not None
 
-    def _report(self) -> None:
+        return self._step(recompute)
+
+    def _admitted(self, port_ids: Collection[str]) -> set[str]:
+        """Those that are ready, and of which the switch has confirmed the flows and groups."""
+        wired, mirror = self._host.ports.wired, self.mirror
+        ready = {it for it in port_ids if it in wired and wired[it].admitted and mirror.is_open}
+        if not ready or mirror.confirmed:
+            return ready
+        behind = self._host.catch_up()
+        return {it for it in ready if not behind.lacks_for_port(wired[it].port.ofport)}
+
+    def _report(self) -> bool:
+        """True if what the switch has confirmed may let more be done."""
         host, confirmed = self._host, self.mirror.confirmed
+        may_go_on = self._step(lambda host, _: host.note_switch())
         self._held_back.intersection_update(host.ports.wired)
-        if admitted := {port_id for port_id in self._held_back if self._is_admitted(port_id)}:
+        if admitted := self._admitted(self._held_back):
             self._held_back -= admitted
             self._released |= admitted
             self.on_admitted()
@@ -274,6 +291,7 @@ class Engine:
             if confirmed:
                 self.on_applied(time.monotonic() - arrived)
         self._step(self.after_turn)
+        return may_go_on
 
     def _note_stock_flows(self, dump: Dump) -> None:
         cookies = {

@@ -3,7 +3,6 @@
 import collections
 import contextlib
 import dataclasses
-import itertools
 import random
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future
@@ -12,13 +11,18 @@ from oslo_log import log as logging
 
 from networking_fastsg.agent.survey import Difference, Survey
 from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchError
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.backoff import Backoff
-from networking_fastsg.pipeline.ledger import Changes, Ledger
-from networking_fastsg.pipeline.loader import SLICE
+from networking_fastsg.pipeline.catch_up import Atom
+from networking_fastsg.pipeline.confirmed import UNKNOWN
+from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.ledger import Changes
 
 LOG = logging.getLogger(__name__)
+
+# Bundles that one write may try. What is left after them is slow work.
+_TRIES_PER_WRITE = 3
+_MOST_STEPS_TO_LAND = 10_000
 
 
 @dataclasses.dataclass
@@ -31,29 +35,27 @@ class _Errand:
 
 
 class Mirror:
-    """Changes go out as they come. After an error or a new connection the switch may hold anything:
-    the ports, groups and denies are then compared and put right at once, and large sets in slices.
+    """Each step of the core goes out as one bundle. A switch that has refused one, or that may hold
+    anything after a new connection, gets what it lacks in the order of `pipeline/catch_up.py`.
     """
 
     def __init__(
         self,
-        ledger: Ledger,
+        host: Host,
         connect: Callable[[], Connection],
         on_dump: Callable[[Dump], None],
         counters: collections.Counter[str],
-        blocking: Callable[[], Callable[[bytes], bool]],
     ) -> None:
-        self._blocking = blocking
-        self._ledger = ledger
+        self._host = host
+        self._state = host.confirmed
         self._connect = connect
         self._on_dump = on_dump
         self._counters = counters
-        self._backoff = Backoff(random.Random())
+        self._reconnects, self._retries = Backoff(random.Random()), Backoff(random.Random())
         # None unless the switch's ports and groups have been compared on it.
         self._connection: Connection | None = None
-        self._unwritten: set[bytes] = set()
-        # Keys that the switch has rejected or that wait for a slice, oldest first.
-        self._owed: dict[bytes, None] = {}
+        # False while all that the switch lacks is resting, or waits for something that is.
+        self._may_get_further = False
         self._restoring: _Errand | None = None
         self._errands: list[_Errand] = []
 
@@ -64,18 +66,18 @@ class Mirror:
     @property
     def confirmed(self) -> bool:
         """The switch holds exactly what the ledger held at the last write."""
-        return self.is_open and not (self._owed or self._restoring)
+        return self.is_open and self._state.is_complete
 
     @property
     def failing(self) -> bool:
-        return not self.is_open or bool(self._owed and self._backoff.until)
+        return not self.is_open or bool(self._state.refused)
 
     @property
     def is_verifying(self) -> bool:
         return bool(self._errands)
 
     def lacks_any(self, keys: Collection[bytes]) -> bool:
-        return not self._owed.keys().isdisjoint(keys)
+        return any(key in self._state for key in keys)
 
     def distrust(self) -> None:
         self._connection = self._restoring = None
@@ -85,20 +87,33 @@ class Mirror:
 
     def write(self, now: float, urgent: bool = False) -> bool:
         """False if the switch cannot be reached. Urgent writes do not back off."""
-        self._unwritten.update(self._ledger.take_changes())
+        was_complete = self._state.is_complete
+        self._may_get_further |= self._state.follow_ledger()
         if self.is_open:
-            if self._attempt(now, lambda: self._commit(self._unwritten_changes(), {}, now)):
+            if self._attempt(now, lambda: self._write(now, was_complete)):
                 return True
-        elif not urgent and now < self._backoff.until:
+        elif not urgent and now < self._reconnects.until:
             return False
         return self._attempt(now, lambda: self._reopen(now))
 
+    def land(self, keys: Collection[bytes], now: float) -> None:
+        """Writes whatever has to go ahead of these flows, such as a block list after a restart."""
+        for _ in range(_MOST_STEPS_TO_LAND):
+            if not (self.lacks_any(keys) and self.restore_some(now)):
+                return
+
     def restore_some(self, now: float) -> bool:
         """One step towards `confirmed`. False if there is none to take now."""
-        if self.is_open and self._owed and now >= self._backoff.until:
-            self._attempt(now, lambda: self._pay_slice(now))
-        elif self.is_open and (errand := self._restoring):
-            self._attempt(now, lambda: self._step(errand, now))
+        if not self.is_open:
+            return False
+        self._may_get_further |= self._state.follow_ledger()
+        if self._state.resting and now >= self._retries.until:
+            self._state.resting.clear()
+            self._may_get_further = True
+        if self._may_get_further:
+            self._attempt(now, lambda: self._catch_up(now))
+        elif errand := self._restoring:
+            self._attempt(now, lambda: self._step(errand))
         else:
             return False
         return True
@@ -107,7 +122,7 @@ class Mirror:
         """Begins a comparison, which `verify_some` carries out."""
         if self._connection is None or not self.is_open:
             raise SwitchError("the switch is not connected")
-        survey = Survey(self._ledger, self._connection)
+        survey = Survey(self._host.ledger, self._connection)
         self._errands.append(errand := _Errand(survey, survey.whole(), repair))
         return errand.done
 
@@ -121,134 +136,119 @@ class Mirror:
     def verify_some(self, now: float) -> bool:
         if not (self.is_open and self._errands):
             return False
-        self._attempt(now, lambda: self._step(self._errands[0], now))
+        self._may_get_further |= self._state.follow_ledger()
+        self._attempt(now, lambda: self._step(self._errands[0]))
         return True
 
     def _attempt(self, now: float, action: Callable[[], object]) -> bool:
         try:
             action()
         except SwitchError as error:
-            self._note_failure(error, now)
+            self._note_failure(error)
+            self._reconnects.failed(now)
             self.distrust()
             return False
         return True
 
+    def _write(self, now: float, was_complete: bool) -> None:
+        if was_complete:
+            try:
+                self._send(self._state.changes())
+                self._may_get_further = False
+            except Rejected as error:
+                self._note_failure(error)
+        for _ in range(_TRIES_PER_WRITE):
+            if not self._may_get_further or self._catch_up(now):
+                return
+
     def _reopen(self, now: float) -> None:
         self.distrust()
         connection = self._connect()
-        survey = Survey(self._ledger, connection)
+        survey = Survey(self._host.ledger, connection)
         dump = survey.dump_most()
         self._on_dump(dump)
-        self._unwritten.update(self._ledger.take_changes(), self._owed)
-        self._owed.clear()
-        self._connection = connection
-        # `_on_dump` may have added flows.
-        survey.add(self._unwritten)
-        difference = survey.compare_most(dump)
-        # Revocations do not wait for the large tables to be compared.
-        revoked = {key: None for key in self._unwritten if key not in self._ledger.flows}
-        self._restoring = _Errand(survey, survey.rest(), repair=True)
-        if any(of.table_of(key) == layout.COUNT_TABLE for key in difference.changes):
-            self._restore_denies(dump, now)
-        if self._commit(difference.changes | revoked, difference.strays, now):
-            self._backoff.succeeded()
-        self._unwritten.clear()
-        self._step(self._restoring, now)
+        self._state.follow_ledger()
+        # `_on_dump` may have changed flows.
+        unconfirmed = list(self._state.changes())
+        survey.add(unconfirmed)
+        self._connection, self._may_get_further = connection, True
+        self._state.resting.clear()
+        # A bundle that got no answer may or may not have been applied.
+        unread = {key: UNKNOWN for key in unconfirmed if of.table_of(key) in survey.large_tables}
+        self._state.note_found({key: dump.ours.get(key) for key in unconfirmed} | unread)
+        self._state.is_compared = not survey.large_tables
+        self._repair(survey.compare_most(dump))
+        if survey.large_tables:
+            self._restoring = _Errand(survey, survey.rest(), repair=True)
+        self._write(now, was_complete=False)
+        self._reconnects.succeeded()
 
-    def _restore_denies(self, dump: Dump, now: float) -> None:
-        """Whole and before the ports, which would otherwise be open without them."""
-        flows, is_blocking = self._ledger.flows, self._blocking()
-        keys = [key for key in flows if key not in dump.ours and is_blocking(key)]
-        for start in range(0, len(keys), SLICE):
-            self._commit({key: flows[key] for key in keys[start : start + SLICE]}, {}, now)
-
-    def _grants(self, changes: Changes) -> set[bytes]:
-        """The new flows that can only let more through."""
-        is_blocking = self._blocking()
-        return {
-            key
-            for key, new in changes.items()
-            if new is not None and of.table_of(key) in layout.GRANT_TABLES and not is_blocking(key)
-        }
-
-    def _unwritten_changes(self) -> Changes:
-        """They stay unwritten until `_send` has had them confirmed."""
-        return {key: self._ledger.flows.get(key) for key in self._unwritten}
-
-    def _step(self, errand: _Errand, now: float) -> None:
+    def _step(self, errand: _Errand) -> None:
         difference = next(errand.steps, None)
-        if difference is None:
-            if errand is self._restoring:
-                self._restoring = None
-            else:
-                self._errands.remove(errand)
-                errand.done.set_result(errand.found)
+        if difference is None and errand is self._restoring:
+            self._restoring, self._state.is_compared, self._may_get_further = None, True, True
+        elif difference is None:
+            self._errands.remove(errand)
+            errand.done.set_result(errand.found)
         elif errand is self._restoring:
-            self._repair(difference, now)
+            self._repair(difference)
         else:
             errand.found.changes |= difference.changes
             errand.found.strays |= difference.strays
-            drift = difference.size - len(self._owed.keys() & difference.changes.keys())
+            drift = difference.size - sum(key in self._state for key in difference.changes)
             if errand.repair and drift and not self._restoring:
                 LOG.warning("Repairing %d flows that differ from the desired ones", drift)
                 self._counters["drift"] += drift
-                self._repair(difference, now)
+                self._repair(difference)
 
-    def _repair(self, difference: Difference, now: float) -> None:
-        """Unwanted flows go first, and what does not fit into a slice is owed."""
-        keys = sorted(difference.changes, key=self._grants(difference.changes).__contains__)
-        self._owed.update(dict.fromkeys(keys[SLICE:]))
-        self._commit({key: difference.changes[key] for key in keys[:SLICE]}, difference.strays, now)
+    def _repair(self, difference: Difference) -> None:
+        self._send({}, difference.strays)
+        self._state.note_found(difference.found)
+        self._may_get_further |= bool(difference.found)
 
-    def _pay_slice(self, now: float) -> None:
-        keys = list(itertools.islice(self._owed, SLICE))
-        if self._commit({key: self._ledger.flows.get(key) for key in keys}, {}, now):
-            self._backoff.succeeded()
-
-    def _commit(self, changes: Changes, strays: dict[bytes, int], now: float) -> bool:
-        """False if the switch rejected some of it, which is then owed."""
+    def _catch_up(self, now: float) -> bool:
+        """One bundle. False if the switch refused some of it, which then rests."""
+        view = self._host.catch_up()
+        bundle = view.next_bundle()
+        self._may_get_further = bool(bundle)
+        if self._takes(bundle):
+            if not self._state.refused:
+                self._retries.succeeded()
+            return True
+        essential = view.without_gains(bundle)
+        if 0 < len(essential) < len(bundle):
+            bundle = bundle if self._takes(essential) else essential
+            bundle = [atom for atom in bundle if atom[0] in self._state]
+        # Each beginning of the bundle is safe, so halving finds the first atom that is refused.
+        while len(bundle) > 1:
+            half = len(bundle) // 2
+            bundle = bundle[half:] if self._takes(bundle[:half]) else bundle[:half]
         try:
-            self._send(changes, strays)
+            self._send(self._state.changes(key for atom in bundle for key in atom))
         except Rejected as error:
-            self._note_failure(error, now)
-            # A full table must not keep a revocation, or a new port's plumbing, from the switch.
-            grants = self._grants(changes)
-            self._owe([key for key in changes if key in grants])
-            self._send({}, strays)
-            self._send_apart([it for it in changes.items() if it[0] not in grants])
+            if not self._state.resting:
+                self._note_failure(error)
+                self._retries.failed(now)
+            self._state.note_refused(bundle[0])
+        return False
+
+    def _takes(self, bundle: list[Atom]) -> bool:
+        try:
+            self._send(self._state.changes(key for atom in bundle for key in atom))
+        except Rejected:
             return False
         return True
 
-    def _send_apart(self, changes: list[tuple[bytes, bytes | None]]) -> None:
-        """Halves them until the flows at fault are alone."""
-        try:
-            self._send(dict(changes), {})
-        except Rejected:
-            if len(changes) == 1:
-                self._owe([changes[0][0]])
-            else:
-                self._send_apart(changes[: len(changes) // 2])
-                self._send_apart(changes[len(changes) // 2 :])
-
-    def _owe(self, keys: list[bytes]) -> None:
-        """Behind all that is owed already, so that a rejected slice blocks no other."""
-        for key in keys:
-            self._unwritten.discard(key)
-            self._owed.pop(key, None)
-            self._owed[key] = None
-
-    def _send(self, changes: Changes, strays: dict[bytes, int]) -> None:
+    def _send(self, changes: Changes, strays: dict[bytes, int] | None = None) -> None:
         if self._connection is None:
             raise SwitchError("not connected to the switch")
+        strays = strays or {}
         self._connection.commit(changes, strays)
         self._counters["flow_mods"] += len(changes) + len(strays)
-        self._unwritten.difference_update(changes)
-        for key in self._owed.keys() & changes.keys():
-            del self._owed[key]
+        self._state.note_written(changes)
         for errand in filter(None, (self._restoring, *self._errands)):
             errand.survey.written.update(changes, strays)
 
-    def _note_failure(self, error: SwitchError, now: float) -> None:
+    def _note_failure(self, error: SwitchError) -> None:
         LOG.warning("Cannot write to the switch, and will try again: %s", error)
         self._counters["switch_errors"] += 1
-        self._backoff.failed(now)

@@ -7,7 +7,7 @@ question at a time, rests after each, and never goes through the members of a se
 import math
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from networking_fastsg.agent import connection_reports
 from networking_fastsg.agent.engine import Engine
@@ -87,7 +87,7 @@ class Questions:
             return found
         view, has_no_room = found
         members = {
-            name: it._replace(entries=_PeerEntries(engine, name, packet, it.withheld))
+            name: it._replace(entries=_PeerEntries(engine, name, packet))
             for name, it in view.members.items()
         }
         explanation = explain(view._replace(members=members), addresses, packet)
@@ -97,13 +97,10 @@ class Questions:
 
 
 class _PeerEntries:
-    """Stands for a set's entries that have the peer: looks for each flow that one could have.
+    """Stands for a set's entries that have the peer: looks for each flow that one could have."""
 
-    The few that are withheld have other flows, and are given as they are.
-    """
-
-    def __init__(self, engine: Engine, name: str, packet: Packet, withheld: Iterable[str]) -> None:
-        self._engine, self._name, self._packet, self._withheld = engine, name, packet, withheld
+    def __init__(self, engine: Engine, name: str, packet: Packet) -> None:
+        self._engine, self._name, self._packet = engine, name, packet
         self._found: list[str] | None = None
 
     def __iter__(self) -> Iterator[str]:
@@ -115,7 +112,7 @@ class _PeerEntries:
             self._found = self._engine.read(
                 lambda host, _: [entry for entry, key in keys.items() if key in host.ledger.flows]
             )
-        return iter([*self._found, *self._withheld])
+        return iter(self._found)
 
     def _key(self, entry: str) -> bytes:
         return layout.member_flow(self._packet.direction, self._name, Member.parse(entry)).key

@@ -26,6 +26,8 @@ class Difference:
     changes: Changes = dataclasses.field(default_factory=dict)
     # Foreign flows in our own tables, with their cookies.
     strays: dict[bytes, int] = dataclasses.field(default_factory=dict)
+    # What the switch has under the keys of `changes`.
+    found: Changes = dataclasses.field(default_factory=dict)
 
     @property
     def size(self) -> int:
@@ -47,7 +49,9 @@ class Survey:
         self._tables: dict[int, list[bytes]] = collections.defaultdict(list)
         for key in self._flows:
             self._tables[key[0]].append(key)
-        self._large = [table for table in layout.GRANT_TABLES if len(self._tables[table]) > _PART]
+        # A switch that has just restarted has little to read, however much it should have.
+        large = (table for table in layout.GRANT_TABLES if len(self._tables[table]) > _PART)
+        self.large_tables = [table for table in large if connection.count(table, b"") > _PART]
 
     def add(self, keys: Iterable[bytes]) -> None:
         """Takes in flows that may have come into the ledger since it began."""
@@ -56,10 +60,10 @@ class Survey:
 
     def dump_most(self) -> Dump:
         """All but the large tables of rules and members."""
-        return self._connection.dump(layout.ALL_TABLES.difference(self._large))
+        return self._connection.dump(layout.ALL_TABLES.difference(self.large_tables))
 
     def compare_most(self, dump: Dump) -> Difference:
-        tables = layout.ALL_TABLES.difference(self._large)
+        tables = layout.ALL_TABLES.difference(self.large_tables)
         return self._compare((key for table in tables for key in self._tables[table]), dump)
 
     def whole(self) -> Iterator[Difference]:
@@ -69,7 +73,7 @@ class Survey:
     def rest(self) -> Iterator[Difference]:
         """Small groups and sets first. Each step is short, and most find nothing."""
         parts = []
-        for table in self._large:
+        for table in self.large_tables:
             by_owner = collections.defaultdict(list)
             for key in self._tables[table]:
                 by_owner[layout.grant_owner(key)].append(key)
@@ -79,7 +83,7 @@ class Survey:
             yield Difference()
         for part in sorted(parts, key=lambda part: len(part.keys)):
             yield from self._read(part)
-        for table in self._large:
+        for table in self.large_tables:
             if self._has_flows_of_nobody(table):
                 yield from self._read(_Part(table, b"", self._tables[table]))
 
@@ -100,13 +104,15 @@ class Survey:
         wanted, found = self._flows, dump.ours
         differing = [key for key in keys if key not in found and key in wanted]
         differing += [key for key, instructions in found.items() if wanted.get(key) != instructions]
+        differing = [key for key in differing if key not in self.written]
         return Difference(
-            {key: wanted.get(key) for key in differing if key not in self.written},
+            {key: wanted.get(key) for key in differing},
             {
                 key: cookie
                 for key, cookie in dump.foreign.items()
                 if of.table_of(key) in layout.OWN_TABLES and key not in self.written
             },
+            {key: found.get(key) for key in differing},
         )
 
 

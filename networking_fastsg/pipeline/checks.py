@@ -16,7 +16,7 @@ class Checks:
         # A check of many sets takes several calls. This is the name after which the next starts.
         self.after = ""
         # Every update up to this revision has arrived, or has been made up for.
-        self._covered = 0
+        self.covered = 0
         self._round_revision, self._round_began = 0, 0.0
         # Of the last check that was answered in full.
         self.last_began = -math.inf
@@ -31,11 +31,15 @@ class Checks:
     def heard(self, update: Update, now: float) -> None:
         self._seen.add(update.revision)
         self._missed.pop(update.revision, None)
-        if update.previous > self._covered and update.previous not in self._seen:
-            self._missed.setdefault(update.previous, now + GAP_WAIT)
+        self.expect(update.previous, now)
+
+    def expect(self, revision: int, now: float) -> None:
+        """The server says that it has sent this host that update."""
+        if revision > self.covered and revision not in self._seen:
+            self._missed.setdefault(revision, now + GAP_WAIT)
 
     def start_epoch(self, revision: int) -> None:
-        self._covered, self.after = revision, ""
+        self.covered, self.after = revision, ""
         self._seen.clear()
         self._missed.clear()
         self.soon()
@@ -60,10 +64,10 @@ class Checks:
         self.after = through
         if not through:
             self.last_began = self._round_began
-            self._covered = max(self._covered, self._round_revision)
-            self._seen = {seen for seen in self._seen if seen > self._covered}
+            self.covered = max(self.covered, self._round_revision)
+            self._seen = {seen for seen in self._seen if seen > self.covered}
             # One that a lagging database node did not know of is no reason to ask at once.
-            self._missed = {r: now + GAP_WAIT for r in self._missed if r > self._covered}
+            self._missed = {r: now + GAP_WAIT for r in self._missed if r > self.covered}
 
     def deadlines(self) -> Iterable[float]:
         return (self._next, *self._missed.values())

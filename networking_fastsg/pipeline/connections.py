@@ -108,12 +108,11 @@ def dispatch(
     ofport: int,
     group_ids: Sequence[str],
     stateless: Collection[str] = (),
-    outgoing: Collection[str] = (),
 ) -> Iterator[Flow]:
-    """The flows that name a port's groups. `stateless` and `outgoing` say which of them are."""
+    """The flows that name a port's groups. `stateless` says which of them are."""
     stateful = [it for it in group_ids if it not in stateless]
     for by in By:
-        port_flow = functools.partial(layout.port_flow, direction, ofport, by=by, outgoing=outgoing)
+        port_flow = functools.partial(layout.port_flow, direction, ofport, by=by)
         yield port_flow(stateful)
         if stateless:
             yield port_flow(sorted(stateless), stateless=True)

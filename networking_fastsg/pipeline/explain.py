@@ -32,7 +32,7 @@ from networking_fastsg.pipeline.packet import (
     PortAddresses,
     contains,
 )
-from networking_fastsg.pipeline.views import GroupKind, PortView, RankedView, Reason
+from networking_fastsg.pipeline.views import PortView, RankedView, Reason
 
 _PARTICIPLES = {Action.ALLOW: "allowed", Action.DENY: "denied", Action.PASS: "passed on"}
 
@@ -198,9 +198,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
     notes = _pending_notes(view)
     # The rules that cover the packet, by what keeps them from allowing it.
     found: dict[Reason | None, list[Match]] = {Reason.PENDING: []} if notes else {}
-    peer_in = functools.cache(
-        lambda name, has_left: find_peer(view.members[name].for_port(has_left), packet)
-    )
+    peer_in = functools.cache(lambda name: find_peer(view.members[name], packet))
     for group in view.groups:
         if group.rules.missing is Reason.BUDGET:
             found.setdefault(Reason.BUDGET, [])
@@ -215,7 +213,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
                 elif why_not := members.missing:
                     state = "waits for" if why_not is Reason.PENDING else "has no room for"
                     notes.append(f"rule {rule.id} {state} {remote}")
-                elif peer := peer_in(rule.remote, group.kind is GroupKind.OUTGOING):
+                elif peer := peer_in(rule.remote):
                     why_not, member = peer
                     match = match._replace(member=member.source, member_address=cidr(member.prefix))
                 else:

@@ -6,46 +6,34 @@ the sets into flows, a bounded step at a time.
 
 import math
 import random
-from collections.abc import Callable, Collection, Iterable, Mapping
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Collection, Generator, Iterable, Mapping
 
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes, Target
+from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, Target
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import connections, layout, states
+from networking_fastsg.pipeline import recompute
 from networking_fastsg.pipeline.backoff import Backoff
-from networking_fastsg.pipeline.gate import entry, shared
-from networking_fastsg.pipeline.gate.flooding import FloodLists
+from networking_fastsg.pipeline.catch_up import CatchUp
+from networking_fastsg.pipeline.confirmed import Confirmed
+from networking_fastsg.pipeline.desired import Desired, Doubts, Expected, Limits, Sources
+from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.link import Lane, Link, Want
-from networking_fastsg.pipeline.loader import SLICE
-from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.parts import Part, Stage
+from networking_fastsg.pipeline.parts import Stage
 from networking_fastsg.pipeline.ports import Ports
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.replica import Arrival, Replica
-from networking_fastsg.pipeline.states import State
 from networking_fastsg.pipeline.wiring import Port
 from networking_fastsg.pipeline.workshop import Workshop
 
 # Seconds for which the groups of a port that is bound here are kept ready for its VM.
 PREFETCH_LIFETIME = 300.0
-# Seconds between two recomputations of all flows from the replica.
+# Seconds between two comparisons of all flows with a fresh computation.
 RECOMPUTE_INTERVAL = 600.0
-# Seconds for which additions wait once an update is missing. It may have revoked the rule that
-# a later member would be admitted by.
-DOUBT = 2.0
-
-
-class _Expected(NamedTuple):
-    project_id: str
-    groups: frozenset[str]
-    until: float
 
 
 class Host:
@@ -56,65 +44,83 @@ class Host:
         budget: int,
         rng: random.Random,
     ) -> None:
-        self.ledger = ledger = Ledger()
-        self.problems = problems = Problems()
-        self._flood_lists = FloodLists(ledger)
-        self.inheritance = inheritance = Inheritance(ledger, self._flood_lists)
+        self.ledger = Ledger()
+        self.confirmed = Confirmed(self.ledger)
+        self.problems = Problems()
         self.replica = Replica(self._set_changed)
-        self.link = Link(self.replica, sync_interval, rng)
-        self.workshop = Workshop(
-            self.replica, self.link.outlines.get, ledger, inheritance, problems, budget
+        self.link = link = Link(self.replica, sync_interval, rng)
+        self._sources = Sources(
+            self.replica,
+            link.outlines.get,
+            link.unavailable,
+            link.keep_only,
+            lambda: Doubts(link.checks.has_gap, link.doubtful),
+            lambda: self._switch_doubts,
         )
-        self.groups = Groups(self.workshop, ledger, inheritance, problems, self.link.unavailable)
-        self.ports = Ports(
-            ledger, self.groups, inheritance, self._flood_lists, problems, tenant_wait
-        )
-        self._expected: dict[str, _Expected] = {}
-        self._shared_flows: tuple[Flow, ...] = ()
-        self._settings = BridgeSettings()
-        # False while ports may still rely on the flows of another driver or an earlier release.
-        self.is_gate_closed = True
-        self._has_seen_all_ports = False
-        self._scopes_changed = False
-        self._doubt_ends = math.inf
+        self._limits = Limits(tenant_wait, budget)
+        self._desired = Desired(self._sources, self._limits, self.ledger, self.problems)
+        self._switch_doubts = Doubts()
+        self._recomputing: Generator[None, None, set[bytes]] | None = None
         self._next_recompute: float | None = None
-        self._surprises = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
+        self._rebuilds = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
+
+    @property
+    def ports(self) -> Ports:
+        return self._desired.ports
+
+    @property
+    def groups(self) -> Groups:
+        return self._desired.groups
+
+    @property
+    def workshop(self) -> Workshop:
+        return self._desired.workshop
+
+    @property
+    def inheritance(self) -> Inheritance:
+        return self._desired.inheritance
+
+    @property
+    def is_gate_closed(self) -> bool:
+        return self._desired.is_gate_closed
 
     def take_over(
         self, found: Mapping[bytes, bytes], settings: BridgeSettings, is_forwarding: bool
     ) -> None:
         """Adopts our flows in the switch. `is_forwarding` says that Neutron's are there too."""
-        was_closed = entry.GATE_FLOW.key in found or entry.HOLD_FLOW.key in found
-        self._settings = settings
-        self._set_gate(is_closed=was_closed or not is_forwarding)
-        self.inheritance.take(found)
+        self._desired.take_over(found, settings, is_forwarding)
+        self.ledger.take_previous()
+        self.confirmed.note_found(
+            {key: found.get(key) for key in self.ledger.flows.keys() | found.keys()}
+        )
 
     def all_ports_seen(self, now: float) -> None:
         """Every port that was plugged when the agent started has been wired or closed."""
-        self._has_seen_all_ports = True
+        self._desired.has_seen_all_ports = True
         self.settle(now)
 
     def close_gate(self) -> None:
-        self._set_gate(is_closed=True)
+        self._desired.set_gate(is_closed=True)
 
     def wire(self, ports: Iterable[Port], now: float) -> None:
         for port in ports:
-            self._expected.pop(port.id, None)
+            self._desired.expected.pop(port.id, None)
             self.ports.wire(port, now)
         self.settle(now)
 
     def unwire(self, port_id: str, now: float) -> None:
-        self._expected.pop(port_id, None)
+        self._desired.expected.pop(port_id, None)
         self.ports.unwire(port_id)
         self.settle(now)
 
     def expect(self, port_id: str, project_id: str, groups: Iterable[str], now: float) -> None:
         """Fetches the groups that a port is about to need."""
-        self._expected[port_id] = _Expected(project_id, frozenset(groups), now + PREFETCH_LIFETIME)
+        expected = Expected(Target(project_id), frozenset(groups), now + PREFETCH_LIFETIME)
+        self._desired.expected[port_id] = expected
         self.settle(now)
 
     def stop_expecting(self, port_id: str, now: float) -> None:
-        if self._expected.pop(port_id, None):
+        if self._desired.expected.pop(port_id, None):
             self.settle(now)
 
     def keep_inherited_ports(self, port_ids_by_ofport: Mapping[int, str], now: float) -> None:
@@ -124,17 +130,18 @@ class Host:
     def receive(self, update: Update, now: float) -> None:
         readings = len(self.replica.readings)
         self.link.receive(update, now)
-        if self._scopes_changed or readings != len(self.replica.readings):
+        if self._desired.scopes_changed or readings != len(self.replica.readings):
             self.settle(now)
 
     def next_check(self, confirmed: bool, failing: bool, now: float) -> CheckRequest | None:
         """The check that is due, if any. `confirmed` and `failing` are said of the switch."""
         if not (self.link.is_free(Lane.CHECK, now) and self.link.checks.reason(now)):
             return None
-        loading = (part for part in self.workshop.parts.values() if part.is_behind)
-        pending = {part.key.name for part in loading}
-        for port_id in self.ports.waiting:
-            pending.update(map(SetKind.RULES.of, self.ports.wired[port_id].old_groups))
+        pending = {part.key.name for part in self.workshop.parts.values() if part.is_behind}
+        pending.update(map(SetKind.RULES.of, self.groups.held))
+        for wiring in map(self.ports.wired.__getitem__, self.ports.behind):
+            changing = self.ports.looking_up(wiring).plain ^ wiring.groups
+            pending.update(map(SetKind.RULES.of, changing))
         if self.groups.awaits_ranked or self.ports.lags_ranks:
             pending.add(RANKS)
         # Flows from before a restart may allow anything.
@@ -153,7 +160,7 @@ class Host:
 
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
         self.link.checked(request, reply, now)
-        if self._scopes_changed:
+        if self._desired.scopes_changed:
             self.settle(now)
 
     def was_read(self, lane: Lane, request: ReadRequest, reply: ReadReply, now: float) -> None:
@@ -162,28 +169,25 @@ class Host:
 
     def work(self, now: float) -> bool:
         """Small changes, the most urgent first, up to a slice of flows. False if there are none."""
-        loader, widen, done = self.workshop.loader, not self._is_in_doubt(now), 0
-        # A group's rules may bring its remote sets into the same step.
-        while done < SLICE:
-            flows = self._step(partial(loader.small_changes, most=SLICE - done, widen=widen), now)
-            if not flows:
-                break
-            done += flows
-        return bool(done)
+        return self._desired.work(now)
 
     def load(self, now: float) -> bool:
         """One slice of a large change. False if there is none."""
-        widen = not self._is_in_doubt(now)
-        return bool(self._step(partial(self.workshop.loader.one_slice, widen=widen), now))
+        return self._desired.load(now)
 
-    def blocking(self) -> Callable[[bytes], bool]:
-        """Tells, by its key, a rule or member flow without which more may pass."""
-        if self.inheritance.has_ranked_groups:
-            # Nothing says yet which sets the earlier run's denies have.
-            return lambda key: layout.grant_owner(key) is not None
-        parts = (part for part in self.workshop.parts.values() if part.blocks)
-        owners = {owner for part in parts for owner in part.key.owners}
-        return lambda key: layout.grant_owner(key) in owners
+    def catch_up(self) -> CatchUp:
+        """What the switch lacks. The core holds back every widening that this could concern."""
+        ofports = (*self.ports.ofports, *self.inheritance.ofports)
+        shared = {key for key, _ in (*self._desired.shared_flows, entry.HOLD_FLOW)}
+        return CatchUp(self.confirmed, ofports, shared)
+
+    def note_switch(self) -> bool:
+        """Call it after writing. True if that may let something go on that was held back."""
+        before, self._switch_doubts = self._switch_doubts, Doubts()
+        if not self.confirmed.is_complete:
+            holds, of_ports = self.catch_up().holds()
+            self._switch_doubts = Doubts(holds.everything, (), holds.groups, of_ports)
+        return before != self._switch_doubts
 
     def take_applied(self) -> list[Arrival]:
         """The updates whose flows are all in the ledger by now."""
@@ -197,91 +201,62 @@ class Host:
         deadlines = (
             *self.link.deadlines(),
             *self.ports.deadlines(),
-            *(expected.until for expected in self._expected.values()),
-            self._doubt_ends,
+            *(expected.until for expected in self._desired.expected.values()),
             self._next_recompute or math.inf,
-            self._surprises.until,
+            self._rebuilds.until,
         )
         return min((deadline for deadline in deadlines if deadline > now), default=math.inf)
 
     def tick(self, now: float) -> None:
-        self._next_recompute = self._next_recompute or now + RECOMPUTE_INTERVAL
-        if self.problems.surprised and now >= self._surprises.until:
-            self._surprises.failed(now)
-            self.recompute(now)
-        elif now >= self._next_recompute and not self.workshop.busy:
-            self._surprises.succeeded()
-            self.recompute(now)
-        else:
-            self.settle(now)
-
-    def recompute(self, now: float) -> None:
-        """Works every flow out afresh from the replica and the ports, as after a restart.
-
-        Rule and member flows stay until they are accounted for, so only wrong ones change.
-        """
-        self._next_recompute = now + RECOMPUTE_INTERVAL
-        self.problems.surprised = False
-        self.inheritance.take_ledger()
-        self.ledger.claim(self._shared_flows)
-        for owner in (self._flood_lists, self.workshop, self.groups, self.ports):
-            owner.start_over()
-        self._scopes_changed = True
+        if self.problems.surprised and now >= self._rebuilds.until:
+            self._rebuilds.failed(now)
+            self.rebuild(now)
         self.settle(now)
+        if self._next_recompute is None or now >= self._next_recompute:
+            if self._next_recompute is not None:
+                self.begin_recomputing(now)
+            self._next_recompute = now + RECOMPUTE_INTERVAL
+
+    def begin_recomputing(self, now: float) -> None:
+        if recompute.is_possible(self._desired):
+            self._recomputing = recompute.differences(
+                self._desired, self.ledger, self._sources, now
+            )
+            next(self._recomputing)
+
+    def recompute_some(self) -> set[bytes] | None:
+        """One step. Gives the keys that differ, or None if no comparison is under way."""
+        steps, self._recomputing = self._recomputing, None
+        if steps is None:
+            return None
+        try:
+            next(steps)
+        except StopIteration as end:
+            differing: set[bytes] = end.value
+            self.problems.surprised |= bool(differing)
+            if not self.problems.surprised:
+                self._rebuilds.succeeded()
+            return differing
+        self._recomputing = steps
+        return set()
+
+    def rebuild(self, now: float) -> None:
+        """Replaces a state that has proved faulty. The new one adopts the flows, as at a start."""
+        old, flows = self._desired, dict(self.ledger.flows)
+        self._recomputing = None
+        self.ledger.release_all()
+        self.problems.forget_those_of_core()
+        self._desired = new = Desired(self._sources, self._limits, self.ledger, self.problems)
+        new.take_over(flows, old.settings, is_forwarding=not old.is_gate_closed)
+        new.expected, new.has_seen_all_ports = old.expected, old.has_seen_all_ports
+        new.inheritance.stock_keys = old.inheritance.stock_keys
+        ports = [it.unfiltered or it.port for it in old.ports.wired.values()]
+        self.wire(ports, now)
+        for ofport in new.inheritance.ofports - old.inheritance.ofports - new.ports.ofports:
+            new.inheritance.release_port(ofport)
 
     def settle(self, now: float) -> None:
-        """Switches on the groups that are loaded, and lets go of all that is no longer needed."""
-        if self._scopes_changed:
-            self._scopes_changed = False
-            if (sets := self.replica.sets).keys() >= SCOPE_SETS:
-                self.ports.set_scopes(Scopes(sets[SCOPES].entries, sets[RANKS].entries), now)
-        self._expected = {port: e for port, e in self._expected.items() if e.until > now}
-        self._settle_groups()
-        # Each further round has ended a handover.
-        while self.ports.settle(now):
-            self._settle_groups()
-        is_taken_over = self._has_seen_all_ports and not self.ports.is_any(*states.UNTOUCHED)
-        if is_taken_over and not self.is_gate_closed:
-            self.close_gate()
-        is_waiting = self.inheritance.has_ports or self.ports.waiting or self.groups.awaits_ranked
-        if self.is_gate_closed and not is_waiting:
-            self.inheritance.release_ports_and_groups()
-            self.workshop.take_out_leftovers()
-        staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
-        self.link.keep_only({*SCOPE_SETS, *(part.key.name for part in staying)})
-
-    def _set_gate(self, is_closed: bool) -> None:
-        flows = (*connections.static_flows(), *shared.flows(self._settings, is_closed))
-        self.ledger.replace(self._shared_flows, flows)
-        self._shared_flows, self.is_gate_closed = flows, is_closed
-
-    def _settle_groups(self) -> None:
-        self.groups.settle(self._needs(), self.ports.networks(), self.ports.outgoing())
-
-    def _needs(self) -> dict[str, set[str]]:
-        """Plugged ports come first."""
-        needs = self.ports.needs()
-        for project, own in dict.fromkeys(e[:2] for e in self._expected.values()):
-            plain = self.ports.with_scoped(Target(project), own)
-            for group_id in (*self.ports.ranked_for(Target(project)), *sorted(plain)):
-                needs.setdefault(group_id, set()).add(project)
-        return needs
-
-    def _step(self, work_on: Callable[[Collection[Part]], Mapping[Part, int]], now: float) -> int:
-        steps = work_on(self.workshop.busy)
-        keeping_old_groups = State.HANDOVER, State.OUTDATED
-        if self.workshop.worked(steps) or (steps and self.ports.is_any(*keeping_old_groups)):
-            self.settle(now)
-        self.workshop.take_touched()
-        return sum(steps.values())
-
-    def _is_in_doubt(self, now: float) -> bool:
-        if self.link.checks.has_gap or self.replica.lags:
-            self._doubt_ends = min(self._doubt_ends, now + DOUBT)
-            return now < self._doubt_ends
-        self._doubt_ends = math.inf
-        return False
+        self._desired.settle(now)
 
     def _set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        self._scopes_changed |= name in SCOPE_SETS
-        self.workshop.changed(name, added, removed)
+        self._desired.set_changed(name, added, removed)

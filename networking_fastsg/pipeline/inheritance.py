@@ -5,21 +5,22 @@ owner's present state replaces them.
 """
 
 import collections
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import layout, read_back
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.gate import entry, forwarding, tables
 from networking_fastsg.pipeline.gate.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import Placement
+from networking_fastsg.pipeline.holds import Reach
 from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.lookups import Lookups
 from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.read_back import Remote, group_register, matched_ofport
 
 # An ofport, a group, or nobody in particular.
-_Owner = int | bytes | None
-
-_LOAD_PORT_REG = of.load(layout.PORT_REG, 0)[:-8]
-_GROUPS_OWN_TABLES = layout.GROUP_TABLES | layout.RANKED_GROUP_TABLES
+_Owner = int | str | None
 
 
 class Inheritance:
@@ -36,6 +37,10 @@ class Inheritance:
     def has_ports(self) -> bool:
         return bool(self._owner_flows)
 
+    @property
+    def is_used_up(self) -> bool:
+        return not (self._flows or self._grants)
+
     def take(self, found: Mapping[bytes, bytes]) -> None:
         new = {
             key: instructions
@@ -47,11 +52,11 @@ class Inheritance:
         self._owner_flows = {
             ofport: key
             for key, _ in flows
-            if of.table_of(key) == layout.OWNER_TABLE and (ofport := _matched_ofport(key))
+            if of.table_of(key) == layout.OWNER_TABLE and (ofport := matched_ofport(key))
         }
         by_owner = collections.defaultdict(list)
         for flow in flows:
-            owner = _owner_of(flow)
+            owner = read_back.owner_of(flow)
             unknown_port = isinstance(owner, int) and owner not in self._owner_flows
             by_owner[None if unknown_port else owner].append(flow)
         self._flows = dict(by_owner)
@@ -59,13 +64,6 @@ class Inheritance:
             vlan = int.from_bytes(of.exact_values(key)[layout.NETWORK_REG.header])
             is_unfiltered = forwarding.learned_port_flow(Placement(ofport, vlan)).key in found
             self._flood_lists.add(ofport, vlan, not is_unfiltered)
-
-    def take_ledger(self) -> None:
-        """Inherits every rule and member flow, and leaves all others to be claimed again."""
-        self._ledger.start_over()
-        self._ledger.release(self._sort_out_grants(self._ledger.flows))
-        for flows in self._flows.values():
-            self._ledger.claim(flows)
 
     def hand_over(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
         """These owners' rule or member flows, or all that are left, with the claim on them."""
@@ -76,26 +74,40 @@ class Inheritance:
 
     def had_port(self, owner: Flow) -> bool:
         """An earlier run wired this port, on the same ofport and VLAN."""
-        return self._owner_flows.get(_matched_ofport(owner.key)) == owner.key
+        return self._owner_flows.get(matched_ofport(owner.key)) == owner.key
 
     def had_port_unchanged(self, owner: Flow) -> bool:
-        return owner in self._flows.get(_matched_ofport(owner.key), ())
+        return owner in self._flows.get(matched_ofport(owner.key), ())
 
-    def looks_up(self, ofport: int, group_id: str) -> bool:
-        return layout.looks_up(self._flows.get(ofport, ()), group_id)
+    @property
+    def ofports(self) -> Set[int]:
+        return self._owner_flows.keys()
+
+    def lookups(self, ofport: int) -> Lookups:
+        """What a port's old flows look up."""
+        out, back = (read_back.port(self._ledger.flows.get, ofport, way) for way in Direction)
+        if ofport not in self._owner_flows or out.is_closed:
+            return Lookups()
+        steps = max(out.lookups.steps, back.lookups.steps, key=len)
+        return Lookups(steps, out.lookups.plain | back.lookups.plain)
+
+    def reaches(self) -> dict[str | Remote, Reach]:
+        """Of the groups and sets that the old flows of ports use. Their projects are unknown."""
+        found = read_back.reaches(self._ledger.flows.get, self._owner_flows)
+        return {it: reach._replace(users=frozenset()) for it, reach in found.items()}
 
     def is_filtered_by_stock(self, keys: Iterable[bytes]) -> bool:
         return all(key in self.stock_keys for key in keys)
 
     def ofports_of(self, port_id: str) -> list[int]:
         value = layout.register_value(port_id)
-        return [ofport for ofport, key in self._owner_flows.items() if _group_xxreg(key) == value]
+        return [ofport for ofport, key in self._owner_flows.items() if group_register(key) == value]
 
     def keep_ports(self, port_ids_by_ofport: Mapping[int, str]) -> None:
         """Drops the flows of every port that has left, or whose ofport has a new owner."""
         for ofport, key in list(self._owner_flows.items()):
             port_id = port_ids_by_ofport.get(ofport)
-            if port_id is None or _group_xxreg(key) != layout.register_value(port_id):
+            if port_id is None or group_register(key) != layout.register_value(port_id):
                 self.release_port(ofport)
 
     def release_port(self, ofport: int) -> None:
@@ -105,12 +117,7 @@ class Inheritance:
 
     def has_group(self, group_id: str) -> bool:
         """In both forms. The first release's flows would allow no reply."""
-        return {of.table_of(key) for key, _ in self._of_group(group_id)} >= layout.GROUP_TABLES
-
-    @property
-    def has_ranked_groups(self) -> bool:
-        groups = (flows for owner, flows in self._flows.items() if isinstance(owner, bytes))
-        return any(of.table_of(key) == layout.COUNT_TABLE for it in groups for key, _ in it)
+        return {of.table_of(key) for key, _ in self.flows_of(group_id)} >= layout.GROUP_TABLES
 
     def ranked_flows(self, port_id: str) -> list[Flow]:
         """Those that name the port's ranked groups."""
@@ -119,23 +126,24 @@ class Inheritance:
         return [flow for flow in flows if of.table_of(flow.key) in ranked]
 
     def is_stateless(self, group_id: str) -> bool:
-        flows = self._of_group(group_id)
+        flows = self.flows_of(group_id)
         return bool(flows) and layout.stateless_mark(group_id) in flows
+
+    def flows_of(self, group_id: str) -> list[Flow]:
+        """The flows that switch a group on."""
+        return self._flows.get(group_id, [])
 
     def keep_group(self, group_id: str, flows: list[Flow]) -> None:
         """Takes over the claim on the flows that switch a group on."""
-        self._flows[layout.register_value(group_id)] = flows
+        self._flows[group_id] = flows
 
     def release_group(self, group_id: str) -> None:
         """Only the flows that switch it on."""
-        self._release(layout.register_value(group_id))
+        self._release(group_id)
 
     def release_ports_and_groups(self) -> None:
         for owner in list(self._flows):
             self._release(owner)
-
-    def _of_group(self, group_id: str) -> list[Flow]:
-        return self._flows.get(layout.register_value(group_id), []) if self._flows else []
 
     def _release(self, owner: _Owner) -> None:
         self._ledger.release(self._flows.pop(owner, ()))
@@ -156,24 +164,3 @@ class Inheritance:
 def _is_worth_keeping(key: bytes) -> bool:
     """The lists of ports are made afresh, and the flow that held the switch closed is done."""
     return of.table_of(key) not in (tables.FLOOD, tables.BUCKET) and key != entry.HOLD_FLOW.key
-
-
-def _owner_of(flow: Flow) -> _Owner:
-    if of.table_of(flow.key) in _GROUPS_OWN_TABLES:
-        return _group_xxreg(flow.key)
-    return _target_ofport(flow.instructions) or _matched_ofport(flow.key) or None
-
-
-def _group_xxreg(key: bytes) -> bytes:
-    return of.xxreg_value(of.exact_values(key), layout.GROUP_XXREG)
-
-
-def _matched_ofport(key: bytes) -> int:
-    values = of.exact_values(key)
-    return int.from_bytes(values.get(layout.PORT_REG.header) or values.get(of.IN_PORT.header, b""))
-
-
-def _target_ofport(instructions: bytes) -> int | None:
-    """Flows that match a port's MAC name the port only in their first action."""
-    first = of.actions_of(instructions)[:24]
-    return int.from_bytes(first[-8:]) if first.startswith(_LOAD_PORT_REG) else None

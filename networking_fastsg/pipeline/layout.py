@@ -19,7 +19,7 @@ import enum
 import functools
 import hashlib
 import uuid
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member, Prefix
@@ -109,8 +109,6 @@ ALLOWED = of.Bits(FLAGS_REG, 0)
 STATELESS = of.Bits(FLAGS_REG, 15)
 # Without it, a lookup by connection leaves the remote rules out.
 WITH_MEMBERS = of.Bits(of.METADATA, 63)
-# The lookup is in a group that the port has left, and keeps only for a handover.
-_OUTGOING = of.Bits(of.METADATA, 62)
 # Security-group logging finds the remote rule that allowed a packet in reg7.
 SPARE_REG, LOG_TAG_REG = of.REG[1], of.REG[7]
 HAS_CONNECTION = of.ct_state("+trk-inv")
@@ -168,25 +166,13 @@ def port_flow(
     group_ids: Iterable[str],
     by: By = By.HEADERS,
     stateless: bool = False,
-    outgoing: Collection[str] = (),
 ) -> Flow:
-    """`outgoing` says which of the groups the port has left."""
     lookup = TABLES[direction].lookup(by)
-
-    def look_up(group_id: str) -> bytes:
-        plain = _look_up(GROUP_XXREG, register_value(group_id), lookup.group)
-        return _OUTGOING.load(1) + plain + _OUTGOING.load(0) if group_id in outgoing else plain
-
-    actions = of.apply(*map(look_up, group_ids))
+    values = map(register_value, group_ids)
+    actions = of.apply(*(_look_up(GROUP_XXREG, value, lookup.group) for value in values))
     if stateless:
         return of.flow(lookup.port, 20, [PORT_REG.equals(ofport), STATELESS.equals(1)], actions)
     return of.flow(lookup.port, _PRIORITY, [PORT_REG.equals(ofport)], actions)
-
-
-def looks_up(flows: Iterable[Flow], group_id: str) -> bool:
-    """One of a port's flows names the group."""
-    value = register_value(group_id)
-    return any(value in instructions for _, instructions in flows)
 
 
 def group_flow(
@@ -195,7 +181,11 @@ def group_flow(
     lookup = TABLES[direction].lookup(by)
     values = [_NO_REMOTE, *(register_value(id_of(remote)) for remote in remotes)]
     actions = of.apply(*(_look_up(REMOTE_XXREG, value, lookup.rule) for value in values))
-    return of.flow(lookup.group, _PRIORITY, _register_match(GROUP_XXREG, group_id), actions)
+    return Flow(group_key(direction, group_id, by), actions)
+
+
+def group_key(direction: Direction, group_id: str, by: By = By.HEADERS) -> bytes:
+    return of.key(TABLES[direction].lookup(by).group, _PRIORITY, is_group(group_id))
 
 
 def stateless_mark(group_id: str) -> Flow:
@@ -237,16 +227,6 @@ def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:
     if member.mac:
         fields.append(_PEER_MAC[direction].equals(member.mac))
     return of.flow(TABLES[direction].member, _PRIORITY, fields, _ALLOW_MEMBER)
-
-
-def withheld(flow: Flow) -> Flow:
-    """A rule or member flow, in the form that no port matches through a group that it has left."""
-    fields, bits = set(of.split_match(of.match_of(flow.key))), {_OUTGOING: 0}
-    if (with_members := WITH_MEMBERS.equals(1)) in fields:
-        fields.remove(with_members)
-        bits[WITH_MEMBERS] = 1
-    fields.add(of.bits_equal(bits))
-    return of.flow(of.table_of(flow.key), _PRIORITY, fields, flow.instructions)
 
 
 def grant_owner(key: bytes) -> bytes | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from networking_fastsg.pipeline.openflow import Flow
 
-# By flow key: the new instructions, or None to delete the flow.
+# By flow key: the instructions, or None for no flow.
 Changes = dict[bytes, bytes | None]
 
 
@@ -49,10 +49,12 @@ class Ledger:
         self.release(old)
         self.claim(new)
 
-    def start_over(self) -> None:
-        """Leaves each flow with one claim, for whoever takes all of them over."""
+    def release_all(self) -> None:
+        self._before = self.flows | self._before
+        self.flows.clear()
         self._shared.clear()
 
-    def take_changes(self) -> Changes:
+    def take_previous(self) -> Changes:
+        """For each key that has changed since the last call, what it had then."""
         before, self._before = self._before, {}
-        return {key: now for key, old in before.items() if (now := self.flows.get(key)) != old}
+        return {key: old for key, old in before.items() if self.flows.get(key) != old}

@@ -61,6 +61,15 @@ class Link:
         self._turns = {lane: Turns() for lane in Lane}
         self._under_way: dict[Lane, Collection[str]] = {}
         self._resting: dict[str, float] = {}
+        # The sets that the last check said nothing about, though they are older than it.
+        self._unchecked: set[str] = set()
+
+    @property
+    def doubtful(self) -> set[str]:
+        """The sets of which the copy may lack a change that is older than others here."""
+        sets, covered = self._replica.sets, self.checks.covered
+        old = (it for it in self._unchecked if it in sets and sets[it].revision < covered)
+        return {*self._replica.lags, *old}
 
     def receive(self, update: Update, now: float) -> None:
         if update.epoch == self._replica.epoch:
@@ -68,7 +77,10 @@ class Link:
             self.checks.heard(update, now)
         elif update.previous:
             self.checks.soon()
+        readings = len(self._replica.readings)
         self._replica.receive(update, now)
+        if self._unchecked or readings != len(self._replica.readings):
+            self._find_unchecked()
 
     def keep_only(self, needed: Collection[str]) -> None:
         replica = self._replica
@@ -133,6 +145,7 @@ class Link:
             self.last_check = now
             self._replica.checked(request.held, reply.revision, reply.differing, now)
             self.checks.answered(request.after, request.through, reply.revision, now)
+            self._find_unchecked()
 
     def was_read(self, lane: Lane, request: ReadRequest, reply: ReadReply, now: float) -> None:
         if not self._accept(lane, request.epoch, reply):
@@ -146,6 +159,8 @@ class Link:
                 replica.stop_reading(name)
         for name in request.wanted.keys() & reply.pages.keys():
             replica.add_page(name, request.wanted[name], reply.pages[name], reply.revision, now)
+        self.checks.expect(reply.previous, now)
+        self._find_unchecked()
 
     def failed(self, lane: Lane, now: float) -> None:
         self._under_way.pop(lane, None)
@@ -159,6 +174,12 @@ class Link:
         yield from self._resting.values()
         yield from self._outline_expiry.values()
         yield from (backoff.until for backoff in self._backoffs.values())
+
+    def _find_unchecked(self) -> None:
+        replica, covered = self._replica, self.checks.covered
+        self._unchecked = {name for name, it in replica.sets.items() if it.revision < covered}
+        if self._unchecked - replica.lags.keys():
+            self.checks.soon()
 
     def _accept(self, lane: Lane, asked_in: str, reply: CheckReply | ReadReply) -> bool:
         self._under_way.pop(lane, None)

@@ -4,10 +4,13 @@ Small changes all go in one step, so that an update lands in one bundle. Large o
 with projects taking turns.
 """
 
-from collections.abc import Collection
+import math
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
 
+from networking_fastsg.model.effects import Effect
 from networking_fastsg.pipeline.budget import Budget
-from networking_fastsg.pipeline.parts import Part, Stage
+from networking_fastsg.pipeline.parts import Part, Stage, Work
 from networking_fastsg.pipeline.turns import Turns
 
 # Flows in one step.
@@ -16,67 +19,65 @@ SLICE = 1_000
 _SMALL_CHANGE = 100
 
 
+class Task(NamedTuple):
+    part: Part
+    work: Work
+    size: int
+    effect: Effect
+
+
+def tasks_of(parts: Iterable[Part]) -> list[Task]:
+    return [Task(part, *due) for part in parts for due in part.backlog()]
+
+
 class Loader:
+    """Each method returns the parts that it worked on, and for how many flows."""
+
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
         self._turns = Turns()
 
-    def small_changes(self, parts: Collection[Part], most: int, widen: bool) -> dict[Part, int]:
-        """Returns the parts that it worked on, and for how many flows."""
-        done = {}
-        for part in sorted(parts, key=self._urgency):
-            flows = 0
-            narrowing, widening = _narrowing_and_widening(part)
-            if narrowing <= _SMALL_CHANGE:
-                flows = self._work(part, most, widen and widening <= _SMALL_CHANGE)
-            if flows:
-                done[part] = flows
-                most -= flows
-        return done
+    def small_changes(self, tasks: Collection[Task], most: int) -> dict[Part, int]:
+        small = [task for task in tasks if task.size <= _SMALL_CHANGE]
+        small.sort(key=lambda task: (task.effect is not Effect.NARROWS, *self._turn(task)))
+        return self._run_all(small, most)
 
-    def one_slice(self, parts: Collection[Part], widen: bool) -> dict[Part, int]:
-        self._turns.keep({part.project for part in parts})
-        for part in sorted(parts, key=self._turn):
-            if flows := self._work(part, SLICE, widen):
-                return {part: flows}
-        return {}
+    def all_at_once(self, tasks: Collection[Task]) -> dict[Part, int]:
+        return self._run_all(tasks, math.inf)
 
-    def _urgency(self, part: Part) -> tuple[object, ...]:
-        return (not _revokes(part), *self._turn(part))
+    def one_slice(self, tasks: Collection[Task]) -> dict[Part, int]:
+        self._turns.keep({task.part.project for task in tasks})
+        return self._run_all([min(tasks, key=self._turn)] if tasks else [], SLICE)
 
-    def _turn(self, part: Part) -> tuple[object, ...]:
+    def _turn(self, task: Task) -> tuple[object, ...]:
         """Within a project, what it lets go of makes room for what it loads."""
+        part = task.part
         return (
             not part.provider,
             self._turns.last(part.project),
-            not _revokes(part),
+            task.effect is not Effect.NARROWS,
             part.stage is not Stage.LEAVING,
-            len(part.to_add) + part.removals,
+            task.work,
+            task.size,
             part.key.name,
         )
 
-    def _work(self, part: Part, most: int, widen: bool) -> int:
+    def _run_all(self, tasks: Iterable[Task], most: float) -> dict[Part, int]:
+        done: dict[Part, int] = {}
+        for task in tasks:
+            if flows := self._run(task, most):
+                done[task.part] = done.get(task.part, 0) + flows
+                most -= flows
+        return done
+
+    def _run(self, task: Task, most: float) -> int:
+        part = task.part
         cost, allowed = self._budget.cost(part), self._budget.most_for(part)
-        if part.blocks:
-            # What leaves a block list may be covered by an entry that has yet to go in.
-            done = part.add_some(most, lambda flows: True)
-            done += part.remove_some(most - done) if widen and not part.to_add else 0
+        if task.work is Work.ADD:
+            done = part.add_some(most, lambda flows: flows <= allowed)
         else:
-            done = part.remove_some(most)
-            if widen:
-                done += part.add_some(most - done, lambda flows: flows <= allowed)
-                done += part.remove_some(most - done)
+            done = (part.adopt_some if task.work is Work.ADOPT else part.remove_some)(most)
         if done:
             self._turns.take(part.project)
             self._budget.charge(part, self._budget.cost(part) - cost)
         return done
-
-
-def _narrowing_and_widening(part: Part) -> tuple[int, int]:
-    """How many of its waiting entries take access away, and how many give it."""
-    additions = len(part.to_add)
-    return (additions, part.removals) if part.blocks else (part.removals, additions)
-
-
-def _revokes(part: Part) -> bool:
-    return part.stage is not Stage.LEAVING and _narrowing_and_widening(part)[0] > 0

@@ -7,7 +7,6 @@ from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import ranking
-from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.ledger import Ledger
 
 
@@ -20,19 +19,6 @@ class Order(NamedTuple):
 
 
 CLOSED = Order(denies_rest=True)
-
-
-def in_force(ranked: Sequence[str], before: Collection[str], groups: Groups) -> tuple[str, ...]:
-    """A new allow waits for the denies ahead of it, or it would let through what they stop."""
-    listed, is_behind_a_gap = [], False
-    for group_id in ranked:
-        rank, was_here = groups.ranks[group_id], groups.is_inherited(group_id)
-        if rank.blocks:
-            is_behind_a_gap |= not (was_here or groups.is_whole(group_id))
-        elif is_behind_a_gap and rank.enforces and not (was_here or group_id in before):
-            continue
-        listed.append(group_id)
-    return tuple(listed)
 
 
 def of(

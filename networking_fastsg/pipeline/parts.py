@@ -5,17 +5,23 @@ replica. Its flows are inert until a group's flow points at them.
 """
 
 import collections
+import contextlib
 import enum
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member
-from networking_fastsg.model.rules import Direction, Rule, traits
+from networking_fastsg.model.effects import Effect, Role, effect_of
+from networking_fastsg.model.rules import Direction, Rule, remote_of, traits
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.holds import Reach
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.problems import Problem, Problems
+
+_BY_CONNECTION = {tables.connection_rule for tables in layout.TABLES.values()}
 
 
 class PartKey(NamedTuple):
@@ -40,6 +46,13 @@ class Stage(enum.Enum):
     LEAVING = enum.auto()
 
 
+class Work(enum.IntEnum):
+    # Finding out which entries the flows of an earlier run stand for.
+    ADOPT = enum.auto()
+    REMOVE = enum.auto()
+    ADD = enum.auto()
+
+
 class Part:
     def __init__(self, key: PartKey, ledger: Ledger, problems: Problems) -> None:
         self.key = key
@@ -49,23 +62,19 @@ class Part:
         # The projects whose ports need it.
         self.projects: frozenset[str] = frozenset()
         self.provider = False
-        # A deny or a pass needs it, so it is an addition that takes access away.
-        self.blocks = False
-        # A port still looks it up through a group that the port has left.
-        self.outgoing = False
-        # The entries that have come meanwhile, with their flows. Such a port must not match those.
-        self.withheld: dict[str, list[Flow]] = {}
-        # It has new flows that are not withheld, until the workshop has taken note.
-        self.has_grown = False
+        self.reach = Reach()
+        # The flows of an earlier run already look it up.
+        self.was_on = False
         self.has_set = False
-        # Each entry of the set is in one of these four.
+        # Each entry of the set is in one of these five.
         self._live: set[str] = set()
         self.faulty: dict[str, Exception] = {}
+        self.to_adopt: set[str] = set()
         self.to_add: set[str] = set()
         self.over_budget: set[str] = set()
         # Entries that have left the set, and still have flows.
         self.to_remove: set[str] = set()
-        # Flows from before a restart or a recomputation, which no entry has accounted for yet.
+        # Flows from before a restart, which no entry has accounted for yet.
         self.inherited: dict[bytes, bytes] = {}
         self._flows = 0
         # The size for which it was admitted, until it is on.
@@ -85,14 +94,26 @@ class Part:
         return self._flows + len(self.inherited)
 
     @property
+    def is_known(self) -> bool:
+        """True once it is known which of its flows are wanted."""
+        return self.stage is Stage.LEAVING or (self.has_set and not self.to_adopt)
+
+    @property
     def removals(self) -> int:
-        """Inherited flows are known to be unwanted only once every entry has had its turn."""
-        all_added = self.stage is Stage.LEAVING or (self.has_set and not self.to_add)
-        return len(self.to_remove) + (len(self.inherited) if all_added else 0)
+        return len(self.to_remove) + (len(self.inherited) if self.is_known else 0)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.to_adopt or self.to_add or self.removals)
 
     @property
     def is_current(self) -> bool:
-        return self.has_set and not (self.to_add or self.removals)
+        return self.has_set and not self.is_busy
+
+    @property
+    def is_live(self) -> bool:
+        """True if packets may be meeting its flows."""
+        return self.stage is Stage.ON or self.was_on
 
     @property
     def is_undecided(self) -> bool:
@@ -100,28 +121,35 @@ class Part:
 
     @property
     def is_behind(self) -> bool:
-        """The switch is yet to get some of it."""
+        """True if the switch is yet to get some of it."""
         return self.stage not in (Stage.REFUSED, Stage.LEAVING) and not self.is_current
 
     @property
     def is_past_budget(self) -> bool:
         return self.stage is Stage.REFUSED or bool(self.over_budget)
 
-    @property
-    def withholds(self) -> bool:
-        """Not a deny's flows: replacing them could leave a gap if the switch rejects the bundle."""
-        return self.outgoing and self.stage is Stage.ON and not self.blocks
+    def backlog(self) -> Iterator[tuple[Work, int, Effect]]:
+        """Each kind of work that is due, with its number of entries and its effect on packets."""
+        role = self.reach.role
+        # Work on flows that no packet meets only narrows, by bringing the start of a deny nearer.
+        inert = Effect.NARROWS if Role.CLOSES in role else Effect.NONE
+        if self.to_adopt:
+            yield Work.ADOPT, len(self.to_adopt), Effect.NARROWS if self.is_live else inert
+        for work, count in ((Work.REMOVE, self.removals), (Work.ADD, len(self.to_add))):
+            if count:
+                yield work, count, effect_of(role, work is Work.ADD) if self.is_live else inert
 
-    def stop_withholding(self) -> None:
-        for flows in self.withheld.values():
-            self._ledger.replace(map(layout.withheld, flows), flows)
-        self.withheld = {}
+    def coming_remotes(self) -> Iterator[PartKey]:
+        """The parts that the rules which have yet to be added will look up."""
+        for entry in filter(remote_of, self.to_add):
+            with contextlib.suppress(ValueError):
+                rule = Rule.parse(entry)
+                yield PartKey(str(rule.remote), rule.direction)
 
-    def set_blocks(self, blocks: bool) -> None:
-        if blocks != self.blocks:
-            self.blocks = blocks
-            for entry, error in list(self.faulty.items()):
-                self._note_fault(entry, error)
+    def set_reach(self, reach: Reach) -> None:
+        blocked, self.reach = self.reach.blocks, reach
+        for entry, error in list(self.faulty.items()) if blocked != reach.blocks else ():
+            self._note_fault(entry, error)
 
     def follow(self, entries: set[str]) -> None:
         """Starts over from the whole set."""
@@ -129,12 +157,14 @@ class Part:
         self._forget_faults(list(self.faulty))
         self.over_budget = set()
         self._live |= self.to_remove
-        self.to_add, self.to_remove = entries - self._live, self._live - entries
+        new, self.to_remove = entries - self._live, self._live - entries
+        self.to_adopt, self.to_add = (new, set()) if self.inherited else (set(), new)
         self._live -= self.to_remove
 
     def leave(self) -> None:
         self.follow(set())
         self.stage, self.has_set, self.reserved = Stage.LEAVING, False, 0
+        self.reach, self.was_on = Reach(), False
 
     def changed(self, added: Collection[str], removed: Collection[str]) -> None:
         returning, leaving = self.to_remove.intersection(added), self._live.intersection(removed)
@@ -142,11 +172,11 @@ class Part:
         self.to_remove |= leaving
         self._live -= leaving
         self._live |= returning
-        # While flows are inherited, an entry that has not had its turn may be in force.
-        unloaded = self.to_add.intersection(removed)
-        self.to_add -= unloaded
-        for entry in unloaded if self.inherited else ():
-            self._release_inherited(self._flows_if_any(entry))
+        self.to_add.difference_update(removed)
+        # A revocation does not wait until every other entry has been looked at.
+        for entry in self.to_adopt.intersection(removed):
+            self.to_adopt.remove(entry)
+            self._adopt(entry, is_wanted=False)
         self.to_add.update(entry for entry in added if entry not in returning)
         self.over_budget.difference_update(removed)
         self._forget_faults(self.faulty.keys() & removed)
@@ -155,13 +185,18 @@ class Part:
         for _ in range(int(min(room, len(self.over_budget)))):
             self.to_add.add(self.over_budget.pop())
 
-    def remove_some(self, most: int) -> int:
+    def adopt_some(self, most: float) -> int:
         """Returns how many flows that was; the last entry may take it past `most`."""
         done = 0
+        while self.to_adopt and done < most:
+            done += self._adopt(self.to_adopt.pop(), is_wanted=True)
+        return done
+
+    def remove_some(self, most: float) -> int:
+        done = 0
         while self.to_remove and done < most:
-            flows, rule = self._compile(entry := self.to_remove.pop())
-            self._ledger.release(self._as_claimed(entry, flows))
-            self.withheld.pop(entry, None)
+            flows, rule = self._compile(self.to_remove.pop())
+            self._ledger.release(flows)
             self._count(flows, rule, -1)
             done += max(1, len(flows))
         while self.removals and done < most:
@@ -169,7 +204,7 @@ class Part:
             done += 1
         return done
 
-    def add_some(self, most: int, has_room: Callable[[int], bool]) -> int:
+    def add_some(self, most: float, has_room: Callable[[int], bool]) -> int:
         """`has_room` says whether the part may have that many flows."""
         done = 0
         while self.to_add and done < most:
@@ -181,26 +216,35 @@ class Part:
                 done += 1
                 continue
             done += max(1, len(flows))
-            new = sum(key not in self.inherited for key, _ in flows)
-            # An entry that is in force stays, even if this release gives it more flows.
-            if flows and new == len(flows) and not has_room(self.flows + new):
+            if flows and not has_room(self.flows + len(flows)):
                 self.over_budget.add(entry)
-                continue
-            if new and self.withholds:
-                self.withheld[entry] = flows
-            elif not self.has_grown:
-                self.has_grown = any(key not in self._ledger.flows for key, _ in flows)
-            self._release_inherited(flows)
-            self._ledger.claim(self._as_claimed(entry, flows))
-            self._count(flows, rule, 1)
-            self._live.add(entry)
+            else:
+                self._claim(flows, rule)
+                self._live.add(entry)
         return done
 
-    def start_over(self, inherited: dict[bytes, bytes]) -> None:
-        """Forgets which entry has which flow."""
-        self.inherited, self._flows, self.has_set = inherited, 0, False
-        self._live, self.to_add, self.to_remove, self.withheld = set(), set(), set(), {}
-        self.remotes, self.catch_alls = collections.Counter(), collections.Counter()
+    def _adopt(self, entry: str, is_wanted: bool) -> int:
+        """An entry that is in force stays so, even if this release gives it more flows."""
+        try:
+            flows, rule = self._compile(entry)
+        except Exception:
+            flows, rule, is_in_force = [], None, False
+        else:
+            keys = (key for key, _ in flows if of.table_of(key) not in _BY_CONNECTION)
+            is_in_force = all(key in self._ledger.flows for key in keys)
+        if is_in_force:
+            self._claim(flows, rule)
+            (self._live if is_wanted else self.to_remove).add(entry)
+        elif is_wanted:
+            self.to_add.add(entry)
+        return max(1, len(flows))
+
+    def _claim(self, flows: list[Flow], rule: Rule | None) -> None:
+        for key, _ in flows if self.inherited else ():
+            if key in self.inherited:
+                self._ledger.release([Flow(key, self.inherited.pop(key))])
+        self._ledger.claim(flows)
+        self._count(flows, rule, 1)
 
     def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
         name, direction = self.key
@@ -210,15 +254,6 @@ class Part:
             return [], None
         rule = Rule.parse(entry)
         return list(layout.rule_flows(id_of(name), rule)), rule
-
-    def _as_claimed(self, entry: str, flows: list[Flow]) -> Iterable[Flow]:
-        return map(layout.withheld, flows) if entry in self.withheld else flows
-
-    def _flows_if_any(self, entry: str) -> list[Flow]:
-        try:
-            return self._compile(entry)[0]
-        except ValueError:
-            return []
 
     def _count(self, flows: list[Flow], rule: Rule | None, step: int) -> None:
         self._flows += step * len(flows)
@@ -230,19 +265,13 @@ class Part:
         elif rule and rule.matches_all:
             self.catch_alls[rule.direction, rule.version] += step
 
-    def _release_inherited(self, flows: Iterable[Flow]) -> None:
-        for flow in flows if self.inherited else ():
-            key = flow.key if flow.key in self.inherited else layout.withheld(flow).key
-            if key in self.inherited:
-                self._ledger.release([Flow(key, self.inherited.pop(key))])
-
     def _note_fault(self, entry: str, error: Exception) -> None:
         self.faulty[entry] = error
         name, source = self.key.name, source_of(entry)
         if self.key.direction:
             problem = Problem(f"An entry of {name} from {source} admits nobody: {error}")
         else:
-            effect = "drops all that it could match" if self.blocks else "allows nothing"
+            effect = "drops all that it could match" if self.reach.blocks else "allows nothing"
             text = f"Rule {source} of group {id_of(name)} {effect}: {error}"
             problem = Problem(text, (id_of(name),), text)
         # Parsing raises ValueError for what is known not to be enforceable.

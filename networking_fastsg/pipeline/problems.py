@@ -10,6 +10,8 @@ class Problem(NamedTuple):
     groups: Collection[str] = ()
     # For the status of those groups, which tenants read: it names no port or project.
     cause: str = ""
+    # The agent has noted it, and the core would not find it again.
+    is_external: bool = False
 
 
 class Problems:
@@ -33,6 +35,10 @@ class Problems:
 
     def clear(self, subject: Hashable) -> None:
         self.current.pop(subject, None)
+
+    def forget_those_of_core(self) -> None:
+        self.current = {subject: it for subject, it in self.current.items() if it.is_external}
+        self.surprised = False
 
     def take_new(self) -> list[tuple[str, Exception | None]]:
         new, self._unreported = self._unreported, []

@@ -13,7 +13,7 @@ priority or mode touches none of them.
 import itertools
 from collections.abc import Iterable, Iterator
 
-from networking_fastsg.model.ranks import Action, Rank
+from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import SCTP, TCP, Direction, Rule
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
@@ -29,6 +29,10 @@ _ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
 HAS_RANKED = {Direction.EGRESS: Bits(FLAGS_REG, 27), Direction.INGRESS: Bits(FLAGS_REG, 28)}
 _AUDIT = 2
 _CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
+# What each action that starts a step in a port's flow says of the step's group.
+RANKS_BY_ACTION = {_ACTION.load(code): Rank(action, 0) for action, code in _CODES.items()} | {
+    _ACTION.load(_AUDIT): Rank(mode=Mode.AUDIT)
+}
 
 
 def look_up(direction: Direction, by: By) -> bytes:
@@ -58,9 +62,10 @@ def port_flow(
     return of.acting(tables.ranked, 10, [PORT_REG.equals(ofport)], *actions, COUNTED.load(1))
 
 
-def count_flow(group_id: str) -> Flow:
-    """The switch's own counter of this flow is the group's."""
-    return of.acting(layout.COUNT_TABLE, 10, [*layout.is_group(group_id), COUNTED.equals(0)])
+def count_flow(group_id: str, rank: Rank) -> Flow:
+    """The switch's counter of this flow is the group's. Each action and mode has its own."""
+    priority = 10 + 2 * _CODES[rank.action] + rank.enforces
+    return of.acting(layout.COUNT_TABLE, priority, [*layout.is_group(group_id), COUNTED.equals(0)])
 
 
 def not_ip_flow(direction: Direction, group_id: str) -> Flow:

@@ -55,6 +55,8 @@ class Lag(NamedTuple):
     revision: int
     due: float
     reason: str
+    # A check has shown that the set did not change again up to this revision.
+    unchanged_through: int = 0
 
 
 class Replica:
@@ -105,9 +107,16 @@ class Replica:
                     held.revision = revision
                     self._advance(name)
             elif differing[name] > held.revision:
-                self.lags.setdefault(name, Lag(differing[name], now + GAP_WAIT, "difference"))
+                lag = Lag(differing[name], now + GAP_WAIT, "difference", revision)
+                if name not in self.lags or self.lags[name].revision <= lag.revision:
+                    older = self.lags.get(name, lag)
+                    self.lags[name] = lag._replace(due=older.due, reason=older.reason)
             elif held.digest == asked:
                 self.lags.setdefault(name, Lag(held.revision + 1, now, "difference"))
+            elif differing[name]:
+                # The update that the server means has come since the host asked.
+                held.revision = revision
+                self._advance(name)
 
     def begin_reading(self, name: str) -> str:
         """Keeps the set's deltas from now on. Returns the entry after which to go on."""
@@ -165,7 +174,7 @@ class Replica:
                 self._listener(name, added, removed)
         self._early[name] = {r: arrival for r, arrival in early.items() if r > held.revision}
         if name in self.lags and held.revision >= self.lags[name].revision:
-            del self.lags[name]
+            held.revision = max(held.revision, self.lags.pop(name).unchanged_through)
             self.readings.pop(name, None)
         if waiting := self._early[name]:
             since = min(arrival.arrived for arrival in waiting.values())

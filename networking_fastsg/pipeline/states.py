@@ -4,7 +4,7 @@ A port is closed until its groups are in the switch, and is then admitted: repor
 up. There are three exceptions. A port that was running before the agent started keeps the flows
 that it has. A new port with a provider group is admitted without its tenant groups, so that they
 cannot hold up a boot. A running port that swaps groups keeps the old ones for a moment, so that
-traffic which both allow goes on; what they gain meanwhile is withheld from it.
+traffic which both allow goes on; what they would gain waits meanwhile.
 
 A port that is not running yet passes nothing until its ranked groups are whole. On one that is,
 each of their rules starts when it is in the switch.
@@ -49,8 +49,8 @@ class Event(enum.Enum):
     OLD_FLOWS_USELESS = enum.auto()
     # New flows would lose nothing.
     REPLACEABLE = enum.auto()
-    # A group that it has left now allows more, and that cannot be withheld from the port.
-    OLD_GROUP_WIDENED = enum.auto()
+    # A change for another project waits until the port has let go of its old groups.
+    OTHERS_WAIT = enum.auto()
     TIMEOUT = enum.auto()
 
 
@@ -66,14 +66,14 @@ _TRANSITIONS = {
     (State.INHERITED, Event.CHANGED): State.OUTDATED,
     (State.STOCK, Event.CHANGED): State.OUTDATED,
     (State.OUTDATED, Event.TIMEOUT): State.RESUMED,
-    (State.OUTDATED, Event.OLD_GROUP_WIDENED): State.RESUMED,
+    (State.OUTDATED, Event.OTHERS_WAIT): State.RESUMED,
     (State.BOOTING, Event.TIMEOUT): State.IMPATIENT,
     (State.IMPATIENT, Event.PROVIDERS_IN): State.PARTIAL,
     (State.UP, Event.INCOMPLETE): State.PARTIAL,
     (State.UP, Event.SWAPPED): State.HANDOVER,
     (State.PARTIAL, Event.SWAPPED): State.HANDOVER,
     (State.HANDOVER, Event.TIMEOUT): State.PARTIAL,
-    (State.HANDOVER, Event.OLD_GROUP_WIDENED): State.PARTIAL,
+    (State.HANDOVER, Event.OTHERS_WAIT): State.PARTIAL,
 }
 
 

@@ -8,7 +8,7 @@ from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import states
+from networking_fastsg.pipeline import dispatch, states
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.parts import PartKey, Stage
 from networking_fastsg.pipeline.wiring import Wiring
@@ -43,8 +43,6 @@ class SetView(NamedTuple):
     missing: Reason | None = None
     waiting: frozenset[str] = frozenset()
     over_budget: frozenset[str] = frozenset()
-    # The entries that no port gets through a group that it has left.
-    withheld: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, host: Host, key: PartKey, with_entries: bool = True) -> Self:
@@ -53,16 +51,11 @@ class SetView(NamedTuple):
         if part is None:
             return cls(entries)
         missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
-        withheld = frozenset(part.withheld)
         if not with_entries:
-            return cls(entries, missing, withheld=withheld)
-        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget), withheld)
-
-    def for_port(self, has_left: bool) -> Self:
-        """What a port gets of it through a group that it is in, or has left."""
-        if not has_left:
-            return self
-        return self._replace(entries=[it for it in self.entries if it not in self.withheld])
+            return cls(entries, missing)
+        # An entry that has left the set counts for as long as it has its flows.
+        entries += tuple(part.to_remove)
+        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
 
     def why_not(self, entry: str) -> Reason | None:
         if entry in self.over_budget:
@@ -86,11 +79,11 @@ class RankedView(NamedTuple):
     lost: frozenset[str]
 
     @classmethod
-    def of(cls, host: Host, group_id: str, direction: Direction) -> Self:
+    def of(cls, host: Host, group_id: str, rank: Rank, direction: Direction) -> Self:
         rules = SetView.of(host, PartKey(SetKind.RULES.of(group_id)))
         lost = (it.name for it in host.groups.lost_remotes(group_id) if it.direction is direction)
         group = GroupView(group_id, GroupKind.RANKED, rules, looked_up=True, stateless=False)
-        return cls(group, host.groups.ranks[group_id], frozenset(lost))
+        return cls(group, rank, frozenset(lost))
 
 
 class PortView(NamedTuple):
@@ -113,29 +106,28 @@ class PortView(NamedTuple):
     @classmethod
     def of(cls, host: Host, wiring: Wiring, direction: Direction, members: bool = True) -> Self:
         """Without `members`, the remote sets come with no entries."""
-        sets, looked_up = host.replica.sets, host.ports.looked_up(wiring, direction)
+        sets, looked_up = host.replica.sets, dispatch.plain(wiring, host.groups, direction)
         groups = [
             GroupView(
                 group,
                 _kind(host, wiring, group),
-                SetView.of(host, PartKey(SetKind.RULES.of(group))).for_port(
-                    group in wiring.old_groups
-                ),
+                SetView.of(host, PartKey(SetKind.RULES.of(group))),
                 group in looked_up,
                 host.groups.is_stateless(group),
             )
-            for group in sorted(wiring.groups | wiring.old_groups)
+            for group in sorted(host.ports.looking_up(wiring).plain)
             if group in host.groups.installed
         ]
-        order = host.ports.order(wiring, direction)
+        order = dispatch.steps(wiring, host.groups, direction)
         named = [group_id for group_id, _ in order.steps]
-        ranked = [RankedView.of(host, it, direction) for it in named if it in host.groups.installed]
+        installed = (step for step in order.steps if step[0] in host.groups.installed)
+        ranked = [RankedView.of(host, *step, direction) for step in installed]
         every = (*groups, *(view.group for view in ranked))
         parts = [host.workshop.parts[PartKey(SetKind.RULES.of(group.id))] for group in every]
         remotes = {key for part in parts for key in part.remotes if key.direction is direction}
         pending = sorted(host.ports.pending(wiring) + host.ports.pending_ranked(wiring))
         return cls(
-            wiring.port.groups is not None,
+            wiring.port.is_filtered,
             groups,
             {k.name: SetView.of(host, k, members) for k in remotes if k in host.workshop.parts},
             pending,

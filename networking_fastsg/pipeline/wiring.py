@@ -16,6 +16,7 @@ from networking_fastsg.pipeline.gate import (
     shared_macs,
 )
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
+from networking_fastsg.pipeline.lookups import Lookups
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.packet import PortAddresses
 from networking_fastsg.pipeline.states import State
@@ -113,17 +114,33 @@ class Wiring:
     state: State
     # When it entered that state.
     since: float
-    # Its own groups and those that apply to it by their scope; and those kept in a handover.
-    groups: frozenset[str] = frozenset()
+    # The groups that apply to it, and those of them that its flows look up so far.
+    wanted: Lookups = dataclasses.field(default_factory=Lookups)
+    in_force: Lookups = dataclasses.field(default_factory=Lookups)
+    # The groups that it has left, and keeps in a handover.
     old_groups: frozenset[str] = frozenset()
-    # The ranked groups that apply to it, in order; and those of them that its flows name.
-    ranked: tuple[str, ...] = ()
-    listed: tuple[str, ...] = ()
+    is_misordered: bool = False
+    # The port without port security that it becomes once its denies are complete.
+    unfiltered: Port | None = None
     # It passes nothing, since it is new and may have a deny that is not in the switch.
     closed: bool = False
     # What it has claimed in the ledger.
     plumbing: tuple[Flow, ...] = ()
     dispatch: tuple[Flow, ...] = ()
+
+    @property
+    def groups(self) -> frozenset[str]:
+        """Its own groups, and the plain ones that apply to it by their scope."""
+        return self.wanted.plain
+
+    @property
+    def ranked(self) -> tuple[str, ...]:
+        return tuple(group_id for group_id, _ in self.wanted.steps)
+
+    @property
+    def has_steps(self) -> bool:
+        """True if its packets go by way of the tables of the ranked groups."""
+        return bool(self.wanted.steps or self.in_force.steps or self.closed)
 
     @property
     def owner_flow(self) -> Flow:

@@ -1,37 +1,30 @@
 """Takes each part through its stages: admitted by the budget, loaded, on, and taken out again."""
 
-import collections
-import dataclasses
 from collections.abc import Callable, Collection, Mapping
+from typing import NamedTuple
 
 from networking_fastsg.model.calls import Outline
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline.budget import Budget
+from networking_fastsg.pipeline.holds import Reach
 from networking_fastsg.pipeline.inheritance import Inheritance
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.link import Want
-from networking_fastsg.pipeline.loader import SLICE, Loader
+from networking_fastsg.pipeline.loader import Loader
 from networking_fastsg.pipeline.parts import Part, PartKey, Stage
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.replica import Replica
 
 # Holds inherited flows that nothing needs, until they are taken out.
 _LEFTOVERS = PartKey("")
-# Flows of one project. Each is replaced by another in the step that ends the handover.
-MOST_WITHHELD = SLICE // 2
 
 
-@dataclasses.dataclass
-class Need:
-    projects: set[str] = dataclasses.field(default_factory=set)
-    provider: bool = False
-    blocks: bool = False
-    outgoing: bool = False
-
-    def add(self, projects: Collection[str], provider: bool = False, blocks: bool = False) -> None:
-        self.projects.update(projects)
-        self.provider |= provider
-        self.blocks |= blocks
+class Need(NamedTuple):
+    projects: frozenset[str]
+    provider: bool
+    reach: Reach
+    # The flows of an earlier run look the part up.
+    was_on: bool = False
 
 
 class Workshop:
@@ -55,13 +48,12 @@ class Workshop:
         # The parts that may have work to do.
         self._busy: set[Part] = set()
         self._touched: set[PartKey] = set()
-        self._grown: set[PartKey] = set()
         # For each part that is past the budget, the room that it last had for another try.
         self._tried_with: dict[PartKey, float] = {}
 
     @property
     def busy(self) -> set[Part]:
-        self._busy = {part for part in self._busy if part.to_add or part.removals}
+        self._busy = {part for part in self._busy if part.is_busy}
         return self._busy
 
     def parts_of(self, name: str) -> list[Part]:
@@ -74,36 +66,31 @@ class Workshop:
                 part.changed(added, removed)
                 self._busy.add(part)
 
-    def worked(self, steps: Mapping[Part, int]) -> bool:
-        """True if groups or ports have to be looked at. Members concern only a deny."""
-        self._touched = {part.key for part in steps}
-        self._grown = {part.key for part in steps if part.has_grown}
-        for part in steps:
-            part.has_grown = False
-        return bool(steps and self._tried_with) or any(
+    def worked(self, parts: Collection[Part]) -> bool:
+        """True if groups or ports have to be looked at."""
+        self._touched.update(part.key for part in parts if part.key.direction is None)
+        return bool(parts and self._tried_with) or any(
             part.stage is not Stage.ON
             or part.key.direction is None
             or part.over_budget
-            or part.blocks
-            for part in steps
+            or part.reach.blocks
+            for part in parts
         )
 
-    def take_touched(self) -> tuple[set[PartKey], set[PartKey]]:
-        """The parts of the last step, and those that have gained flows for every port."""
-        taken = self._touched, self._grown
-        self._touched, self._grown = set(), set()
-        return taken
+    def take_touched(self) -> set[PartKey]:
+        """The parts of rules that have been worked on since the last call."""
+        touched, self._touched = self._touched, set()
+        return touched
 
     def settle(self, needs: Mapping[PartKey, Need], may_let_go: bool) -> None:
         for key, need in needs.items():
             part = self.parts.get(key) or self._new_part(key)
-            part.projects, part.provider = frozenset(need.projects), need.provider
-            part.set_blocks(need.blocks)
+            part.projects, part.provider, part.was_on = need.projects, need.provider, need.was_on
+            part.set_reach(need.reach)
             if part.stage is Stage.LEAVING:
                 part.stage = Stage.NEW
         for key in self.parts.keys() - needs.keys() if may_let_go else ():
             self._let_go(self.parts[key])
-        self._review_withholding(needs)
         self.budget.recount(self.parts.values())
         self._admit([part for part in self.parts.values() if part.is_undecided])
         for part in self.parts.values():
@@ -114,13 +101,6 @@ class Workshop:
             part = self.parts.setdefault(_LEFTOVERS, Part(_LEFTOVERS, self._ledger, self._problems))
             part.inherited |= flows
             self._let_go(part)
-
-    def start_over(self) -> None:
-        """After `Inheritance.take_ledger`."""
-        self.parts.pop(_LEFTOVERS, None)
-        self._busy = set(self.parts.values())
-        for key, part in self.parts.items():
-            part.start_over(self._inheritance.hand_over(key.owners))
 
     def wants(self) -> dict[str, Want]:
         """The sets to fetch, or to learn the size of."""
@@ -147,25 +127,11 @@ class Workshop:
     def _let_go(self, part: Part) -> None:
         if part.stage is not Stage.LEAVING:
             part.leave()
-            part.set_blocks(False)
             self._tried_with.pop(part.key, None)
         if part.removals:
             self._busy.add(part)
         else:
             del self.parts[part.key]
-
-    def _review_withholding(self, needs: Mapping[PartKey, Need]) -> None:
-        flows: collections.Counter[str] = collections.Counter()
-        for key, part in self.parts.items():
-            part.outgoing = key in needs and needs[key].outgoing
-            if not part.withheld:
-                continue
-            total = flows[part.project] + sum(map(len, part.withheld.values()))
-            if part.withholds and total <= MOST_WITHHELD:
-                flows[part.project] = total
-            else:
-                part.stop_withholding()
-                self._grown.add(key)
 
     def _size(self, part: Part) -> int | None:
         if held := self.replica.sets.get(part.key.name):
@@ -193,7 +159,8 @@ class Workshop:
         if held and not part.has_set and part.stage in (Stage.LOADING, Stage.ON):
             part.follow(held.entries)
             self._busy.add(part)
-        if part.stage is Stage.LOADING and part.is_current:
+        is_loaded = part.is_current or (part.was_on and part.is_known)
+        if part.stage is Stage.LOADING and is_loaded:
             part.stage, part.reserved = Stage.ON, 0
         if part.over_budget:
             room = self.budget.most_for(part) - part.flows

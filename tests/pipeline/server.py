@@ -99,4 +99,4 @@ class Server:
                 is_provider = name in SCOPE_SETS or provider_entry(id_of(name)) in entries
                 outlines[name] = Outline(size, is_provider)
         failed = tuple(self.broken.intersection(request.wanted))
-        return ReadReply(self.epoch, self.revision, pages, outlines, failed)
+        return ReadReply(self.epoch, self.revision, pages, outlines, failed, self.sent)

@@ -13,8 +13,7 @@ from networking_fastsg.pipeline.wiring import Port
 from tests.pipeline.server import Server
 
 UPLINK = 60_000
-_NOT_OUTGOING = {of.METADATA.masked(0, 1 << 62), of.METADATA.masked(1 << 63, 3 << 62)}
-_METADATA = {*_NOT_OUTGOING, layout.WITH_MEMBERS.equals(1)}
+SETTINGS = BridgeSettings()
 
 
 def some_id(name):
@@ -38,28 +37,37 @@ class Rig:
         self.written = []
         self.bundles = []
         self.requests = []
+        self.differences = set()
         self.now = 100.0
         self._settings = (tenant_wait, 10, budget, random.Random(seed))
         self.start_agent({})
 
     def start_agent(self, ports_by_ofport, is_forwarding=False):
         self.host = Host(*self._settings)
-        self.host.take_over(self.switch, BridgeSettings(), is_forwarding)
+        self.host.take_over(self.switch, SETTINGS, is_forwarding)
         self.host.keep_inherited_ports(ports_by_ofport, self.now)
-        self.host.ledger.take_changes()
+        self.host.ledger.take_previous()
         flows = self.host.ledger.flows
         self._write({key: flows.get(key) for key in flows.keys() | self.switch.keys()})
 
     def write(self):
         """What the agent's loop writes in a turn that has an event: all small changes."""
         self.host.work(self.now)
-        return self._write(self.host.ledger.take_changes())
+        return self._write(self._changes())
 
     def load(self):
         """What it writes in a turn that has none."""
         had_work = self.host.work(self.now) or self.host.load(self.now)
-        self._write(self.host.ledger.take_changes())
+        if not had_work and (differing := self.host.recompute_some()) is not None:
+            had_work = True
+            self.differences |= differing
+            self.host.tick(self.now)
+        self._write(self._changes())
         return had_work
+
+    def _changes(self):
+        ledger = self.host.ledger
+        return {key: ledger.flows.get(key) for key in ledger.take_previous()}
 
     def _write(self, changes):
         changes = {key: new for key, new in changes.items() if self.switch.get(key) != new}
@@ -127,6 +135,14 @@ class Rig:
             self.wait(0)
         raise AssertionError("the host never rests")
 
+    def recompute(self):
+        """The keys that differ from a fresh computation; None if there can be none yet."""
+        self.host.begin_recomputing(self.now)
+        found = None
+        while (differing := self.host.recompute_some()) is not None:
+            found = differing
+        return found
+
     def admitted(self, port):
         return self.host.ports.wired[port.id].admitted
 
@@ -142,17 +158,13 @@ class Rig:
             actions = self.switch.get(layout.port_flow(way, port.ofport, []).key, b"")
             if layout.register_value(group_id) not in actions:
                 continue
-            as_left = layout.port_flow(way, port.ofport, [group_id], outgoing=[group_id])
-            has_left = of.actions_of(as_left.instructions) in actions
             named = self.switch.get(layout.group_flow(way, group_id, ()).key, b"")
             rules = layout.rules_owners(way, group_id)
             for key in filter(layout.grant_owner, self.switch):
                 remote = of.xxreg_value(of.exact_values(key), layout.REMOTE_XXREG)
                 is_member = of.table_of(key) == layout.TABLES[way].member
                 if remote in named and (is_member or layout.grant_owner(key) in rules):
-                    fields = set(of.split_match(of.match_of(key)))
-                    if not has_left or fields.isdisjoint(_NOT_OUTGOING):
-                        found.add((of.table_of(key), frozenset(fields - _METADATA)))
+                    found.add(key)
         return found
 
     def count(self, table_name):

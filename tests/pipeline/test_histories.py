@@ -66,6 +66,7 @@ class History:
             self.lose_call: 2,
             self.rig.load: 5,
             self.recompute: 1,
+            self.rebuild: 1,
             self.change_port: 6,
             self.unplug: 1.5,
             self.expect: 1,
@@ -154,7 +155,10 @@ class History:
         self.not_wired_again = sorted(self.ports)
 
     def recompute(self):
-        self.rig.host.recompute(self.rig.now)
+        assert not self.rig.recompute()
+
+    def rebuild(self):
+        self.rig.host.rebuild(self.rig.now)
 
     def rewind(self):
         self.rig.server.rewind(self.rng.choice(sorted(self.rig.server.history)))
@@ -196,6 +200,7 @@ def test_history(seed):
         before = {key: held.revision for key, held in now.items()}
     history.calm_down(15)
 
+    assert rig.recompute() == set()
     fresh = fresh_start(rig, history.ports.values())
     assert rig.switch == fresh.switch
     assert rig.host.problems.current == fresh.host.problems.current
@@ -248,9 +253,9 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
 def flows_of(rig, group, switch):
     """Those that decide what the group allows."""
     owners = {it for way in Direction for it in layout.rules_owners(way, group)} | {
-        layout.members_owner(way, name)
+        layout.members_owner(way, SetKind.MEMBERS.of(remote_id))
         for way in Direction
-        for name in rig.host.groups.remotes(group, way)
+        for remote_id in rig.host.groups.remotes(group, way)
     }
     own = {layout.group_flow(way, group, (), by).key for way in Direction for by in layout.By}
     return {k: it for k, it in switch.items() if k in own or layout.grant_owner(k) in owners}

@@ -32,7 +32,8 @@ class FailedPorts:
         agent.port_dead(vif)
         self._retry_at[port_id] = time.monotonic() + _RETRY_INTERVAL
         text = f"Port {port_id} is closed, since it cannot be filtered: {error!r}"
-        problem = Problem(text, groups, "A port cannot be filtered on its host, and is closed")
+        cause = "A port cannot be filtered on its host, and is closed"
+        problem = Problem(text, groups, cause, is_external=True)
         self._engine.post(lambda host, _: host.problems.note(_subject(port_id), problem))
         agent.plugin_rpc.update_device_down(agent.context, port_id, agent.agent_id, agent.conf.host)
 

@@ -21,6 +21,10 @@ _SYNC_REASONS = ("start", "fetch", "check", "gap", "difference")
 _COUNTERS = {
     "flow_mods": ("fastsg_flow_mods", "Flow mods that the switch has confirmed."),
     "drift": ("fastsg_drift_flows", "Flows that were found to differ, and were repaired."),
+    "recompute_differences": (
+        "fastsg_recompute_differences",
+        "Flows that differed from a fresh computation. Each is a fault in fastsg.",
+    ),
     "switch_errors": ("fastsg_bundle_errors", "Writes to the switch that failed."),
     "sync_errors": ("fastsg_sync_errors", "Syncs with the server that failed."),
 }

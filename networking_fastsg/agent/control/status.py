@@ -7,7 +7,7 @@ from networking_fastsg.agent.engine import Engine
 from networking_fastsg.pipeline import layout, ranking
 from networking_fastsg.pipeline.host import Host
 
-COUNTERS = ("flow_mods", "drift", "switch_errors", "sync_errors")
+COUNTERS = ("flow_mods", "drift", "recompute_differences", "switch_errors", "sync_errors")
 
 
 def read(engine: Engine, limiter: Limiter) -> dict[str, Any]:
@@ -36,7 +36,7 @@ def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
         "groups": len(host.groups.installed),
         "flows": len(host.ledger.flows),
         "pending_ports": pending,
-        "pending_groups": sorted(ports.needs().keys() - host.groups.installed),
+        "pending_groups": sorted(host.groups.reaches.keys() - host.groups.installed),
         "loading_sets": sorted({part.key.name for part in parts if part.is_behind}),
         "flow_budget": budget.limit,
         "project_flows": dict(sorted((+budget.used).items())),
@@ -61,6 +61,7 @@ def _ranked_groups(engine: Engine, host: Host) -> list[dict[str, Any]]:
     here = sorted(ranks.keys() & host.groups.installed, key=lambda it: (ranks[it].place, it))
     counts = engine.mirror.packet_counts(layout.COUNT_TABLE) if here else {}
     return [
-        {"group": it, **ranks[it]._asdict(), "packets": counts.get(ranking.count_flow(it).key)}
+        {"group": it, **ranks[it]._asdict()}
+        | {"packets": counts.get(ranking.count_flow(it, ranks[it]).key)}
         for it in here
     ]

@@ -89,10 +89,6 @@ class FloodLists:
     def remove(self, ofport: int) -> None:
         self._move(ofport, frozenset())
 
-    def start_over(self) -> None:
-        """After `Inheritance.take_ledger`."""
-        self._ledger.claim(map(Flow._make, self._flows.items()))
-
     def _move(self, ofport: int, new: frozenset[_List]) -> None:
         old, number = self._lists_of.pop(ofport, frozenset()), ofport % _BUCKETS
         if new:

@@ -17,7 +17,7 @@ from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
-from networking_fastsg.model.sets import SetKind
+from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline import connections, layout, ranking
 from networking_fastsg.pipeline.gate import flooding
 from networking_fastsg.pipeline.gate.placement import Placement
@@ -157,13 +157,13 @@ class NeutronTables:
         for group_id in group_ids:
             rules = list(self._enforceable_rules(group_id))
             if group_id in self.ranks:
-                yield ranking.count_flow(group_id)
+                yield ranking.count_flow(group_id, self.ranks[group_id])
             for rule in rules:
                 yield from layout.rule_flows(group_id, rule)
             for direction in Direction:
                 remotes = {r.remote for r in rules if r.remote and r.direction is direction}
                 for by in layout.By:
-                    yield layout.group_flow(direction, group_id, sorted(remotes), by)
+                    yield layout.group_flow(direction, group_id, sorted(remotes, key=id_of), by)
                 for name in remotes:
                     yield from _member_flows(direction, name, frozenset(self.sets[name]))
 

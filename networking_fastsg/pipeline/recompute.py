@@ -1,0 +1,78 @@
+"""Works all flows out afresh beside the live ones, a slice at a time, and compares the two.
+
+Both start from the replica and the ports of one moment, so any difference is a fault in fastsg.
+"""
+
+import sys
+from collections.abc import Generator
+
+from networking_fastsg.model.sets import id_of
+from networking_fastsg.pipeline import layout, read_back
+from networking_fastsg.pipeline.desired import Desired, Limits, Sources
+from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.parts import Stage
+from networking_fastsg.pipeline.problems import Problems
+from networking_fastsg.pipeline.read_back import Remote
+from networking_fastsg.pipeline.replica import HeldSet, Replica
+
+_PORTS_PER_STEP = 50
+
+
+def is_possible(live: Desired) -> bool:
+    """False while flows of an earlier run are in use, since nothing says what those should be."""
+    return live.is_gate_closed and live.ports.scopes is not None and live.inheritance.is_used_up
+
+
+def differences(
+    live: Desired, ledger: Ledger, sources: Sources, now: float
+) -> Generator[None, None, set[bytes]]:
+    """Returns the keys that differ. The first step copies all that it needs."""
+    flows, unsettled = dict(ledger.flows), _unsettled(live)
+    ports = [wiring.port for wiring in live.ports.wired.values()]
+    replica, afresh = Replica(lambda *_: None), Ledger()
+    replica.sets = {name: HeldSet(set(it.entries)) for name, it in sources.replica.sets.items()}
+    # The budget goes by what came first, so what it has refused is left out of the comparison.
+    copied = Sources(replica, lambda _: None, set(sources.unavailable))
+    fresh = Desired(copied, Limits(0, sys.maxsize), afresh, Problems())
+    fresh.expected = dict(live.expected)
+    fresh.take_over({}, live.settings, is_forwarding=False)
+    for start in range(0, len(ports) or 1, _PORTS_PER_STEP):
+        yield
+        for port in ports[start : start + _PORTS_PER_STEP]:
+            fresh.ports.wire(port, now)
+        fresh.settle(now)
+    while fresh.work(now) or fresh.load(now):
+        afresh.take_previous()
+        yield
+    unsettled |= _unsettled(fresh)
+    differing = map(Flow._make, flows.items() ^ afresh.flows.items())
+    return {flow.key for flow in differing if _owner(flow) not in unsettled}
+
+
+def _owner(flow: Flow) -> object:
+    owner = layout.grant_owner(flow.key)
+    return read_back.user_of(owner) if owner else read_back.owner_of(flow)
+
+
+def _unsettled(desired: Desired) -> set[object]:
+    """The ports, groups and sets that are on their way, and all that is needed only for those."""
+    groups, parts, ports = desired.groups, desired.workshop.parts, desired.ports
+    late = [
+        part
+        for part in parts.values()
+        if not (part.stage is Stage.ON and part.is_current) or part.over_budget
+    ]
+    group_ids = groups.held.union(groups.broken, *(part.reach.groups for part in late))
+    owners: set[object] = set()
+    for port_id, wiring in ports.wired.items():
+        used = wiring.wanted.groups | ports.looking_up(wiring).groups
+        if port_id in ports.behind or port_id in ports.waiting or used & group_ids:
+            owners |= {wiring.port.ofport, wiring.port.place.uplink}
+            owners |= ports.looking_up(wiring).groups - wiring.wanted.groups
+    owners |= group_ids
+    for part in {*late, *(it for it in parts.values() if it.reach.groups & owners)}:
+        name, direction = part.key
+        owners.add(Remote(id_of(name), direction) if direction else id_of(name))
+        owners.update(map(read_back.user_of, filter(None, map(layout.grant_owner, part.inherited))))
+    return owners
