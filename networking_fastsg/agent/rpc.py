@@ -50,7 +50,7 @@ class UpdateEndpoint:
 
     def update(self, _context: Any, update: object = None) -> None:
         try:
-            parsed = Update.from_wire(update)
+            parsed = Update.from_wire(update, cfg.CONF.host)
         except MalformedMessage as error:
             LOG.error("Ignoring a malformed update, and checking with the server: %s", error)
             self.report(_context)

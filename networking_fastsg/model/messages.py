@@ -1,11 +1,14 @@
 """The messages of RPC 1.0: updates, and the ``sync`` call that agents of that version make."""
 
+import collections
 import dataclasses
+import hashlib
 from collections.abc import Collection, Mapping
 from typing import Self
 
 from networking_fastsg.model import fields
 from networking_fastsg.model.fields import Wire
+from networking_fastsg.model.ids import folded
 
 RPC_VERSION = "1.0"
 SERVER_TOPIC = "fastsg-server"
@@ -17,6 +20,7 @@ BROADCAST_TOPIC = "fastsg-broadcast"
 UNKNOWN_PORT_REVISION = -1
 # In place of a list of failed groups, from a host that cannot vouch for its switch.
 ALL_GROUPS = "*"
+_HOSTS_BY_PREVIOUS = "hosts_by_previous"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,7 +52,8 @@ class Update:
 
     epoch: str
     revision: int
-    # The revision of the update that this host was sent before; 0 in a broadcast.
+    # The revision of the update that this host was sent before. It is 0 if the update is a
+    # broadcast that was meant for other hosts.
     previous: int
     deltas: Mapping[str, Delta]
     request_ids: Collection[str] = ()
@@ -63,15 +68,41 @@ class Update:
         }
 
     @classmethod
-    def from_wire(cls, wire: object) -> Self:
+    def from_wire(cls, wire: object, host: str = "") -> Self:
+        """The host's name is needed to read a broadcast."""
         deltas = fields.mapping(wire, "deltas", dict)
         return cls(
             fields.value(wire, "epoch", str),
             fields.value(wire, "revision", int),
-            fields.value(wire, "previous", int),
+            max(fields.value(wire, "previous", int), _previous_in_broadcast(wire, host)),
             {fields.set_name(name): Delta.from_wire(delta) for name, delta in deltas.items()},
             fields.strings(wire, "request_ids"),
         )
+
+
+def broadcast_of(updates: Mapping[str, Update]) -> Wire:
+    """One message in place of the updates that one revision has for these hosts."""
+    deltas = {name: delta for it in updates.values() for name, delta in it.deltas.items()}
+    # Hosts that follow the same sets have the same previous revision, so it is written once.
+    keys = collections.defaultdict(list)
+    for host, update in updates.items():
+        keys[str(update.previous)].append(_host_key(host))
+    merged = dataclasses.replace(next(iter(updates.values())), previous=0, deltas=deltas)
+    return merged.to_wire() | {_HOSTS_BY_PREVIOUS: {it: " ".join(keys[it]) for it in keys}}
+
+
+def _previous_in_broadcast(wire: object, host: str) -> int:
+    """If two hosts have one key, both take the larger revision, which at worst costs a check."""
+    if not isinstance(wire, dict) or _HOSTS_BY_PREVIOUS not in wire:
+        return 0
+    listed, key = fields.mapping(wire, _HOSTS_BY_PREVIOUS, str), _host_key(host)
+    if not all(revision.isdecimal() for revision in listed):
+        raise fields.MalformedMessage(f"{_HOSTS_BY_PREVIOUS!r} has a key that is not a revision")
+    return max((int(revision) for revision, keys in listed.items() if key in keys), default=0)
+
+
+def _host_key(host: str) -> str:
+    return hashlib.blake2b(folded(host).encode(), digest_size=5).hexdigest()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,10 +5,12 @@ from unittest import mock
 
 import pytest
 import sqlalchemy as sa
+from oslo_config import cfg
 
+from networking_fastsg.agent.rpc import UpdateEndpoint
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
-from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.messages import SyncRequest, Update
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.publishing import (
     checking,
@@ -91,6 +93,48 @@ def test_many_hosts_get_one_broadcast_and_those_of_the_old_version_a_cast(group,
         mock.call(topic=messages.BROADCAST_TOPIC, fanout=True),
         mock.call(server="old"),
     ]
+
+
+def test_a_broadcast_tells_each_host_of_its_own_previous_update(
+    tenant, group, join, sent, monkeypatch
+):
+    other = tenant.create_group()
+    for number in range(delivery.MANY_HOSTS):
+        follow(f"Host{number}", group)
+    follow("Host0", other)
+    for joined in (group, other, group):
+        join(joined)
+        publisher.publish()
+    client = mock.Mock()
+    monkeypatch.setattr(delivery, "_client", lambda pid: client)
+    delivery._cast_updates(sent[2])
+    [cast] = client.prepare().cast.call_args_list
+
+    def previous_at(host):
+        cfg.CONF.set_override("host", host)
+        core = mock.Mock()
+        UpdateEndpoint(mock.Mock(post=lambda job: job(core, 0)), None).update({}, **cast.kwargs)
+        return core.receive.call_args.args[0].previous
+
+    first, second, _ = (outcome.updates["Host0"].revision for outcome in sent)
+    assert [previous_at(it) for it in ("host0", "HOST1", "bystander")] == [second, first, 0]
+    # An agent that does not know of the hosts' list reads only this.
+    assert cast.kwargs["update"]["previous"] == 0
+
+
+def test_two_hosts_with_one_key_both_get_the_larger_previous_revision():
+    wire = messages.broadcast_of({"host": Update("", 9, 7, {}), "HOST": Update("", 9, 3, {})})
+    assert Update.from_wire(wire, "host").previous == 7
+
+
+def test_pages_name_the_last_update_that_the_host_was_sent(tenant, group, join, sent):
+    host, other = follow("host", group), tenant.create_group()
+    follow("other", other)
+    for joined in (group, other):
+        join(joined)
+        publisher.publish()
+    reply = host.read({sets_of(other)[0]: ""})
+    assert reply.previous == sent[0].updates["host"].revision < reply.revision
 
 
 def test_a_large_set_comes_in_bounded_replies_and_one_more_address_costs_one(

@@ -9,7 +9,6 @@ import oslo_messaging
 
 from networking_fastsg import transport
 from networking_fastsg.model import messages
-from networking_fastsg.model.messages import Update
 from networking_fastsg.server.publishing.courier import Courier
 from networking_fastsg.server.publishing.revisions import Outcome
 
@@ -32,9 +31,9 @@ def prompt(hosts: Iterable[str]) -> None:
 def _cast_updates(outcome: Outcome) -> None:
     updates = dict(outcome.updates)
     if len(outcome.listeners) >= MANY_HOSTS:
-        merged = _merged([updates.pop(host) for host in outcome.listeners])
+        merged = messages.broadcast_of({host: updates.pop(host) for host in outcome.listeners})
         everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
-        everyone.cast({}, "update", update=merged.to_wire())
+        everyone.cast({}, "update", update=merged)
     for host, update in updates.items():
         _cast(host, "update", update=update.to_wire())
 
@@ -42,12 +41,6 @@ def _cast_updates(outcome: Outcome) -> None:
 def _cast_prompts(hosts: list[str]) -> None:
     for host in hosts:
         _cast(host, "report")
-
-
-def _merged(updates: list[Update]) -> Update:
-    deltas = {name: delta for update in updates for name, delta in update.deltas.items()}
-    first = updates[0]
-    return Update(first.epoch, first.revision, 0, deltas, first.request_ids)
 
 
 def _cast(host: str, method: str, **arguments: Any) -> None:

@@ -5,7 +5,7 @@ import sqlalchemy as sa
 from networking_fastsg.model import calls
 from networking_fastsg.model.calls import Outline, Page, ReadReply, ReadRequest
 from networking_fastsg.model.scopes import SCOPE_SETS
-from networking_fastsg.server.db.sets import sets
+from networking_fastsg.server.db.sets import hosts, sets
 from networking_fastsg.server.publishing import filling, following, sources, store
 from networking_fastsg.server.publishing.following import Caller
 
@@ -26,12 +26,13 @@ def answer(host: str, request: ReadRequest) -> ReadReply:
     failed = filling.fill_in(begun, _PASSES_PER_CALL) if begun else set()
     with store.transaction() as db:
         epoch, revision = store.read_state(db)
+        previous = db.scalar(sa.select(hosts.c.sent_revision).where(hosts.c.host == host)) or 0
         going_on = {name: after for name, after in wanted.items() if after}
         pages = _pages(db, dict.fromkeys(begun, "") | going_on)
         # The host starts such a set over.
         outlines |= _outlines(db, list(going_on.keys() - pages.keys()))
     rest = {name: it for name, it in outlines.items() if not (name in pages and pages[name].last)}
-    return ReadReply(epoch, revision, pages, rest, tuple(sorted(failed)))
+    return ReadReply(epoch, revision, pages, rest, tuple(sorted(failed)), previous)
 
 
 def _outlines(db: sa.Connection, names: list[str]) -> dict[str, Outline]:
