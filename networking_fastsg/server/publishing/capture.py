@@ -60,7 +60,7 @@ def register() -> None:
 
 
 def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
-    # What a provider group gains may take access away.
+    # What a provider group's settings gain may take an entry away.
     is_providers = mapper.class_ in (groups.GroupSettings, groups.ExemptProject, groups.ScopedPort)
     _note(mapper, row, urgent=is_providers)
 

@@ -3,6 +3,9 @@
 Passes have kept the set up to date since its row was committed, so a source that changes behind
 the slices is not missed, and churn cannot keep the end from being reached. A slice's sources are
 listed without the revision's lock and read under it. Any server carries on where another stopped.
+
+The slices are read from the present state, so a set is ready only once the narrowings that it could
+overtake are published too.
 """
 
 import itertools
@@ -13,12 +16,24 @@ import sqlalchemy as sa
 from oslo_log import log as logging
 
 from networking_fastsg.server.db.sets import sets
-from networking_fastsg.server.publishing import delivery, failures, quarantine, sources, store
+from networking_fastsg.server.publishing import (
+    backlog,
+    failures,
+    publisher,
+    quarantine,
+    revisions,
+    sources,
+    store,
+)
 from networking_fastsg.server.publishing.sources import Source
 
 LOG = logging.getLogger(__name__)
 
 SOURCES_PER_SLICE = 500
+
+_UNREADY = sa.select(sets.c.name, sets.c.filled_through).where(
+    sets.c.name.in_(sa.bindparam("names", expanding=True)), sa.not_(sets.c.ready)
+)
 
 
 class _Slice(NamedTuple):
@@ -43,12 +58,9 @@ def fill_in(names: Sequence[str], passes: int) -> set[str]:
 
 def _next_slices(names: Sequence[str], failed: set[str]) -> list[_Slice]:
     """Small sets share a pass."""
-    unready = sa.select(sets.c.name, sets.c.filled_through).where(
-        sets.c.name.in_(names), sa.not_(sets.c.ready)
-    )
     slices, errors, room = [], {}, SOURCES_PER_SLICE
     with store.transaction() as db:
-        cursors = dict(db.execute(unready).all())
+        cursors = dict(db.execute(_UNREADY, {"names": list(names)}).all())
         resting = failures.among(db, [*map(failures.of_set, cursors)], resting=True)
         failed.update(source.detail for source in resting)
         for name in names:
@@ -68,20 +80,45 @@ def _next_slices(names: Sequence[str], failed: set[str]) -> list[_Slice]:
     return slices
 
 
-@store.retried
 def _publish(slices: Collection[_Slice]) -> None:
+    if (last := _write(slices)) and (free := publisher.catch_up_with([it.name for it in last])):
+        _finish([it for it in last if it.name in free])
+
+
+@store.retried
+def _write(slices: Collection[_Slice]) -> list[_Slice]:
+    """Returns the last slices of the sets that are whole, but may be ahead of the backlog."""
     with store.next_revision() as revision:
-        outcome = quarantine.refresh_healthy(revision, {s for it in slices for s in it.sources})
-        for it in slices:
-            if outcome.unfinished.isdisjoint(it.sources):
-                revision.db.execute(
-                    sets.update()
-                    .where(sets.c.name == it.name, sets.c.filled_through == it.after)
-                    .values(filled_through=it.through, ready=sets.c.ready | (not it.through))
-                )
-        for source in failures.among(revision.db, [failures.of_set(it.name) for it in slices]):
-            failures.clear(revision.db, source)
-    delivery.send(outcome)
+        db, names = revision.db, [it.name for it in slices]
+        unfinished = _fill(revision, names, {source for it in slices for source in it.sources})
+        done = [it for it in slices if unfinished.isdisjoint(it.sources)]
+        last = [] if backlog.is_empty(db) else [it for it in done if not it.through]
+        _advance(db, [it for it in done if it not in last])
+        for source in failures.among(db, [*map(failures.of_set, names)]):
+            failures.clear(db, source)
+    return last
+
+
+@store.retried
+def _finish(slices: Collection[_Slice]) -> None:
+    with store.next_revision() as revision:
+        _advance(revision.db, slices)
+
+
+def _fill(revision: store.Revision, names: list[str], some: set[Source]) -> set[Source]:
+    """Returns the sources that did not fit. Sets that hosts have change only by the backlog."""
+    unready = set(revision.db.scalars(_UNREADY, {"names": names}))
+    changes = [it for it in quarantine.healthy_changes(revision.db, some) if it[0][0] in unready]
+    return set(revisions.apply(revision, changes).unfinished)
+
+
+def _advance(db: sa.Connection, slices: Collection[_Slice]) -> None:
+    for it in slices:
+        db.execute(
+            sets.update()
+            .where(sets.c.name == it.name, sets.c.filled_through == it.after)
+            .values(filled_through=it.through, ready=sets.c.ready | (not it.through))
+        )
 
 
 def _publish_alone(piece: _Slice) -> bool:
@@ -93,8 +130,7 @@ def _publish_alone(piece: _Slice) -> bool:
     @store.retried
     def attempt(some: Sequence[Source]) -> None:
         with store.next_revision() as revision:
-            outcome = quarantine.refresh_healthy(revision, set(some))
-        delivery.send(outcome)
+            _fill(revision, [piece.name], set(some))
 
     most = quarantine.CULPRITS_PER_SEARCH
     found = list(itertools.islice(failures.culprits(piece.sources, attempt), most))

@@ -18,6 +18,8 @@ from networking_fastsg.server.publishing import (
     store,
 )
 from networking_fastsg.server.publishing.backlog import Marker
+from networking_fastsg.server.publishing.ordering import Order
+from networking_fastsg.server.publishing.roles import Roles
 from networking_fastsg.server.publishing.sources import Source
 
 LOG = logging.getLogger(__name__)
@@ -39,31 +41,44 @@ def publish() -> None:
 
 def one_pass() -> bool:
     """True if markers may be left."""
+    return _pass(())[0]
+
+
+def catch_up_with(filled: Collection[str]) -> set[str]:
+    """Makes a pass. Returns those of the newly filled sets that are now ahead of no narrowing."""
+    return set(filled) - _pass(filled)[1]
+
+
+def _pass(filled: Collection[str]) -> tuple[bool, set[str]]:
     try:
-        outcome, has_more = _publish_chosen()
+        outcome, has_more, held = _publish_chosen(filled)
     except store.TRANSIENT_ERRORS:
         raise
     except Exception as error:
         LOG.warning("A publishing pass failed; looking for the source at fault: %r", error)
         _publish_by_project()
-        return True
+        with store.transaction() as db:
+            return True, Order(db, [], Roles(db)).holding_new(filled)
     delivery.send(outcome)
-    return has_more or bool(outcome.unfinished)
+    return has_more or bool(outcome.unfinished), held
 
 
 @store.retried
-def _publish_chosen() -> tuple[revisions.Outcome, bool]:
+def _publish_chosen(filled: Collection[str]) -> tuple[revisions.Outcome, bool, set[str]]:
     with store.next_revision() as revision:
         # Under the lock, so that a revocation goes with whichever pass comes next.
-        marked, has_more = backlog.choose(revision.db)
-        return _refresh(revision, marked), has_more
+        marked, known = backlog.choose(revision.db)
+        order = Order(revision.db, marked, known)
+        return _refresh(revision, marked, order), known is not None, order.holding_new(filled)
 
 
-def _refresh(revision: store.Revision, marked: Collection[Marker]) -> revisions.Outcome:
-    outcome = quarantine.refresh_healthy(
-        revision, {marker.source for marker in marked}, filter(None, (m.request_id for m in marked))
-    )
-    backlog.remove(revision.db, [m.id for m in marked if m.source not in outcome.unfinished])
+def _refresh(
+    revision: store.Revision, marked: Collection[Marker], order: Order
+) -> revisions.Outcome:
+    changes = quarantine.healthy_changes(revision.db, {marker.source for marker in marked})
+    request_ids = filter(None, (marker.request_id for marker in marked))
+    outcome = revisions.apply(revision, changes, request_ids, order.choose)
+    backlog.settle(revision.db, marked, outcome.unfinished)
     return outcome
 
 
@@ -81,7 +96,8 @@ def _publish_by_project() -> None:
     @store.retried
     def attempt(some: Sequence[Source]) -> None:
         with store.next_revision() as revision:
-            outcome = _refresh(revision, markers_of(set(some)))
+            db, its = revision.db, markers_of(set(some))
+            outcome = _refresh(revision, its, Order(db, its, Roles(db)))
         delivery.send(outcome)
 
     shares = sorted(map(sorted, by_project.values()), key=len)

@@ -4,7 +4,7 @@ What it allowed is withdrawn meanwhile: it may have been changed to allow less.
 What it denied stays.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
 import sqlalchemy as sa
 from oslo_log import log as logging
@@ -19,6 +19,8 @@ from networking_fastsg.server.publishing import (
     sources,
     store,
 )
+from networking_fastsg.server.publishing.ordering import Order
+from networking_fastsg.server.publishing.roles import Roles
 from networking_fastsg.server.publishing.sources import Source
 
 LOG = logging.getLogger(__name__)
@@ -28,14 +30,12 @@ _RETRIES_PER_ROUND = 50
 _MAX_WITHDRAWALS = 100
 
 
-def refresh_healthy(
-    revision: store.Revision, changed: set[Source], request_ids: Iterable[str] = ()
-) -> revisions.Outcome:
+def healthy_changes(db: sa.Connection, changed: set[Source]) -> list[revisions.Change]:
     """A change to a source that is set aside only brings its next try forward."""
-    aside = failures.among(revision.db, changed)
+    aside = failures.among(db, changed)
     for source in aside:
-        failures.retry_soon(revision.db, source)
-    return revisions.refresh(revision, changed - aside, request_ids)
+        failures.retry_soon(db, source)
+    return revisions.differences(db, changed - aside)
 
 
 def set_aside(source: Source, error: Exception, marker_ids: Collection[int] = ()) -> None:
@@ -95,9 +95,12 @@ def _allowing(db: sa.Connection, rows: list[sources.Row]) -> list[sources.Row]:
 @store.retried
 def _release(source: Source) -> None:
     with store.next_revision() as revision:
-        outcome = revisions.refresh(revision, {source})
-        failures.clear(revision.db, source)
+        db = revision.db
+        order = Order(db, [], None if backlog.is_empty(db) else Roles(db))
+        changes = revisions.differences(db, {source})
+        outcome = revisions.apply(revision, changes, choose=order.choose)
+        failures.clear(db, source)
         if outcome.unfinished:
-            backlog.add(revision.db, dict.fromkeys(outcome.unfinished, False))
+            backlog.add(db, outcome.unfinished)
     delivery.send(outcome)
     LOG.info("Published %s, which had been set aside", source)

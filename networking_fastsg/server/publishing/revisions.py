@@ -2,14 +2,14 @@
 
 import collections
 import dataclasses
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import sqlalchemy as sa
 
 from networking_fastsg.model import messages
 from networking_fastsg.model.messages import Delta, Update
-from networking_fastsg.model.sets import SetKind, digest
+from networking_fastsg.model.sets import digest
 from networking_fastsg.server.db.sets import followers, hosts, sets
 from networking_fastsg.server.publishing import sources, store
 from networking_fastsg.server.publishing.sources import Row, Source
@@ -31,6 +31,8 @@ _WRITE_HOSTS = hosts.update().where(hosts.c.host.in_(_IDS))
 
 # A row, and whether it is added.
 Change = tuple[Row, bool]
+# Picks the changes that are published now.
+Chooser = Callable[[list[Change]], list[Change]]
 
 
 @dataclasses.dataclass
@@ -40,30 +42,39 @@ class Outcome:
     updates: dict[str, Update] = dataclasses.field(default_factory=dict)
     # The hosts among them that listen to broadcasts.
     listeners: set[str] = dataclasses.field(default_factory=set)
-    # Sources that need another pass.
-    unfinished: set[Source] = dataclasses.field(default_factory=set)
+    # Sources that need another pass, and whether each has a removal left.
+    unfinished: dict[Source, bool] = dataclasses.field(default_factory=dict)
 
 
-def refresh(
-    revision: store.Revision, changed: Collection[Source], request_ids: Iterable[str] = ()
-) -> Outcome:
-    current = set(sources.rows_from_sources(revision.db, changed))
-    published = set(store.rows_from_sources(revision.db, changed))
-    changes = [(row, row in current) for row in current ^ published]
-    return apply(revision, changes, request_ids)
+def differences(db: sa.Connection, changed: Collection[Source]) -> list[Change]:
+    current = set(sources.rows_from_sources(db, changed))
+    published = set(store.rows_from_sources(db, changed))
+    return [(row, row in current) for row in sorted(current ^ published)]
+
+
+def _as_many_as_fit(changes: list[Change]) -> list[Change]:
+    return changes[:ENTRIES_PER_PASS]
 
 
 def apply(
-    revision: store.Revision, changes: Collection[Change], request_ids: Iterable[str] = ()
+    revision: store.Revision,
+    changes: Collection[Change],
+    request_ids: Iterable[str] = (),
+    choose: Chooser = _as_many_as_fit,
 ) -> Outcome:
+    """The default choice is only for changes whose order does not matter to any host."""
     outcome, db = Outcome(), revision.db
     if not changes:
         return outcome
     audience = db.execute(_READ_AUDIENCE, {"ids": list({row[0] for row, _ in changes})}).all()
     # A set that has no row is followed by nobody, and so is not published.
     digests = {row.name: int(row.digest, 16) for row in audience}
-    fitting = _fitting([change for change in changes if change[0][0] in digests], outcome)
-    deltas = _write(revision, fitting, digests)
+    wanted = [change for change in changes if change[0][0] in digests]
+    chosen = choose(wanted)
+    for row, is_added in set(wanted).difference(chosen):
+        source = sources.source_of_row(row)
+        outcome.unfinished[source] = outcome.unfinished.get(source, False) or not is_added
+    deltas = _write(revision, chosen, digests)
 
     by_host: dict[tuple[str, int], dict[str, Delta]] = collections.defaultdict(dict)
     for row in audience:
@@ -77,22 +88,6 @@ def apply(
     if outcome.updates:
         db.execute(_WRITE_HOSTS, {"ids": list(outcome.updates), "sent_revision": revision.number})
     return outcome
-
-
-def _fitting(changes: Iterable[Change], outcome: Outcome) -> list[Change]:
-    """Small sources first. One that does not fit goes in part, with its removals first."""
-    by_source = collections.defaultdict(list)
-    for change in sorted(changes, key=lambda change: change[1]):
-        by_source[sources.source_of_row(change[0])].append(change)
-    fitting: list[Change] = []
-    for source, its in sorted(by_source.items(), key=lambda it: (len(it[1]), it[1][0][1])):
-        room = max(0, ENTRIES_PER_PASS - len(fitting))
-        # A scope without all its exemptions would allow too much.
-        taken = its if room and source.kind == SetKind.SCOPES else its[:room]
-        fitting += taken
-        if len(taken) < len(its):
-            outcome.unfinished.add(source)
-    return fitting
 
 
 def _write(
