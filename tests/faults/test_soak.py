@@ -59,6 +59,9 @@ def test_a_short_soak(cloud, scene):
         print(report.of_round(short.play_round()))
     found = differences(cloud)
     short.lift_denies()
+    print(*report.summary(short.rounds), *report.of_changes(short), sep="\n")
+    assert short.denial.changes.total() == 3 * 10
+    assert short.denial.during_faults
     assert report.failures(short.rounds, found) == []
     assert all(actor.changes for actor in short.actors.values())
     assert short.hostile_api.accepted

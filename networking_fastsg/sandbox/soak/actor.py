@@ -22,20 +22,25 @@ class Actor:
         self._rng = rng
         self._pause = pause
         self._weights = weights
+        self._stopping = threading.Event()
 
     @contextlib.contextmanager
     def running(self) -> Iterator[None]:
-        stopping = threading.Event()
+        self._stopping.clear()
         with ThreadPoolExecutor(1) as thread:
-            done = thread.submit(self._run, stopping)
+            done = thread.submit(self._run)
             try:
                 yield
             finally:
-                stopping.set()
+                self.stop()
             done.result()
 
-    def _run(self, stopping: threading.Event) -> None:
-        while not stopping.wait(self._rng.uniform(0, 2 * self._pause)):
+    def stop(self) -> None:
+        """It begins no other change. The end of `running` waits for the one under way."""
+        self._stopping.set()
+
+    def _run(self) -> None:
+        while not self._stopping.wait(self._rng.uniform(0, 2 * self._pause)):
             [change] = self._rng.choices(list(self._weights), list(self._weights.values()))
             self._attempt(change)
 

@@ -1,34 +1,13 @@
-"""The operator's part of a soak: one deny that stays, and ranked groups that keep changing."""
+"""The operator's part of a soak: ranked groups that keep changing."""
 
 import random
 
-from networking_fastsg.sandbox.api import Resource
-from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.probes import Path
 from networking_fastsg.sandbox.soak.actor import Actor
 from networking_fastsg.sandbox.soak.churn import Project
-from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import Scene
 
-_DENIED_PORT = 7002
 _GROUPS, _RULES_PER_GROUP = 3, 3
 _PAUSE = 1
-
-
-def deny_a_path(scene: Scene) -> tuple[Resource, Path]:
-    """A path that the server's own group allows, and the group that denies it by a block list."""
-    api, path = scene.cloud.api, scene.client.to(scene.server, "udp", _DENIED_PORT)
-    opening = api.create_rule(scene.group, "udp", _DENIED_PORT)
-    if not path.passes(timeout=60 * scene.slowdown):
-        raise SandboxError(f"rule {opening['id']} does not open {path}")
-    blocked = api.create("address_group", addresses=[f"{scene.client.address()}/32"])
-    settings = {"provider_action": "deny", "provider_priority": 10, "provider_scope": "ports"}
-    ports = [scene.server.id]
-    group = api.create_group("denying", provider_class="provider", provider_ports=ports, **settings)
-    api.create_rule(group, "udp", _DENIED_PORT, remote_address_group_id=blocked["id"])
-    wait_right(scene.cloud, 120 * scene.slowdown)
-    scene.home.wait_quiet()
-    return group, path
 
 
 class Operator(Actor):

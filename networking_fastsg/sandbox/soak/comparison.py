@@ -27,14 +27,19 @@ def differences(cloud: Cloud) -> collections.Counter[str]:
 
 
 def wait_right(cloud: Cloud, timeout: float = 120) -> float:
-    """Wait until nothing differs, and return how many seconds that took."""
-    start = time.monotonic()
-    try:
+    """Wait until nothing differs. Returns the seconds of the last look, which found that."""
+    starts = []
+
+    def is_right() -> bool:
+        starts.append(time.monotonic())
         # A look ends at its first difference, to leave the CPU to those that it waits for.
-        wait_until(lambda: not any(_differences(cloud)), "all to be right", timeout, interval=0.3)
+        return not any(_differences(cloud))
+
+    try:
+        wait_until(is_right, "all to be right", timeout, interval=0.3)
     except WaitTimeout as error:
         raise WaitTimeout(f"{error}: {dict(differences(cloud))}") from None
-    return time.monotonic() - start
+    return time.monotonic() - starts[-1]
 
 
 def _differences(cloud: Cloud) -> Iterator[str]:

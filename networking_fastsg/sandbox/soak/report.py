@@ -1,5 +1,6 @@
 """What a soak prints, and its verdict."""
 
+import math
 import statistics
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -8,19 +9,21 @@ from networking_fastsg.sandbox.soak.rounds import Round, Soak
 
 
 def of_round(played: Round) -> str:
-    outcome = "; ".join(played.problems) or f"right after {played.recovery:.1f} s"
+    timed = [f"right after {played.recovery:.1f} s"] if played.recovery < math.inf else []
+    outcome = "; ".join([*timed, *played.problems])
     measured = ", ".join(f"{name} {value:.0f}" for name, value in played.sizes.items())
     return f"{played.fault}: {outcome} ({measured})"
 
 
 def summary(rounds: Sequence[Round]) -> Iterator[str]:
-    yield f"{'fault':32} survived  median s  worst s     sent   lost  leaked"
+    yield f"{'fault':32} survived  median s  worst s  look s     sent   lost  leaked"
     for fault in sorted({played.fault for played in rounds}):
         its = [played for played in rounds if played.fault == fault]
         times = [played.recovery for played in its]
         yield (
             f"{fault:32} {sum(not r.problems for r in its):4} /{len(its):2}"
-            f" {statistics.median(times):9.1f} {max(times):8.1f} {sum(r.sent for r in its):8}"
+            f" {statistics.median(times):9.1f} {max(times):8.1f}"
+            f" {statistics.median(r.look for r in its):7.1f} {sum(r.sent for r in its):8}"
             f" {sum(r.lost for r in its):6} {sum(r.leaked for r in its):7}"
         )
     yield f"Faults survived: {sum(not played.problems for played in rounds)} of {len(rounds)}"
@@ -35,6 +38,11 @@ def summary(rounds: Sequence[Round]) -> Iterator[str]:
 def of_changes(soak: Soak) -> Iterator[str]:
     for name, actor in soak.actors.items():
         yield f"Changes, {name}: {actor.changes.total()}, and {actor.failures} cut short"
+    denial = soak.denial
+    yield (
+        f"Changes to how a path is denied: {denial.changes.total()}, of them"
+        f" {denial.during_faults} during a fault, and {denial.failures} cut short"
+    )
     api = soak.hostile_api
     yield f"Odd spellings that Neutron accepted: {api.accepted.total()} of {api.tried.total()}"
     for place, count in sorted(api.accepted.items()):

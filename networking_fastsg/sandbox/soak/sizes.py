@@ -15,7 +15,7 @@ FEWEST_SAMPLES = 12
 _COLLECTED_WITHIN = 120
 
 
-def sample(scene: Scene, huge: HugeSets) -> Sample:
+def sample(scene: Scene, huge: HugeSets, block_lists: list[str]) -> Sample:
     """Without what the huge sets take by right, beside which a leak would look small. One that
     stays too long counts in full.
     """
@@ -24,12 +24,14 @@ def sample(scene: Scene, huge: HugeSets) -> Sample:
     sizes = {f"{name} MB": processes.resident_megabytes(s.pids()) for name, s in lasting.items()}
     for table in ("markers", "hosts", "followers", "failures"):
         sizes[table] = sql(f"SELECT COUNT(*) AS n FROM fastsg_{table}")[0]["n"]
-    by_right = huge.published_by_right(_COLLECTED_WITHIN * scene.pace)
+    by_right = huge.published_by_right(_COLLECTED_WITHIN * scene.pace) + block_lists
     for table, column in (("sets", "name"), ("entries", "set_name")):
         query = f"SELECT COUNT(*) AS n FROM fastsg_{table} WHERE {column} NOT IN %s"
         sizes[table] = sql(query, by_right)[0]["n"]
     # Each host has one huge set at the end of a round, with a flow for each address.
     sizes["flows"] = sum(len(observed.dump(c.switch)) - huge.size for c in scene.cloud.computes)
+    # The first also has a block list of that size.
+    sizes["flows"] -= huge.size
     return sizes
 
 
