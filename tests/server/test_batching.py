@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from networking_fastsg.sandbox import wait_until
+from networking_fastsg.server.publishing import looking, turnstile
 from networking_fastsg.server.publishing.batching import Batcher
 
 
@@ -33,3 +34,30 @@ def test_a_failed_batch_does_not_stop_the_next():
     with pytest.raises(ZeroDivisionError):
         batcher.ask(0)
     assert batcher.ask(4) == 0.25
+
+
+def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_threads(monkeypatch):
+    batches, may_finish = [], threading.Event()
+
+    def look_at_all(questions):
+        batches.append(len(questions))
+        assert may_finish.wait(60)
+        return questions
+
+    batcher = Batcher(look_at_all, spacing=0)
+    monkeypatch.setattr(looking, "_BATCHES", batcher)
+    with ThreadPoolExecutor(64) as pool:
+        checks = [pool.submit(looking.look, number) for number in range(1_000)]
+
+        def count():
+            return sum(it.done() for it in checks), sum(batches) + len(batcher._waiting)
+
+        try:
+            wait_until(lambda: sum(count()) == len(checks), "all to wait or be refused", 20)
+            refused, held = count()
+        finally:
+            may_finish.set()
+    # In two batches of 0.2 s, 1,000 hosts make 47 checks: one every 7 to 10 s each.
+    assert 47 <= held <= 48
+    assert sum(isinstance(it.exception(), turnstile.TryLater) for it in checks) == refused
+    assert looking.look("later") == "later"

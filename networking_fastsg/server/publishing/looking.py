@@ -30,11 +30,12 @@ class Sight(NamedTuple):
 
 def look(question: Question, at_once: bool = False) -> Sight:
     if not at_once:
-        try:
-            return _BATCHES.ask(question)
-        except Exception as error:
-            # One host's bad request must not fail the others.
-            LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
+        with turnstile.CHECKS.turn():
+            try:
+                return _BATCHES.ask(question)
+            except Exception as error:
+                # One host's bad request must not fail the others.
+                LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
     with turnstile.LOOKS.turn():
         return look_at_all([question])[0]
 

@@ -35,6 +35,9 @@ def _holding(semaphore: threading.BoundedSemaphore, timeout: float) -> Iterator[
         semaphore.release()
 
 
+# Periodic checks in a batch, or waiting for the next. With batches of 0.2 s that is enough for
+# 1,000 hosts, and it leaves threads for the calls that fetch a change.
+CHECKS = Turnstile(working=48, waiting=0)
 # More at once would only wait for the database's pool, and a backlog feeds itself.
 LOOKS = Turnstile(working=2, waiting=12)
 REPAIRS = Turnstile(working=2, waiting=8)
