@@ -1,11 +1,13 @@
 """Answers "is it applied?" for a group, and "is anything stuck?" for the publisher."""
 
+import contextlib
 from collections.abc import Collection, Mapping
 from typing import Any
 
 from neutron_lib.api.definitions import portbindings
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.server import waiting
 from networking_fastsg.server.api import parameters, policies, visibility
 from networking_fastsg.server.compat.rest import policy
 from networking_fastsg.server.publishing import status
@@ -18,7 +20,9 @@ def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
     group = visibility.group(context, security_group_id)
     port_id = parameters.optional(request, "port_id")
     port = port_id and visibility.own_port(context, port_id)
-    found = status.group_status(group["id"])
+    with contextlib.ExitStack() as stack:
+        wait = waiting.FOR_HOSTS.wait(context)
+        found = status.group_status(group["id"], lambda: stack.enter_context(wait))
     hosts = {
         "applied": found.applied,
         "pending": found.pending,

@@ -24,7 +24,7 @@ def send(outcome: Outcome) -> None:
 
 
 def prompt(hosts: Iterable[str]) -> None:
-    """Has them check now."""
+    """Has them check now. It does not wait for the broker."""
     if names := list(hosts):
         _couriers(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
 
@@ -64,7 +64,7 @@ class _Couriers(NamedTuple):
 # These are keyed by process id, since threads and connections do not survive a fork.
 @functools.cache
 def _couriers(_pid: int) -> _Couriers:
-    return _Couriers(Courier("updates", backlog=100), Courier("prompts", backlog=4))
+    return _Couriers(Courier("updates", backlog=100), Courier("prompts", backlog=4, patience=0))
 
 
 @functools.cache

@@ -1,8 +1,9 @@
 """Which hosts have applied a group as it is now, or have confirmed that they stopped."""
 
 import dataclasses
+import math
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 import sqlalchemy as sa
@@ -15,6 +16,7 @@ from networking_fastsg.model.ids import folded
 from networking_fastsg.model.messages import ALL_GROUPS
 from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.server import waiting
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
 from networking_fastsg.server.db import sets as tables
@@ -31,13 +33,16 @@ from networking_fastsg.server.publishing import (
 )
 from networking_fastsg.server.publishing.sources import Source
 
-_PATIENCE = 1.0
+_PATIENCE = waiting.LONGEST
 _POLL_INTERVAL = 0.05
 # A host that is prompted just before an update reaches it reports the revision before.
 _PROMPT_INTERVAL = 0.4
 # With more changed objects than this waiting, any of them may be the group's.
 _MOST_SOURCES = 5_000
 _MOST_CAUSES = 10
+
+# When this process last prompted each host.
+_prompted_at: dict[str, float] = {}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,26 +66,26 @@ class _Scope(NamedTuple):
         return self.is_ranked or self.name == "ports"
 
 
-def group_status(group_id: str) -> GroupStatus:
-    """Prompts the hosts that lag, and gives them a moment to report."""
+def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
+    """Prompts the hosts that lag, and gives them a moment to report if it may wait."""
     # A lagging node would call a change applied that it has not seen.
     with store.transaction(caught_up=True) as db:
-        waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
+        marked = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         scope = _scope_of(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
         unable = _outdated_hosts(db) if scope.needs_current_agents else set()
         last_change = confirming.last_id(db)
         holding = _following(db, group_id).union(confirming.first_of_each_host(db, group_id))
-    if waiting is not None:
+    if marked is not None:
         publisher.wake()
     with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
     # One that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
     alive = {folded(host) for host, is_alive in agents.items() if is_alive} - unable
-    deadline, next_prompt = time.monotonic() + _PATIENCE, 0.0
+    deadline, next_prompt, may_wait = time.monotonic() + _PATIENCE, 0.0, False
     while True:
         with store.transaction() as db:
-            unpublished = waiting is not None and db.scalar(sa.select(sa.exists().where(waiting)))
+            unpublished = marked is not None and db.scalar(sa.select(sa.exists().where(marked)))
             names = _sets_of(db, group_id)
             causes, verdicts = _server_failures(db, names)
             if not unpublished:
@@ -99,10 +104,11 @@ def group_status(group_id: str) -> GroupStatus:
         own_causes = {host: cause for host in reporting if (cause := verdicts.get(host))}
         failed = reporting if causes else set(own_causes)
         pending, now = reporting - done - failed, time.monotonic()
+        may_wait = bool(pending or unpublished) and (may_wait or ask_to_wait())
         if not unpublished and now >= next_prompt:
-            delivery.prompt(counted[host] for host in pending | failed)
+            _prompt([counted[host] for host in pending | failed], now, may_wait)
             next_prompt = now + _PROMPT_INTERVAL
-        if now >= deadline or not (pending or unpublished):
+        if now >= deadline or not may_wait:
             causes = sorted({*causes, *own_causes.values()})[:_MOST_CAUSES]
             parts = (reporting - pending - failed, pending, failed, hosts - alive)
             applied, lagging, failing, silent = (
@@ -110,6 +116,14 @@ def group_status(group_id: str) -> GroupStatus:
             )
             return GroupStatus(applied, lagging, failing, silent, bool(unpublished), tuple(causes))
         time.sleep(_POLL_INTERVAL)
+
+
+def _prompt(names: list[str], now: float, is_awaited: bool) -> None:
+    """Requests that do not wait can come much faster, and each prompt costs a check."""
+    if not is_awaited:
+        names = [it for it in names if now - _prompted_at.get(it, -math.inf) >= waiting.LONGEST]
+    _prompted_at.update(dict.fromkeys(names, now))
+    delivery.prompt(names)
 
 
 def of_publisher() -> dict[str, float]:
@@ -129,8 +143,8 @@ def _sets_of(db: sa.Connection, group_id: str) -> set[str]:
 
 def _markers_of(db: sa.Connection, names: set[str]) -> Any:
     """A condition for the markers that are waiting now and concern these sets; None if none do."""
-    waiting = sa.select(markers.c.kind, markers.c.source).where(backlog.IS_CHANGE).distinct()
-    typed = [Source(*row) for row in db.execute(waiting.limit(_MOST_SOURCES))]
+    changed = sa.select(markers.c.kind, markers.c.source).where(backlog.IS_CHANGE).distinct()
+    typed = [Source(*row) for row in db.execute(changed.limit(_MOST_SOURCES))]
     if not typed:
         return None
     so_far = backlog.IS_CHANGE & (markers.c.id <= db.scalar(sa.select(sa.func.max(markers.c.id))))
