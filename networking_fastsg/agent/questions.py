@@ -75,6 +75,10 @@ class Questions:
                 return not_plugged
             if not engine.mirror.confirmed:
                 return HostAnswer("", "The host's switch has not taken its latest flows")
+            if port_id in host.problems.current:
+                return HostAnswer("", "The host could not write the port's flows")
+            if packet.is_flooded and not host.is_gate_closed:
+                return HostAnswer("", "The host still floods frames as the driver before it did")
             names = map(SetKind.RULES.of, (*wiring.ranked, *wiring.groups, *wiring.old_groups))
             held = filter(None, map(host.replica.sets.get, names))
             if sum(len(it.entries) for it in held) > _MOST_RULES:

@@ -9,6 +9,7 @@ import pytest
 from networking_fastsg.agent import questions
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.pipeline.gate.placement import Placement
+from networking_fastsg.pipeline.problems import Problem
 from networking_fastsg.pipeline.wiring import Port
 from tests.ctl.test_explain_pure import ADDRESSES, PEER, PORT, A, B, host_with, ssh
 
@@ -63,3 +64,13 @@ def test_endless_questions_get_a_fifth_of_the_time(monkeypatch):
     monkeypatch.setattr(questions, "time", clock)
     answered = sum(bool(host.answer(PORT, SSH).verdict) for _ in range(5_000))
     assert 0.19 < answered / next(ticks) < 0.21
+
+
+def test_a_host_whose_flows_do_not_follow_from_its_rules_gives_no_verdict():
+    host = host_with([A], {f"rules:{A}": [ssh()]}).host
+    flooded = SSH | {"address": "224.0.0.18"}
+    assert asking(host).answer(PORT, flooded).verdict == "allowed"
+    host.is_gate_closed = False
+    assert [asking(host).answer(PORT, it).verdict for it in (flooded, SSH)] == ["", "allowed"]
+    host.problems.note(PORT, Problem("closed after an error"))
+    assert asking(host).answer(PORT, SSH).verdict == ""
