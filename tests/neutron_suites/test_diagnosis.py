@@ -4,17 +4,20 @@ import datetime
 import ipaddress
 import json
 import random
+import types
 import uuid
 
 import pytest
 from neutron_lib import constants
+from oslo_config import cfg
 from oslo_utils import timeutils
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.health import Health
+from networking_fastsg.model.health import Health, HostAnswer
+from networking_fastsg.server import waiting
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.diagnosis import reports
-from networking_fastsg.server.publishing import publisher
+from networking_fastsg.server.diagnosis import asking, reports
+from networking_fastsg.server.publishing import delivery, publisher, status
 from tests.neutron_suites.publishing import addresses, load_addresses
 from tests.neutron_suites.test_shortcut_counts import rows_read
 from tests.neutron_suites.test_status_confirmation import Host, no_waiting  # noqa: F401
@@ -119,20 +122,161 @@ def test_the_nearest_misses_differ_in_one_thing_and_least_in_port(tenant):
 
 
 @pytest.mark.parametrize("stateful", [True, False])
-def test_the_verdict_says_when_a_reply_needs_its_own_rule(admin, stateful):
+def test_the_verdict_says_when_a_reply_needs_its_own_rule(admin, tenant, stateful):
+    """Also beside a group that the caller cannot read."""
+
     def has_note():
-        notes = admin.verdict(port["id"], **HTTPS)["notes"]
+        notes = tenant.verdict(port["id"], **HTTPS)["notes"]
         return any("a reply needs its own rule" in it for it in notes)
 
-    group = admin.create_group(stateful=stateful)
-    admin.create_rule(group, "tcp", 443)
-    port = admin.create_member(group)
+    group = tenant.create_group(stateful=stateful)
+    tenant.create_rule(group, "tcp", 443)
+    port = tenant.create_member(group)
+    assert has_note() != stateful
+    admin.set_groups(port, [group, admin.create_group(stateful=stateful)])
     assert has_note() != stateful
     ranked = admin.create_provider_group(
         provider_scope="cloud", provider_priority=1, stateful=False
     )
     admin.create_rule(ranked, "tcp", 443)
     assert not has_note()
+
+
+def test_names_and_descriptions_are_given_as_far_as_the_caller_may_read_them(admin, tenant):
+    own, friends = tenant.create_group(name="web\x1b[2J"), tenant.create_group(name="friends")
+    hidden, remote = (admin.create_group(name=it) for it in ("secret-1", "secret-2"))
+    base = admin.create_provider_group(provider_scope="cloud", name="base")
+    admin.create_rule(base, "tcp", 444, remote_group_id=remote["id"])
+    admin.create_rule(hidden, "tcp", 443, description="secret-3")
+    tenant.create_rule(own, "tcp", 443, description="for all")
+    tenant.create_rule(own, "tcp", 444, remote_group_id=friends["id"], description="for friends")
+    port = tenant.create_member()
+    admin.set_groups(port, [own, hidden])
+
+    def labels(rules):
+        return {(it["security_group_name"], it["description"]) for it in rules}
+
+    allowed, dropped = (tenant.verdict(port["id"], **HTTPS | {"port": it}) for it in (443, 444))
+    assert labels(allowed["rules"]) == {(own["name"], "for all")}
+    assert labels(dropped["near_misses"]) > {(own["name"], "for friends"), ("base", "")}
+    assert dropped["security_group_names"] == {it["id"]: it["name"] for it in (own, friends, base)}
+    assert "secret" not in json.dumps([allowed, dropped])
+    assert ("secret-1", "secret-3") in labels(admin.verdict(port["id"], **HTTPS)["rules"])
+
+
+@pytest.fixture
+def host(database, monkeypatch):
+    """A live fastsg host that gives `answer`, and notes what it was asked."""
+    host = types.SimpleNamespace(name="compute", answer=HostAnswer("allowed", "rule"), asked=[])
+
+    def call(_self, _host, question):
+        host.asked.append(question["packet"])
+        return host.answer._asdict()
+
+    add_agents(database, [host.name])
+    reports.note(host.name, HEALTH)
+    reports.write()
+    monkeypatch.setattr(asking.Asker, "_call", call)
+    monkeypatch.setattr(asking, "_PATIENCE", 60)
+    return host
+
+
+def bound(admin, host_name, *groups, **fields):
+    return admin.create_port(admin.create_network("10.0.0.0/24"), groups, host_name, **fields)
+
+
+def test_what_the_question_leaves_open_is_not_known_and_no_host_agrees_with_it(admin, host):
+    group, routers = admin.create_group(), admin.create_group()
+    anyone = {"ip_address": "0.0.0.0/0", "mac_address": "fa:16:3e:00:00:07"}
+    admin.create_member(routers, allowed_address_pairs=[anyone])
+    for number in (443, 444):
+        admin.create_rule(group, "tcp", number, remote_group_id=routers["id"])
+    admin.create_rule(group, "tcp", 444)
+    admin.create_rule(group, "icmp")
+    port = bound(admin, host.name, group)
+    icmp, dhcp = {"protocol": "icmp", "port": ""}, {"protocol": "udp", "port": 68}
+
+    def check(question, unknown):
+        host.asked.clear()
+        answer = admin.verdict(port["id"], **HTTPS | question)
+        assert [unknown in it for it in answer["unknown"]] == [True] * bool(unknown), question
+        assert (answer["host"]["answer"] == "silent") == bool(unknown) == (not host.asked)
+
+    for question, unknown in (
+        ({}, "peer's MAC"),
+        ({"peer_mac": anyone["mac_address"]}, ""),
+        ({"port": 444}, ""),
+        ({"port": 445}, ""),
+        (dhcp, "source port"),
+        (dhcp | {"source_port": 67}, ""),
+        (icmp, ""),
+        (icmp | {"icmp_type": 0}, "opens no connection"),
+        (icmp | {"icmp_type": 1, "peer": "fd00::1"}, "opens no connection"),
+        ({"protocol": 51, "port": "", "peer": "fd00::1"}, "IPv6 header"),
+    ):
+        check(question, unknown)
+    admin.update("security_group", routers["id"], provider_class="provider")
+    deny = {"provider_scope": "cloud", "provider_priority": 1, "provider_action": "deny"}
+    cfg.CONF.set_override("allow_scope_with_stock_agents", True, "fastsg")
+    admin.create_rule(admin.create_provider_group(**deny), remote_group_id=routers["id"])
+    check({"port": 444}, "peer's MAC")
+
+
+def test_the_host_is_asked_about_the_same_packet_and_its_doubt_is_no_answer(admin, host):
+    port = bound(admin, host.name, admin.create_group())
+    question = HTTPS | {"direction": "egress"}
+    assert admin.verdict(port["id"], **question)["host"]["answer"] == "same"
+    own = port["fixed_ips"][0]["ip_address"], port["mac_address"]
+    assert [(it["address"], it["mac"]) for it in host.asked] == [own]
+    host.answer = HostAnswer("undecided", "inherited")
+    said = admin.verdict(port["id"], **question)["host"]
+    assert (said["answer"], said["reason"]) == ("silent", "inherited")
+
+
+def test_a_disabled_port_passes_nothing(admin, host):
+    port = bound(admin, host.name, admin.create_group(), admin_state_up=False)
+    answer = admin.verdict(port["id"], **HTTPS | {"direction": "egress"})
+    assert (answer["verdict"], answer["reason"], answer["rules"]) == ("dropped", "disabled", [])
+    assert answer["host"]["answer"] == "different"
+
+
+def test_a_port_that_fastsg_does_not_filter_has_no_known_verdict(admin, database, host):
+    add_agents(database, ["stock"], extensions=[])
+    for name, kind in (("stock", "normal"), ("no-agent", "normal"), (host.name, "baremetal")):
+        port = bound(admin, name, **{"binding:vnic_type": kind})
+        answer = admin.verdict(port["id"], **HTTPS)
+        assert "fastsg does not filter this port" in answer["unknown"][0]
+        assert answer["host"]["answer"] == "silent"
+
+
+def test_a_tenant_that_keeps_asking_is_answered_without_waiting(admin, tenant, host, monkeypatch):
+    """Only a sleep, or a question to the host, moves the clock."""
+    clock, prompts = types.SimpleNamespace(now=0.0), []
+
+    def sleep(seconds):
+        clock.now += seconds
+
+    def slow_answer(*_):
+        sleep(0.9)
+        return host.answer
+
+    group = tenant.create_group()
+    port = Host(admin, host.name, group).plug(tenant.create_network(), group)
+    monkeypatch.setattr(status, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    status.time.sleep = lambda _: sleep(0.5)
+    monkeypatch.setattr(status, "_PATIENCE", 1)
+    monkeypatch.setattr(status, "_prompted_at", {})
+    monkeypatch.setattr(delivery, "prompt", prompts.extend)
+    monkeypatch.setattr(asking.Asker, "ask", slow_answer)
+    tenant.create_rule(group, "tcp", 443)
+    publisher.publish()
+
+    monkeypatch.setattr(waiting, "FOR_HOSTS", waiting.Allowance(lambda: clock.now))
+    assert {tenant.status(group)["status"] for _ in range(20)} == {"pending"}
+    assert (clock.now, len(prompts)) == (2, 6)
+    monkeypatch.setattr(waiting, "FOR_HOSTS", waiting.Allowance(lambda: clock.now))
+    answers = [tenant.verdict(port["id"], **HTTPS)["host"]["answer"] for _ in range(10)]
+    assert answers == ["same"] * 2 + ["silent"] * 8
 
 
 def test_a_group_past_the_ports_lookups_allows_nothing(tenant, monkeypatch):

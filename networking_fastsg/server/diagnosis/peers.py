@@ -66,6 +66,17 @@ def _members(db: sa.Connection, ids: list[str], packet: Packet) -> Iterator[sour
         for group_id, port_id, address, *mac in db.execute(query):
             member = addresses.published_member(address, mac[0] if mac else None)
             yield SetKind.MEMBERS.of(group_id), member_entry(port_id, *member)
+    # One /0 pair with another MAC shows that the peer's MAC matters.
+    others = (
+        sa.select(_groups.c.id, sa.func.min(_pairs.c.port_id), _pairs.c.ip_address)
+        .add_columns(sa.func.min(_pairs.c.mac_address))
+        .select_from(_OWNED_BINDINGS.join(_pairs, _pairs.c.port_id == _bindings.c.port_id))
+        .where(_groups.c.id.in_(ids), _ADDRESS.like("%/0"), ~may_have_mac)
+        .group_by(_groups.c.id, _pairs.c.ip_address)
+    )
+    for group_id, port_id, address, other_mac in db.execute(others):
+        member = addresses.published_member(address, other_mac)
+        yield SetKind.MEMBERS.of(group_id), member_entry(port_id, *member)
 
 
 def _patterns(peer: Address) -> Iterator[str]:
