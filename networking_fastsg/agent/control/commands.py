@@ -14,6 +14,7 @@ from networking_fastsg.agent.control.server import Command, CommandError
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
 from networking_fastsg.agent.survey import Difference
 from networking_fastsg.agent.switch import SwitchError
+from networking_fastsg.pipeline import unknowns
 from networking_fastsg.pipeline.explain import explain
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.packet import Packet, PortAddresses
@@ -60,6 +61,7 @@ class Commands:
 
         port, addresses, packet, view, has_no_room = self._engine.read(look)
         explanation = explain(view, addresses, packet)
+        unknown = unknowns.of(view, addresses, packet, asked, explanation)
         if has_no_room:
             explanation = connection_reports.without_room(explanation, view, packet)
         return {
@@ -68,6 +70,7 @@ class Commands:
             "packet": str(packet),
             **explanation._asdict(),
             "matches": [match._asdict() for match in explanation.matches],
+            "unknown": unknown,
             "bridge": cfg.CONF.OVS.integration_bridge,
             "flow": packet.as_flow(port.ofport, port.vlan),
         }
