@@ -54,7 +54,9 @@ def _pending_port(port: Result) -> str:
 
 def explain(result: Result) -> Iterator[str]:
     yield "Port {port}, {direction}: {packet}".format_map(result)
-    yield f"{_VERDICTS[result['allowed']]}: {result['text']}"
+    unknown, verdict = result.get("unknown", ()), _VERDICTS[result["allowed"]]
+    yield from (f"NOT KNOWN: {it}" for it in unknown)
+    yield f"{f'Apart from that, {verdict.lower()}' if unknown else verdict}: {result['text']}"
     for match in result["matches"]:
         yield "  rule {rule} of {group_kind} group {group}: {rule_text}".format_map(match)
         if match["member"]:
@@ -69,6 +71,8 @@ def explain(result: Result) -> Iterator[str]:
         yield f"The switch's trace {action} it."
     elif result["confirmed"] and result["reason"] == CONNECTION_LIMIT:
         yield "The switch's trace confirms that the rules allow it. A trace knows no limits."
+    elif result["confirmed"] and unknown:
+        yield "The switch's trace agrees, but it does not know that either."
     elif result["confirmed"]:
         yield "Confirmed by the switch's trace."
     else:

@@ -33,10 +33,18 @@ def test_server_and_host_answer_as_the_switch_does(scene, ask):
         assert (answer["verdict"], answer["reason"]) == ("allowed", "rule"), question
         assert [it["id"] for it in answer["rules"]] == [scene.rules[rule]], question
     for question, (allowed, reason) in OTHERS.items():
-        answer = ask(question)
+        unknown = scene.explain(question)["unknown"]
+        answer = ask(question, host="silent" if unknown else "same")
+        assert answer["unknown"] == unknown, question
         assert answer["verdict"] == ("allowed" if allowed else "dropped"), question
-        assert answer["reason"] == answer["host"]["reason"] == reason, question
+        assert answer["reason"] == answer["host"].get("reason", reason) == reason, question
     assert ask("egress friend tcp --port 1", vm=scene.unfiltered)["reason"] == "unfiltered"
+
+
+def test_the_tool_says_what_it_does_not_know(scene):
+    printed = scene.run(*scene.question("ingress 203.0.113.1 tcp --port 80")).stdout
+    assert "NOT KNOWN: it depends on the peer's MAC" in printed
+    assert "Confirmed" not in printed
 
 
 def test_a_host_that_has_missed_a_change_differs(cloud, scene, ask):
