@@ -22,8 +22,13 @@ def new_policy_defaults():
 
 
 @pytest.fixture
-def server(new_policy_defaults):
-    with base.running(service_plugins=("fastsg", "revisions", "tag")) as server:
+def service_plugins():
+    return ("fastsg", "revisions", "tag")
+
+
+@pytest.fixture
+def server(new_policy_defaults, service_plugins):
+    with base.running(service_plugins=service_plugins) as server:
         cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
         # Loading merges the old defaults into the rule objects, so each server needs fresh ones.
         policy.reset()
