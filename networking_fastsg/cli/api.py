@@ -1,6 +1,6 @@
 """The part of the REST API that the SDK does not know."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
@@ -17,6 +17,8 @@ SCOPE_EXTENSION = "security-group-provider-scope"
 PRIORITY_EXTENSION = "security-group-provider-priority"
 DIAGNOSIS_EXTENSION = "security-group-diagnosis"
 STATUS_EXTENSION = "security-group-status"
+
+_IDS_IN_ONE_URL = 50
 
 
 def connect(app: Any, alias: str) -> Any:
@@ -43,6 +45,11 @@ def update_group(network: Any, group_id: str, **attributes: object) -> None:
 
 def groups(network: Any, **query: object) -> Iterator[dict[str, Any]]:
     return listing(network, "security_groups", **query)
+
+
+def with_ids(network: Any, collection: str, ids: Sequence[str]) -> Iterator[dict[str, Any]]:
+    for start in range(0, len(ids), _IDS_IN_ONE_URL):
+        yield from listing(network, collection, id=ids[start : start + _IDS_IN_ONE_URL])
 
 
 def listing(network: Any, collection: str, **query: object) -> Iterator[dict[str, Any]]:

@@ -6,13 +6,12 @@ from typing import Any
 from osc_lib.command import command
 
 from networking_fastsg.cli import api
+from networking_fastsg.cli.text import TextColumn
 
 _COLUMNS = [
     *("Priority", "Action", "Group", "Group Name", "Applies By", "On Host"),
     *("ID", "Direction", "Ethertype", "Protocol", "Ports", "Peer"),
 ]
-# Ids in one URL.
-_AT_ONCE = 50
 
 
 class ListEffectiveRules(command.Lister):
@@ -34,12 +33,7 @@ class ListEffectiveRules(command.Lister):
         applying = dict.fromkeys(port["provider_priority_groups"], "scope")
         applying |= dict.fromkeys(port["provider_security_groups"], "scope")
         applying |= dict.fromkeys(attached, "attachment")
-        ids = list(applying)
-        groups = {
-            group["id"]: group
-            for start in range(0, len(ids), _AT_ONCE)
-            for group in api.groups(network, id=ids[start : start + _AT_ONCE])
-        }
+        groups = {it["id"]: it for it in api.with_ids(network, "security_groups", list(applying))}
         rows = []
         for group_id, how in applying.items():
             if (group := groups.get(group_id)) is None:
@@ -47,7 +41,11 @@ class ListEffectiveRules(command.Lister):
             else:
                 status = api.get(network, f"/security-groups/{group_id}/status", port_id=port_id)
                 start = [group["provider_priority"], group["provider_action"], group_id]
-                start += [group["name"], how, status["security_group_status"]["port_host"]]
+                start += [
+                    TextColumn(group["name"]),
+                    how,
+                    status["security_group_status"]["port_host"],
+                ]
                 rules = sorted(map(_rule, group["security_group_rules"]), key=_place)
             rows += [start + rule for rule in rules or [[None] * (len(_COLUMNS) - len(start))]]
         return _COLUMNS, rows

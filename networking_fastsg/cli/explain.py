@@ -3,23 +3,25 @@
 import argparse
 import ipaddress
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from openstack import exceptions as sdk_exceptions
 from osc_lib import exceptions
 from osc_lib.command import command
 
-from networking_fastsg.cli import api
+from networking_fastsg.cli import api, far_end
+from networking_fastsg.cli.far_end import Address, Resource
+from networking_fastsg.cli.text import printable
 
-_Address = ipaddress.IPv4Address | ipaddress.IPv6Address
+_EGRESS, _INGRESS = "egress", "ingress"
+_WORD = re.compile(r"[\w-]+")
 
 
 class _End(NamedTuple):
-    addresses: list[_Address]
-    port: Any = None
-
-    def first(self, version: int) -> _Address | None:
-        return next((it for it in self.addresses if it.version == version), None)
+    address: Address
+    port: Resource | None
 
 
 class Explain(command.Command):
@@ -42,6 +44,7 @@ class Explain(command.Command):
             help="tcp, udp, sctp, icmp or a number",
         )
         parser.add_argument("--dst-port", metavar="<port>", help="For tcp, udp and sctp")
+        parser.add_argument("--src-port", metavar="<port>", help="It matters only for DHCP")
         parser.add_argument("--icmp-type", metavar="<type>", help="Default: an echo request")
         parser.add_argument("--icmp-code", metavar="<code>", help="Default: 0")
         parser.add_argument(
@@ -54,29 +57,14 @@ class Explain(command.Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         network = api.connect(self.app, api.DIAGNOSIS_EXTENSION)
-        source, destination = (
-            _end(network, it) for it in (parsed_args.source, parsed_args.destination)
-        )
-        if not (source.port or destination.port):
-            raise exceptions.CommandError("At least one of --from and --to must be a port.")
-        versions = [int(parsed_args.ethertype[-1])] if parsed_args.ethertype else [4, 6]
-        shared = [it for it in versions if source.first(it) and destination.first(it)]
-        if not shared:
-            wanted = parsed_args.ethertype or "the same IP version"
-            raise exceptions.CommandError(f"The two ends do not both have an address of {wanted}.")
-        answers = [
-            _ask(network, parsed_args, direction, own, peer, shared[0])
-            for direction, own, peer in (
-                ("egress", source, destination),
-                ("ingress", destination, source),
-            )
-            if own.port
-        ]
-        lines = (line for answer in answers for line in _describe(answer))
-        print(
-            json.dumps(answers, indent=2) if parsed_args.json else "\n".join(lines),
-            file=self.app.stdout,
-        )
+        answers, unchecked = _judge(network, parsed_args, *_ends(network, parsed_args))
+        if parsed_args.json:
+            print(json.dumps(answers, indent=2), file=self.app.stdout)
+        else:
+            for answer in sorted(answers, key=lambda it: it["direction"] != _EGRESS):
+                print("\n".join(map(printable, _describe(answer))), file=self.app.stdout)
+        if unchecked:
+            print(unchecked, file=self.app.stderr if parsed_args.json else self.app.stdout)
         for answer in answers:
             if answer["verdict"] != "allowed":
                 raise exceptions.CommandError(
@@ -89,29 +77,69 @@ class Explain(command.Command):
                 )
 
 
-def _end(network: Any, text: str) -> _End:
+def _ends(network: Any, options: argparse.Namespace) -> tuple[_End, _End]:
+    found = [_addresses_of(network, it) for it in (options.source, options.destination)]
+    if not any(port for _, port in found):
+        raise exceptions.CommandError("At least one of --from and --to must be a port.")
+    for version in [int(options.ethertype[-1])] if options.ethertype else [4, 6]:
+        source, destination = (
+            next((_End(it, port) for it in addresses if it.version == version), None)
+            for addresses, port in found
+        )
+        if source and destination:
+            return source, destination
+    wanted = options.ethertype or "the same IP version"
+    raise exceptions.CommandError(f"The two ends do not both have an address of {wanted}.")
+
+
+def _addresses_of(network: Any, text: str) -> tuple[list[Address], Resource | None]:
     try:
-        return _End([ipaddress.ip_address(text)])
+        return [ipaddress.ip_address(text)], None
     except ValueError:
         port = network.find_port(text, ignore_missing=False)
-    return _End([ipaddress.ip_address(it["ip_address"]) for it in port.fixed_ips], port)
+    return [ipaddress.ip_address(it["ip_address"]) for it in port["fixed_ips"]], port
+
+
+def _judge(
+    network: Any, options: argparse.Namespace, source: _End, destination: _End
+) -> tuple[list[dict[str, Any]], str]:
+    """The verdicts, first of the ports that were named, and a line on an end that has none."""
+    way, back, near, far = _EGRESS, _INGRESS, source, destination
+    if not source.port:
+        way, back, near, far = _INGRESS, _EGRESS, destination, source
+    if far.port or not near.port:
+        return [_ask(network, options, way, near, far), _ask(network, options, back, far, near)], ""
+    why = ""
+    try:
+        far = far._replace(port=far_end.port_at(network, far.address, near.port, near.address))
+    except far_end.NotFoundError as error:
+        why = str(error)
+    answers = [_ask(network, options, way, near, far)]
+    if far.port:
+        try:
+            answers.append(_ask(network, options, back, far, near))
+        except sdk_exceptions.NotFoundException:
+            why = "its port is another project's"
+    line = f"The far end was NOT CHECKED, and may drop it at its {back}. {far.address}: {why}."
+    return answers, why and line
 
 
 def _ask(
-    network: Any, options: argparse.Namespace, direction: str, own: _End, peer: _End, version: int
+    network: Any, options: argparse.Namespace, direction: str, own: _End, peer: _End
 ) -> dict[str, Any]:
-    # A router in between puts its own MAC on the packet.
-    is_on_link = peer.port and peer.port.network_id == own.port.network_id
+    # Between two subnets there may be a router, which puts its own MAC on the packet.
+    subnets = {it.port and far_end.subnet_of(it.port, it.address) for it in (own, peer)}
     reply = api.get(
         network,
         "/security-group-verdict",
-        port_id=own.port.id,
+        port_id=own.port and own.port["id"],
         direction=direction,
-        address=str(own.first(version)),
-        peer=str(peer.first(version)),
-        peer_mac=peer.port.mac_address if is_on_link else None,
+        address=str(own.address),
+        peer=str(peer.address),
+        peer_mac=peer.port["mac_address"] if peer.port and len(subnets) == 1 else None,
         protocol=options.protocol,
         port=options.dst_port,
+        source_port=options.src_port,
         icmp_type=options.icmp_type,
         icmp_code=options.icmp_code,
     )
@@ -119,21 +147,38 @@ def _ask(
 
 
 def _describe(answer: dict[str, Any]) -> Iterator[str]:
+    names = answer.get("security_group_names", {})
+
+    def named(text: str) -> str:
+        return _WORD.sub(
+            lambda it: f'"{names[it[0]]}" ({it[0]})' if names.get(it[0]) else it[0], text
+        )
+
+    def in_words(rule: dict[str, Any]) -> str:
+        description = f' "{rule["description"]}"' if rule.get("description") else ""
+        rest = named("of {group_kind} group {security_group_id}: {text}".format_map(rule))
+        return f"rule {rule['id']}{description} {rest}"
+
     yield "Port {port_id}, {direction}: {packet}".format_map(answer)
-    yield f"  {answer['verdict'].upper()}: {answer['text']}"
+    if unknown := answer.get("unknown"):
+        yield from (f"  NOT KNOWN: {it}" for it in unknown)
+        yield f"  Apart from that, {answer['verdict']}: {named(answer['text'])}"
+    else:
+        yield f"  {answer['verdict'].upper()}: {named(answer['text'])}"
     for rule in answer["rules"]:
-        yield "    rule {id} of {group_kind} group {security_group_id}: {text}".format_map(rule)
+        yield f"    {in_words(rule)}"
         if rule.get("member"):
             yield "      through {member} ({member_address})".format_map(rule)
     for rule in answer["near_misses"]:
-        differences = " and ".join(rule["differs_in"])
-        yield f"    nearest, with another {differences}: rule {rule['id']}: {rule['text']}"
-    yield from (f"    {note}" for note in answer["notes"])
+        yield f"    nearest, with another {' and '.join(rule['differs_in'])}: {in_words(rule)}"
+    yield from (f"    {named(note)}" for note in answer["notes"])
     host = answer["host"]
     name = f"Host {host['name']}" if host.get("name") else "Its host"
     if host["answer"] == "silent":
         yield f"  Not confirmed. {host['cause']}."
-    elif host["answer"] == "same":
+    elif host["answer"] != "same":
+        yield f"  {name} DIFFERS: {host['verdict']} ({host['reason']})."
+    elif host["reason"] == answer["reason"]:
         yield f"  {name} gives the same answer."
     else:
-        yield f"  {name} DIFFERS: {host['verdict']} ({host['reason']})."
+        yield f"  {name} gives the same answer, for another reason ({host['reason']})."

@@ -1,10 +1,11 @@
-"""Adds our options to the stock ``security group create`` and ``set``."""
+"""Extends the stock ``security group create`` and ``set``, and ``port show``."""
 
 import argparse
 from typing import Any
 
 from cliff import hooks
 from osc_lib import exceptions
+from osc_lib.cli import format_columns
 
 from networking_fastsg.cli import api
 
@@ -15,6 +16,7 @@ _PLAIN_OPTIONS = (
     "provider_priority",
     "provider_mode",
 )
+_PORT_ATTRIBUTES = ("provider_priority_groups", "provider_security_groups")
 
 
 class CreateOptions(hooks.CommandHook):
@@ -152,3 +154,32 @@ class SetOptions(CreateOptions):
         if "provider_exempt_projects" not in group:
             raise exceptions.CommandError("Only an admin may see and change exempt projects.")
         return list(group["provider_exempt_projects"])
+
+
+class PortRows(hooks.CommandHook):
+    """The stock command prints a fixed list of attributes."""
+
+    def get_parser(self, parser: Any) -> Any:
+        return parser
+
+    def get_epilog(self) -> str | None:
+        return None
+
+    def before(self, parsed_args: argparse.Namespace) -> argparse.Namespace:
+        return parsed_args
+
+    def after(self, parsed_args: argparse.Namespace, return_code: Any) -> Any:
+        """For a command that shows something, cliff passes the names and the values."""
+        shown = dict(zip(*return_code, strict=True))
+        app: Any = self.cmd.app
+        network = app.client_manager.network
+        port = api.get(network, f"/ports/{shown['id']}", fields=["id", *_PORT_ATTRIBUTES])["port"]
+        shown |= {it: _IdsInOrder(port[it]) for it in _PORT_ATTRIBUTES if it in port}
+        return list(shown), list(shown.values())
+
+
+class _IdsInOrder(format_columns.ListColumn):
+    """The stock column sorts them, which would hide the order of evaluation."""
+
+    def human_readable(self) -> str:
+        return ", ".join(self._value)

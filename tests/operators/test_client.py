@@ -1,6 +1,7 @@
 """The real ``openstack`` client, with our plugin."""
 
 import json
+import os
 import subprocess
 import sys
 from concurrent import futures
@@ -14,9 +15,9 @@ from networking_fastsg.sandbox import wait_until
 
 def openstack(caller, words):
     command = [Path(sys.executable).with_name("openstack"), *words.split()]
-    return subprocess.run(
-        command, env=caller.client_environment(), capture_output=True, text=True, timeout=180
-    )
+    # The client runs the code under test, even if another checkout is installed.
+    environment = caller.client_environment() | {"PYTHONPATH": os.environ.get("PYTHONPATH", "")}
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
 
 
 def succeed(caller, words):
@@ -97,6 +98,52 @@ def test_a_quarantine_holds_once_the_command_has_waited(cloud, admin, project, s
     assert f"{home.host} is pending" in unconfirmed.stderr
     assert all(path.passes(60) for path in paths[one])
     assert not any(path.passes(0.5) for path in paths[other])
+
+
+def test_port_show_prints_the_provider_groups_in_order(admin, project, scoped):
+    own = {"project_id": project.id}
+    plain = scoped("project", **own)
+    ranked = [scoped("project", provider_priority=it, **own)["id"] for it in range(4)]
+    port = project.port()
+    shown = succeed(project.api, f"port show {port['id']} -f json")
+    assert shown["mac_address"] == port["mac_address"]
+    assert shown["provider_security_groups"] == [plain["id"]]
+    assert shown["provider_priority_groups"] == ranked
+    table = openstack(project.api, f"port show {port['id']} -c provider_priority_groups").stdout
+    assert ", ".join(ranked) in table
+
+
+def test_explain_judges_the_port_at_an_address_or_says_that_it_did_not(
+    cloud, admin, project, scoped, applied
+):
+    project.api.create_rule(project.group)
+    client, server = (host.plug(project.port()) for host in cloud.computes)
+    words = f"security group explain --from {client.id} --protocol tcp --dst-port 80 --to"
+    path = client.to(server, "tcp", 80)
+    assert path.passes(60)
+    deny = {"provider_action": "deny", "provider_priority": 1, "provider_ports": [server.id]}
+    group = scoped("ports", name="block\x1b[2J", **deny)
+    admin.create_rule(group, "tcp", 80, description="ticket 7\nALLOWED\x9b")
+    applied(group)
+    assert not path.passes(0.5)
+
+    done = openstack(project.api, f"{words} {server.address()}")
+    assert done.returncode == 1
+    assert f"Dropped at the ingress of {server.id}" in done.stderr
+    assert r'"ticket 7\nALLOWED\x9b" of ranked provider group "block\x1b[2J"' in done.stdout
+    assert done.stdout.replace("\n", "").isprintable()
+
+    # The network's owner sees another project's port, and may not ask about it.
+    foreign = admin.create_port(project.network, [])["fixed_ips"][0]["ip_address"]
+    done = openstack(project.api, f"{words} {foreign} --json")
+    assert (done.returncode, len(json.loads(done.stdout))) == (0, 1)
+    assert "NOT CHECKED" in done.stderr
+
+    words = f"security group explain --from 192.0.2.7 --to {client.id} --protocol icmp"
+    printed = openstack(project.api, f"{words} --icmp-type 0").stdout
+    assert "NOT KNOWN: this ICMP type opens no connection" in printed
+    assert "NOT CHECKED" in printed
+    assert "ALLOWED" not in printed
 
 
 def test_listing_follows_pages(admin):
