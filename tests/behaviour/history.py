@@ -1,10 +1,12 @@
 """A seeded random history of API calls, with probes after each and connections across it."""
 
+import collections
 import ipaddress
+import itertools
 import random
 
 from networking_fastsg.sandbox import ApiError
-from tests.behaviour import frames
+from tests.behaviour import frames, ruleless
 from tests.behaviour.conversations import Conversations
 from tests.behaviour.lab import UNFILTERED, ids, rule
 
@@ -18,12 +20,15 @@ _PAIRS = ("10.5.0.0/16", "10.5.1.0/24", "10.5.1.1", "0.0.0.0/0", "fd05::1:0/112"
 # Stock mistreats pairs that are nested or of length zero, as test_stock.py shows.
 _APART = ("10.5.2.0/24", "10.5.1.0/24", "10.6.0.1", "10.7.0.0/16", "fd05::1:0/112", "fd06::/32")
 _OUTSIDE = {4: ("10.5.1.1", "10.5.2.1", "10.6.0.1"), 6: ("fd05::1:1", "fd05::2:1", "fd06::1")}
+_RULELESS_PER_STEP = 7
 
 
 class History:
     def __init__(self, lab, seed, ports, stateless=False):
         """With `stateless`, two of the groups are."""
         self._lab, self._api, self._random = lab, lab.api, random.Random(seed)
+        self._asking, self._kinds = random.Random(seed), itertools.cycle(ruleless.KINDS)
+        self._said = collections.Counter()
         self._network = lab.network()
         self._next_address = iter(range(10, 100))
         self._groups = lab.groups(5)
@@ -70,20 +75,32 @@ class History:
             passing = self._lab.expect_reference(batch)
             if self._is_fastsg:
                 self._hold_verdicts_against(passing, batch - passing)
+                self._hold_verdicts_without_rules()
             passed += len(passing)
             tried += len(batch)
         print(f"{passed} of {tried} probes passed")
         assert 0.03 < passed / tried < 0.97, "this history tests only one verdict"
         print(f"later packets: {dict(self._conversations.counts)}")
         assert not self._is_fastsg or self._conversations.counts.keys() >= {"passed", "dropped"}
+        print(f"said of the traffic that needs no rule: {dict(self._said)}")
+        assert not self._is_fastsg or min(self._said[True], self._said[False]) > self._said[None]
         self._lab.prove_drops()
 
     def _hold_verdicts_against(self, passing, dropped):
         """The API's answers, for a few packets whose fate has been seen."""
         for probes, expected in ((passing, True), (dropped, False)):
-            asked = [it for it in probes if it.packet.protocol in (frames.TCP, frames.UDP)]
-            for probe in sorted(asked, key=lambda it: (it.packet.port * 7919 % 101, str(it)))[:2]:
+            for probe in self._asking.sample(sorted(probes, key=str), min(2, len(probes))):
                 assert self._lab.is_said_to_pass(probe) is expected, probe
+
+    def _hold_verdicts_without_rules(self):
+        """Here the API says first what will happen, and the packets are held to that."""
+        probes = [ruleless.probe(kind, self._stations, self._asking) for kind in self._next_kinds()]
+        said = {probe: self._lab.is_said_to_pass(probe) for probe in probes}
+        self._lab.expect(*({it for it in said if said[it] is fate} for fate in (True, False)))
+        self._said.update(said.values())
+
+    def _next_kinds(self):
+        return itertools.islice(self._kinds, _RULELESS_PER_STEP)
 
     def _live_through(self, change):
         if not self._is_fastsg:

@@ -5,7 +5,7 @@ import time
 from urllib.parse import urlencode
 
 from networking_fastsg.sandbox import ComputeSpec, wait_until
-from tests.behaviour.frames import PERMITTED_ETHERTYPE
+from tests.behaviour.frames import PERMITTED_ETHERTYPE, SCTP, TCP, UDP
 from tests.behaviour.published import assert_published
 from tests.behaviour.reference import Reference
 from tests.behaviour.wire import Station, Wire
@@ -209,22 +209,34 @@ class Lab:
         return passing
 
     def is_said_to_pass(self, probe):
-        packet = probe.packet
-        source, destination = (
-            (packet.source, packet.source_mac),
-            (packet.destination, packet.destination_mac),
-        )
-        for station, direction, own, peer in (
-            (probe.sender, "egress", source, destination),
-            (probe.receiver, "ingress", destination, source),
-        ):
-            asked = {"port_id": station.id, "direction": direction, "address": own[0]}
-            asked |= {"mac": own[1]} if direction == "egress" else {}
-            asked |= {"peer": peer[0], "peer_mac": peer[1], "protocol": packet.protocol}
-            path = f"security-group-verdict?{urlencode(asked)}&port={packet.port}"
-            if self.api.request("GET", path)["security_group_verdict"]["verdict"] != "allowed":
+        """By the API's verdicts at both ends. None if they say that they do not know."""
+        outcome = True
+        for station, direction in ((probe.sender, "egress"), (probe.receiver, "ingress")):
+            answer = self._verdict(station, direction, probe.packet)
+            if answer["unknown"]:
+                outcome = None
+            elif answer["verdict"] != "allowed":
                 return False
-        return True
+        return outcome
+
+    def _verdict(self, station, direction, packet):
+        ends = [(packet.source, packet.source_mac), (packet.destination, packet.destination_mac)]
+        (address, mac), (peer, peer_mac) = ends if direction == "egress" else ends[::-1]
+        asked = {"port_id": station.id, "direction": direction, "protocol": packet.protocol}
+        asked |= {"address": address, "peer": peer, "peer_mac": peer_mac}
+        if direction == "egress" or int(mac[:2], 16) & 1:
+            asked["mac"] = mac
+        if packet.is_icmp:
+            asked["icmp_type"] = packet.port
+        elif packet.protocol in (TCP, UDP, SCTP):
+            asked |= {"port": packet.port, "source_port": packet.source_port or 20000}
+
+        def answer():
+            path = f"security-group-verdict?{urlencode(asked)}"
+            found = self.api.request("GET", path)["security_group_verdict"]
+            return found["host"]["answer"] != "different" and found
+
+        return wait_until(answer, f"the host not to differ on {asked}", _PATIENCE)
 
     def prove_drops(self):
         """Shows that it was the firewall that dropped: without it, the same probes pass."""

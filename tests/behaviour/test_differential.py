@@ -1,5 +1,7 @@
 """Random groups, rules, priorities, members, fragments and connections, against the reference.
 
+The API's verdict is held against the packets too, also for the traffic that needs no rule.
+
 FASTSG_SEEDS names other seeds, like ``FASTSG_SEEDS="7 8 9"``.
 """
 
