@@ -1,6 +1,7 @@
 import pytest
 
 from tests.behaviour.lab import Lab
+from tests.support import logs
 
 
 @pytest.fixture
@@ -11,5 +12,5 @@ def lab(cloud, record_property):
     lab.close()
     for compute in cloud.computes:
         log = lab.log(compute)
-        assert "flows that differ from the desired ones" not in log
-        assert "Unexpected error in fastsg" not in log
+        assert not logs.lines_with(log, "Repairing")
+        assert not logs.errors(log)

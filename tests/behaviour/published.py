@@ -3,6 +3,7 @@
 import netaddr
 
 from networking_fastsg.sandbox import wait_until
+from tests.support import logs
 
 _PUBLISHED = """
     SELECT set_name AS name, source, IF(set_name LIKE 'rules:%%', '', value) AS value
@@ -47,5 +48,5 @@ def assert_published(cloud, object_ids):
 
         different = rows(_PUBLISHED) ^ rows(_STORED)
     assert not different, f"published or stored, but not both: {sorted(different)[:20]}"
-    repairs = [line for line in cloud.server.periodic.log().splitlines() if "repairing" in line]
+    repairs = logs.lines_with(cloud.server.periodic.log(), "repairing")
     assert not [line for line in repairs if any(name in line for name in names)]

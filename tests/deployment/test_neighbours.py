@@ -16,6 +16,7 @@ from tests.behaviour import extensions
 from tests.behaviour.conftest import lab  # noqa: F401
 from tests.behaviour.gate import hold_gate
 from tests.end_to_end.observing import PATIENCE, wait_shut
+from tests.support import logs
 from tests.support.l3_agent import L3Agent
 from tests.support.upgrade_check import upgrade_check
 
@@ -44,7 +45,7 @@ def cloud():
         yield running
         for compute in running.computes:
             assert fastsg_ctl(compute, "verify").returncode == 0
-            assert "Repairing" not in compute.agent.log()
+            assert not logs.lines_with(compute.agent.log(), "Repairing")
 
 
 @pytest.fixture(scope="module")

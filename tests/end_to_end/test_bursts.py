@@ -6,6 +6,7 @@ import re
 from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
 from tests.end_to_end.observing import PATIENCE, was_reported_up
+from tests.support import logs
 
 _DEAD_VLAN = 4095
 
@@ -26,7 +27,7 @@ def test_each_network_is_wired_in_one_step_and_a_disabled_port_is_left_out(cloud
     steps = [list(run) for _, run in itertools.groupby(mods, lambda m: m.cookie == layout.COOKIE)]
     owners = [sum(mod.table == layout.OWNER_TABLE for mod in step) for step in steps]
     assert sorted(filter(None, owners)) == [5, 6]
-    assert "Cannot wire" not in home.agent.log(mark)
+    assert not logs.lines_with(home.agent.log(mark), "Cannot wire")
 
     assert home.vlan_tag(disabled) == _DEAD_VLAN
     assert len({home.vlan_tag(vm) for vm in vms[:5]}) == 1

@@ -6,6 +6,7 @@ import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, wait_until
 from tests.end_to_end.observing import PATIENCE
+from tests.support import logs
 
 pytestmark = pytest.mark.long
 
@@ -60,7 +61,7 @@ def test_a_restart_does_not_wait_out_a_call_for_ports_that_only_fit_alone(cloud,
     home.agent.wait_logged("ports processed")
 
     assert "Cannot read new ports together" in home.agent.log()
-    assert "Cannot wire" not in home.agent.log()
+    assert not logs.lines_with(home.agent.log(), "Cannot wire")
     assert door.passes()
 
 

@@ -4,6 +4,7 @@ from networking_fastsg.pipeline import layout
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.ctl import fastsg_ctl
 from tests.end_to_end.observing import assert_joins_many_hosts
+from tests.support import logs
 
 PATIENCE = 60
 
@@ -33,5 +34,5 @@ def test_members_and_a_scope(cloud):
     wait_until(lambda: tenant.status(app)["status"] == "applied", "the group to be applied")
     assert fastsg_ctl(home, "verify").returncode == 0
     assert home.switch.vsctl("get", "Controller", "br-int", "max_backoff").strip() == "1000"
-    assert "Unexpected error" not in home.agent.log()
-    assert "Cannot wire" not in home.agent.log()
+    assert not logs.errors(home.agent.log())
+    assert not logs.lines_with(home.agent.log(), "Cannot wire")

@@ -10,6 +10,7 @@ import pytest
 from networking_fastsg.sandbox.server import ApiPort, Server
 from networking_fastsg.server.compat.shortcuts import known
 from tests.shortcuts import generated
+from tests.support import logs
 
 SEED, STEPS = 3, 220
 
@@ -23,7 +24,7 @@ def server_with(cloud, shortcuts):
     server = Server(spec, cloud.database, cloud.broker, cloud.identity, port, name)
     cloud.added_services.append(server.api)
     server.api.start()
-    assert "in place of shortcut" not in server.api.log()
+    assert not logs.lines_with(server.api.log(), "in place of shortcut")
     yield server.admin
     server.api.kill()
     port.release()
