@@ -9,6 +9,7 @@ from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.loader import SLICE
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import wait_right
+from tests.support import logs
 from tests.support.controls import throttled
 
 LONG = os.environ.get("FASTSG_FAULTS") == "long"
@@ -74,7 +75,7 @@ def hitless(scene):
     with guarded(scene) as watch:
         yield
     assert watch.lost == 0, watch.describe_loss()
-    assert "Repairing" not in scene.home.agent.log(mark)
+    assert not logs.lines_with(scene.home.agent.log(mark), "Repairing")
 
 
 @contextlib.contextmanager

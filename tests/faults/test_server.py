@@ -11,6 +11,7 @@ from networking_fastsg.sandbox import processes, wait_until
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
 from networking_fastsg.sandbox.soak.interception import Updates
 from tests.faults.checks import Door, hitless, plug, remove, waiting
+from tests.support import logs
 from tests.support.controls import add_workers
 
 
@@ -87,7 +88,7 @@ def changing_at_once(cloud, scene):
         list(results)
     wait_right(cloud)
     assert all(kept.path.passes(timeout=30) for share in shares for kept, _ in share)
-    assert "repairing" not in cloud.server.periodic.log(mark)
+    assert not logs.lines_with(cloud.server.periodic.log(mark), "repairing")
 
 
 def test_four_workers_change_one_group(cloud, scene, four_workers):
