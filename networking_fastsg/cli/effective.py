@@ -37,7 +37,8 @@ class ListEffectiveRules(command.Lister):
         rows = []
         for group_id, how in applying.items():
             if (group := groups.get(group_id)) is None:
-                start, rules = [None, "allow", group_id, "(not readable)", how, None], []
+                name = TextColumn("(not readable)")
+                start, rules = [None, "allow", group_id, name, how, None], []
             else:
                 status = api.get(network, f"/security-groups/{group_id}/status", port_id=port_id)
                 start = [group["provider_priority"], group["provider_action"], group_id]

@@ -32,6 +32,7 @@ def test_a_plugged_or_changed_port_does_not_wait_for_the_polling_loop(cloud, ten
     wait_shut(path)
 
     ofport = home.ofport(server)
+    assert home.switch.flows(f"reg5={ofport}")
     home.unplug(server)
     wait_until(lambda: not home.switch.flows(f"reg5={ofport}"), "the port's flows to go")
 

@@ -132,6 +132,7 @@ def test_explain_judges_the_port_at_an_address_or_says_that_it_did_not(
     assert f"Dropped at the ingress of {server.id}" in done.stderr
     assert r'"ticket 7\nALLOWED\x9b" of ranked provider group "block\x1b[2J"' in done.stdout
     assert done.stdout.replace("\n", "").isprintable()
+    assert r"| block\x1b[2J " in openstack(project.api, f"port effective-rules {server.id}").stdout
 
     # The network's owner sees another project's port, and may not ask about it.
     foreign = admin.create_port(project.network, [])["fixed_ips"][0]["ip_address"]
