@@ -26,6 +26,7 @@ class Reason(enum.StrEnum):
     CONNECTION_LIMIT = "connection-limit"
     NO_RULE = "no-rule"
     INHERITED = "inherited"
+    EXTENSION_HEADER = "extension-header"
 
 
 class GroupKind(enum.StrEnum):
