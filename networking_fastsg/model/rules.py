@@ -1,12 +1,11 @@
 """The entries of a group's rules set: its rules, and whether it is a provider or stateless."""
 
-import contextlib
 import enum
 import functools
 from typing import NamedTuple, Self
 
 from networking_fastsg.model.addresses import Prefix
-from networking_fastsg.model.sets import SetKind, kind_of
+from networking_fastsg.model.sets import SetKind, kind_of, source_of
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ECHO_REQUEST = {4: 8, 6: 128}
@@ -14,6 +13,28 @@ _ALL_PORTS = (1, 65535)
 _ABSENT = "-"
 _PROVIDER = "provider"
 _SOLICITATION = 135
+# The switch steps over these IPv6 headers: see `parse_ipv6_ext_hdrs` in its `lib/flow.c`.
+_EXTENSION_HEADERS = {0: "hopopt", 43: "ipv6-route", 44: "ipv6-frag", 51: "ah", 60: "ipv6-opts"}
+
+
+class ExtensionHeader(ValueError):
+    """No packet has this protocol in the switch. Any IPv6 packet may have the header."""
+
+
+def require_visible(version: int, protocol: int | str | None) -> None:
+    if version == 6 and isinstance(protocol, int) and protocol in _EXTENSION_HEADERS:
+        raise ExtensionHeader(
+            f"Open vSwitch cannot match the IPv6 extension header {_EXTENSION_HEADERS[protocol]} "
+            f"({protocol}), and goes by the protocol behind it"
+        )
+
+
+def failure_of(entry: str, group_id: str, error: Exception, blocks: bool) -> str:
+    """What becomes of a rule that cannot be enforced. `blocks` is true in a deny or a pass."""
+    effect = "drops all that it could match" if blocks else "allows nothing"
+    if isinstance(error, ExtensionHeader):
+        effect = "matches nothing"
+    return f"Rule {source_of(entry)} of group {group_id} {effect}: {error}"
 
 
 class Direction(enum.StrEnum):
@@ -41,11 +62,13 @@ class Rule(NamedTuple):
         rule_id, direction, ethertype, protocol, low, high, prefix, remote = fields
         if ethertype not in ("ipv4", "ipv6"):
             raise ValueError(f"unknown ethertype {ethertype!r}")
+        version, number = int(ethertype[-1]), _number("protocol", protocol, 255)
+        require_visible(version, number)
         rule = cls(
             str(rule_id),
             Direction(str(direction)),
-            int(ethertype[-1]),
-            _number("protocol", protocol, 255),
+            version,
+            number,
             _number("port", low, 65535),
             _number("port", high, 65535),
             Prefix.parse(prefix) if prefix else None,
@@ -64,12 +87,19 @@ class Rule(NamedTuple):
 
     @classmethod
     def widest(cls, entry: str) -> list[Self]:
-        """All that a rule could match, without its remote set and whatever cannot be read."""
+        """All that a rule could match, without its remote set and whatever cannot be read.
+
+        A rule for an extension header has none: it would have to take in all of IPv6.
+        """
         fields = entry.split(" ")
         for left_out in ((7,), (4, 5, 7), (3, 4, 5, 7), (3, 4, 5, 6, 7)):
-            with contextlib.suppress(ValueError):
-                kept = (_ABSENT if at in left_out else it for at, it in enumerate(fields))
+            kept = (_ABSENT if at in left_out else it for at, it in enumerate(fields))
+            try:
                 return [cls.parse(" ".join(kept))]
+            except ExtensionHeader:
+                return []
+            except ValueError:
+                continue
         everything = (rule_entry(fields[0], way, f"ipv{v}") for way in Direction for v in (4, 6))
         return [cls.parse(it) for it in everything]
 

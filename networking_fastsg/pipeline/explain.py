@@ -10,7 +10,15 @@ from typing import NamedTuple
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action
-from networking_fastsg.model.rules import UDP, Direction, Rule, traits
+from networking_fastsg.model.rules import (
+    UDP,
+    Direction,
+    ExtensionHeader,
+    Rule,
+    require_visible,
+    traits,
+)
+from networking_fastsg.model.sets import source_of
 from networking_fastsg.pipeline.matching import (
     Match,
     cidr,
@@ -60,6 +68,8 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     early = _before_rules(port, packet) if view.filtered else None
     if early and not early.allowed:
         return early
+    if undecided := _of_extension_header(view, packet):
+        return undecided
     notes: list[str] = []
     decided = None
     if not _stays_on_link(view, packet):
@@ -72,6 +82,15 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     else:
         explanation = early or _by_rules(view, packet)
     return explanation._replace(notes=[*notes, *explanation.notes])
+
+
+def _of_extension_header(view: PortView, packet: Packet) -> Explanation | None:
+    try:
+        require_visible(packet.version, packet.protocol)
+    except ExtensionHeader as error:
+        if view.filtered or view.ranked or view.denies_rest:
+            return Explanation(None, Reason.EXTENSION_HEADER, f"{error}: ask about that protocol")
+    return None
 
 
 def _stays_on_link(view: PortView, packet: Packet) -> bool:
@@ -131,6 +150,9 @@ def _ranked_matches(
     for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
         try:
             rule, is_exact = Rule.parse(entry), True
+        except ExtensionHeader as error:
+            notes.append(f"rule {source_of(entry)} of group {group.id} matches nothing: {error}")
+            continue
         except ValueError:
             covering = [it for it in Rule.widest(entry) if covers(it, packet)]
             if not covering:

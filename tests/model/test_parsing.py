@@ -68,6 +68,19 @@ def test_a_rule_that_cannot_be_matched_exactly_is_refused(fields, cause):
         Rule.parse(rule_entry("id", "ingress", *fields))
 
 
+@pytest.mark.parametrize("protocol", [0, 43, 44, 51, 60])
+@pytest.mark.parametrize(
+    "rest", [(), (80, 80), (None, None, "nonsense"), (*[None] * 3, "members:x")]
+)
+def test_a_rule_for_an_extension_header_is_refused_and_stands_for_no_wider_one(protocol, rest):
+    entry = rule_entry("id", "ingress", "IPv6", protocol, *rest)
+    with pytest.raises(ValueError, match=rf"extension header \S+ \({protocol}\)"):
+        Rule.parse(entry)
+    assert Rule.widest(entry) == []
+    [for_ipv4] = Rule.widest(rule_entry("id", "ingress", "IPv4", protocol, *rest[:2]))
+    assert for_ipv4.protocol == protocol
+
+
 @pytest.mark.parametrize(
     ("change", "cause"),
     [

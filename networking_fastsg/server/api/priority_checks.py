@@ -43,7 +43,11 @@ def of_change(session: orm.Session, group_id: str, old: Settings, new: Settings)
         _require_no_members(session, group_id)
     if new.rank.priority is not None and new.rank != old.rank:
         own = sa.select(SecurityGroupRule.__table__).filter_by(security_group_id=group_id)
-        _require_sound(session, session.execute(own.with_for_update(read=True)), new.rank.action)
+        rules = session.execute(own.with_for_update(read=True)).all()
+        # A rule that an earlier release accepted must not keep an admin from lifting the deny.
+        if new.rank != old.rank._replace(mode=Mode.AUDIT):
+            _require_enforceable(rules, new.rank.action, are_stored=True)
+        _require_provider_remotes(session, rules)
     reaches_more = new.reaches_beyond(old)
     if not new.rank.is_plain and new.scope != NONE and (reaches_more or old.rank.is_plain):
         _require_lookups_fit(session)
@@ -64,7 +68,8 @@ def of_new_rule(session: orm.Session, rule: Any) -> None:
     row = session.execute(query.with_for_update(read=True)).one()
     settings = Settings.of_columns(row, [], [])
     if settings.rank.priority is not None:
-        _require_sound(session, [rule], settings.rank.action)
+        _require_enforceable([rule], settings.rank.action, are_stored=False)
+        _require_provider_remotes(session, [rule])
     remote = rule.remote_group_id or rule.remote_address_group_id
     if remote and not settings.rank.is_plain and settings.scope != NONE:
         _require_lookups_fit(session, [(row.security_group_id, rule.direction, remote)])
@@ -107,15 +112,17 @@ def _require_no_members(session: orm.Session, group_id: str) -> None:
         raise errors.AttachedGroupCannotBeRanked(id=group_id, port=port_id)
 
 
-def _require_sound(session: orm.Session, rules: Iterable[Any], action: Action) -> None:
-    remote_groups = set()
-    for rule in list(rules):
-        if action != Action.ALLOW:
-            try:
-                Rule.parse(sources.entry_of_rule(rule))
-            except ValueError as error:
-                raise errors.RuleCannotBlock(action=action, reason=error) from None
-        remote_groups.add(rule.remote_group_id)
+def _require_enforceable(rules: Iterable[Any], action: Action, are_stored: bool) -> None:
+    for rule in rules if action != Action.ALLOW else ():
+        try:
+            Rule.parse(sources.entry_of_rule(rule))
+        except ValueError as error:
+            reason = f"{error}; delete rule {rule.id}" if are_stored else error
+            raise errors.RuleCannotBlock(action=action, reason=reason) from None
+
+
+def _require_provider_remotes(session: orm.Session, rules: Iterable[Any]) -> None:
+    remote_groups = {rule.remote_group_id for rule in rules}
     for remote_id in sorted(filter(None, remote_groups)):
         claims.watch_members(session, remote_id)
         its_class = sa.select(GroupSettings.provider_class).filter_by(security_group_id=remote_id)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import sqlalchemy as sa
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.rules import Direction, Rule
-from networking_fastsg.model.sets import id_of, source_of
+from networking_fastsg.model.rules import Direction, Rule, failure_of
+from networking_fastsg.model.sets import id_of
 from networking_fastsg.server.api.limits import REMOTE_SET
 from networking_fastsg.server.checks import agents, providers
 from networking_fastsg.server.compat import models
@@ -50,11 +50,13 @@ _COUNTED = (
 
 def unenforceable_rules() -> Iterator[str]:
     with store.transaction() as db:
+        blocking = {it for it, rank in providers.ranks(db).items() if rank.blocks}
         for name, entry in sources.all_rules(db):
             try:
                 Rule.parse(entry)
             except ValueError as error:
-                yield f"rule {source_of(entry)} of group {id_of(name)} allows nothing: {error}"
+                text = failure_of(entry, id_of(name), error, id_of(name) in blocking)
+                yield text[0].lower() + text[1:]
 
 
 def stateless_groups() -> Iterator[str]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
+from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.server.api import coverage, scoped_groups
 from networking_fastsg.server.api.definition import PROVIDER
 from networking_fastsg.server.db.groups import IS_RANKED, ExemptProject, GroupSettings, ScopedPort
@@ -17,6 +18,19 @@ def all_ids(db: sa.Connection) -> set[str]:
         return set()
     query = sa.select(GroupSettings.security_group_id).filter_by(provider_class=PROVIDER)
     return set(db.scalars(query))
+
+
+def ranks(db: sa.Connection) -> dict[str, Rank]:
+    """Of the groups that have a priority."""
+    if not sa.inspect(db).has_table(ScopedPort.__tablename__):
+        return {}
+    priority = GroupSettings.provider_priority
+    columns = GroupSettings.provider_action, priority, GroupSettings.provider_mode
+    query = sa.select(GroupSettings.security_group_id, *columns).where(priority.is_not(None))
+    return {
+        group_id: Rank(Action(action), number, Mode(mode))
+        for group_id, action, number, mode in db.execute(query)
+    }
 
 
 def scoped_ids(db: sa.Connection) -> set[str]:

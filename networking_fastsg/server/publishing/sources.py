@@ -134,7 +134,7 @@ def all_rules(db: sa.Connection) -> Iterator[Row]:
 
 def entry_of_rule(rule: Any) -> str:
     """Of one that may not be stored yet, and without its remote set."""
-    service = _protocol(rule.protocol), rule.port_range_min, rule.port_range_max
+    service = protocol_of(rule.protocol), rule.port_range_min, rule.port_range_max
     return rule_entry("new", rule.direction, rule.ethertype, *service, rule.remote_ip_prefix)
 
 
@@ -185,7 +185,7 @@ def _remote(group_id: str | None, address_group_id: str | None) -> str | None:
     return SetKind.ADDRESSES.of(address_group_id) if address_group_id else None
 
 
-def _protocol(stored: str | None) -> int | str | None:
+def protocol_of(stored: str | None) -> int | str | None:
     if stored is None or stored.lower() == "any":
         return None
     # Neutron keeps a number as it was typed, in any form that Python reads.
@@ -199,7 +199,14 @@ def _rule_row(row: Any) -> Row:
     group_id, rule_id, direction, ethertype, protocol, low, high, prefix, *remote_ids = row
     prefix = prefix and published_prefix(prefix)
     entry = rule_entry(
-        rule_id, direction, ethertype, _protocol(protocol), low, high, prefix, _remote(*remote_ids)
+        rule_id,
+        direction,
+        ethertype,
+        protocol_of(protocol),
+        low,
+        high,
+        prefix,
+        _remote(*remote_ids),
     )
     return SetKind.RULES.of(group_id), entry
 
