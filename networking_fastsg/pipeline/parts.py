@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member
-from networking_fastsg.model.rules import Direction, Rule, traits
+from networking_fastsg.model.rules import Direction, Rule, failure_of, traits
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.ledger import Ledger
@@ -242,8 +242,7 @@ class Part:
         if self.key.direction:
             problem = Problem(f"An entry of {name} from {source} admits nobody: {error}")
         else:
-            effect = "drops all that it could match" if self.blocks else "allows nothing"
-            text = f"Rule {source} of group {id_of(name)} {effect}: {error}"
+            text = failure_of(entry, id_of(name), error, self.blocks)
             problem = Problem(text, (id_of(name),), text)
         # Parsing raises ValueError for what is known not to be enforceable.
         surprise = None if isinstance(error, ValueError) else error
