@@ -188,6 +188,30 @@ def test_a_member_cannot_give_a_covered_port_a_network_owner(admin, tenant, scop
     tenant.update("port", spare["id"], **owner)
 
 
+def test_a_deny_of_an_ipv6_extension_header_is_refused(admin, api_cloud):
+    group = admin.create_provider_group(**DENY)
+    for name in ("ah", "AH", "51", "ipv6-route", "ipv6-opts", "60", "ipv6-frag", "hopopt", "ip", 0):
+        with refusal(400, "extension header"):
+            admin.create_rule(group, name, ethertype="IPv6")
+    admin.create_rule(group, "ah")
+    admin.create_rule(group, "esp", ethertype="IPv6")
+    assert admin.status(group)["status"] == "applied"
+
+    # Version 0.2 stored it. No host has the group, so only the server can say that it fails.
+    api_cloud.bulk.rules(group, [{"protocol": "ah", "ethertype": "IPv6"}])
+    [stored] = admin.find(
+        "security_group_rule", security_group_id=group["id"], protocol="ah", ethertype="IPv6"
+    )
+    status = admin.status(group)
+    assert status["status"] == "failed"
+    assert f"{stored['id']} of group {group['id']} matches nothing" in status["causes"][0]
+    admin.update(GROUP, group["id"], provider_mode="audit")
+    with refusal(400, f"delete rule {stored['id']}"):
+        admin.update(GROUP, group["id"], provider_mode="enforce")
+    admin.delete("security_group_rule", stored["id"])
+    assert admin.status(group)["status"] == "applied"
+
+
 def test_a_deny_that_could_not_be_enforced_is_refused(admin, api_cloud, scoped):
     group = scoped("project", project_id=new_project(), **DENY)
     with refusal(400, "cannot match ports"):

@@ -28,6 +28,7 @@ from networking_fastsg.server.publishing import (
     queries,
     sources,
     store,
+    unenforceable,
 )
 from networking_fastsg.server.publishing.sources import Source
 
@@ -67,6 +68,7 @@ def group_status(group_id: str) -> GroupStatus:
     with store.transaction(caught_up=True) as db:
         waiting = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         scope = _scope_of(db, group_id)
+        of_rules = unenforceable.causes(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
         unable = _outdated_hosts(db) if scope.needs_current_agents else set()
         last_change = confirming.last_id(db)
@@ -103,7 +105,7 @@ def group_status(group_id: str) -> GroupStatus:
             delivery.prompt(counted[host] for host in pending | failed)
             next_prompt = now + _PROMPT_INTERVAL
         if now >= deadline or not (pending or unpublished):
-            causes = sorted({*causes, *own_causes.values()})[:_MOST_CAUSES]
+            causes = sorted({*causes, *of_rules, *own_causes.values()})[:_MOST_CAUSES]
             parts = (reporting - pending - failed, pending, failed, hosts - alive)
             applied, lagging, failing, silent = (
                 tuple(sorted(map(counted.__getitem__, part))) for part in parts
