@@ -9,6 +9,9 @@ from networking_fastsg.model.sets import SetKind, kind_of, source_of
 
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ECHO_REQUEST = {4: 8, 6: 128}
+ERROR_TYPES = {4: (3, 4, 5, 11, 12), 6: (1, 2, 3, 4)}
+# The type and code of the error on which path MTU discovery depends.
+TOO_BIG = {4: (3, 4), 6: (2, 0)}
 _ALL_PORTS = (1, 65535)
 _ABSENT = "-"
 _PROVIDER = "provider"

@@ -17,7 +17,7 @@ import itertools
 from collections.abc import Collection, Iterator, Sequence
 
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
-from networking_fastsg.pipeline import layout, outcomes, ranking
+from networking_fastsg.pipeline import layout, outcomes, ranking, related
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.gate.tables import (
     ACCEPT_OR_INGRESS,
@@ -37,14 +37,13 @@ from networking_fastsg.pipeline.layout import (
     By,
 )
 from networking_fastsg.pipeline.openflow import Bits, Flow
-from networking_fastsg.pipeline.ranking import DENIED
+from networking_fastsg.pipeline.ranking import DENIED, HEADERS_CHECKED
 
 # No network has these VLANs, so nothing is ever committed here, and every packet is a first.
 _EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
 
 # Flags that hold for one port, and for the packet's whole way through the host.
 _PORT_FLAGS = Bits(FLAGS_REG, 0, 16)
-_SYN_CHECKED = Bits(FLAGS_REG, 12)
 _IS_COPY = Bits(FLAGS_REG, 13)
 ADMITTED = Bits(FLAGS_REG, 14)
 _TO_COMMIT = Bits(FLAGS_REG, 16)
@@ -84,6 +83,7 @@ def static_flows() -> Iterator[Flow]:
         for state in (_REPLY, _ERROR_TO_OPENER, _ERROR_FROM_OPENER):
             yield of.acting(layout.ADMITTED_TABLE, 5, [state, unlabelled], ADMITTED.load(1))
         yield from _kind_flows(direction)
+        yield from related.static_flows(direction)
         yield from _accepting_flows(direction)
         yield from _refusing_flows(direction)
         yield from _stateless_flows(direction)
@@ -156,9 +156,9 @@ def _kind_flows(direction: Direction) -> Iterator[Flow]:
         # As on a host that has no entry, which lets a port that migrates here carry on.
         yield of.acting(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
         # Conntrack takes a SYN for a reply if the other end has sent one, which can be forged.
-        unchecked = of.bits_equal({ranking.HAS_RANKED[direction]: 1, _SYN_CHECKED: 0})
+        unchecked = of.bits_equal({ranking.HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
         syn = [ip, _REPLY, unchecked, of.IP_PROTO.equals(TCP), of.IS_BARE_SYN]
-        check = ranking.look_up(direction, By.HEADERS) + ALLOWED.load(0) + _SYN_CHECKED.load(1)
+        check = ranking.look_up(direction, By.HEADERS) + ALLOWED.load(0) + HEADERS_CHECKED.load(1)
         yield of.acting(table, 70, syn, check, of.resubmit(table))
     # A look at the members makes the datapath cache a flow for this peer alone. So a reply goes
     # without, unless a remote rule admitted its connection.

@@ -11,6 +11,8 @@ from typing import NamedTuple
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action
 from networking_fastsg.model.rules import (
+    ERROR_TYPES,
+    TOO_BIG,
     UDP,
     Direction,
     ExtensionHeader,
@@ -19,6 +21,7 @@ from networking_fastsg.model.rules import (
     traits,
 )
 from networking_fastsg.model.sets import source_of
+from networking_fastsg.pipeline.layout import OPPOSITE
 from networking_fastsg.pipeline.matching import (
     Match,
     cidr,
@@ -81,7 +84,22 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
         explanation = Explanation(True, Reason.UNFILTERED, text)
     else:
         explanation = early or _by_rules(view, packet)
+    notes += _as_related(view, packet, explanation)
     return explanation._replace(notes=[*notes, *explanation.notes])
+
+
+def _as_related(view: PortView, packet: Packet, first: Explanation) -> list[str]:
+    """What becomes of an ICMP error that is no first packet, where that is something else."""
+    is_error = (
+        packet.is_icmp and packet.transport and packet.transport[0] in ERROR_TYPES[packet.version]
+    )
+    if not is_error or first.allowed is not False:
+        return []
+    passes = "as an error about a connection that is allowed, it passes"
+    if first.reason is Reason.DENY or view.closed:
+        is_spared = packet.transport == TOO_BIG[packet.version] and not view.closed
+        return [f"{passes} unless {OPPOSITE[packet.direction]} denies it too"] if is_spared else []
+    return [passes]
 
 
 def _of_extension_header(view: PortView, packet: Packet) -> Explanation | None:

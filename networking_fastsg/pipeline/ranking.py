@@ -10,6 +10,7 @@ Rule and member flows are those of any group. They only say "match", so a change
 priority or mode touches none of them.
 """
 
+import enum
 import itertools
 from collections.abc import Iterable, Iterator
 
@@ -29,6 +30,24 @@ _ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
 HAS_RANKED = {Direction.EGRESS: Bits(FLAGS_REG, 27), Direction.INGRESS: Bits(FLAGS_REG, 28)}
 _AUDIT = 2
 _CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
+# A packet that goes by its connection has been looked up by its own headers too.
+HEADERS_CHECKED = Bits(FLAGS_REG, 12)
+# The bits below are free between two verdicts, each of which sets one of them to 0.
+ERROR_LOOKUP = Bits(FLAGS_REG, 10, 2)
+# A group in audit mode has matched an error that was turned round.
+AUDITED = Bits(FLAGS_REG, 8)
+# The audit group at hand has counted this packet. Each of a port's first few has a bit to keep it.
+_HAS_COUNTED = Bits(FLAGS_REG, 7)
+_HAVE_COUNTED = [Bits(FLAGS_REG, bit) for bit in range(2, 6)]
+
+
+class ErrorLookup(enum.IntEnum):
+    """What `related.py` is looking an ICMP error up for."""
+
+    TURNED = 1
+    AS_SENT = 2
+    # As sent, and it passes whatever is found.
+    FOR_AUDIT = 3
 
 
 def look_up(direction: Direction, by: By) -> bytes:
@@ -49,9 +68,14 @@ def port_flow(
     tables = TABLES[direction]
     # Unlike an allow, a deny cannot try the plain rules first and the members if those fail.
     actions = [DENIED.copy_to(_DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
+    have_counted = itertools.cycle(_HAVE_COUNTED)
     for group_id, rank in groups:
         code = _CODES[rank.action] if rank.enforces else _AUDIT
-        actions += [_ACTION.load(code), _step(layout.register_value(group_id), tables)]
+        step = _ACTION.load(code) + _step(layout.register_value(group_id), tables)
+        if not rank.enforces:
+            kept = next(have_counted)
+            step = kept.copy_to(_HAS_COUNTED) + step + _HAS_COUNTED.copy_to(kept)
+        actions.append(step)
     if denies_rest:
         actions += [_ACTION.load(_CODES[Action.DENY]), PORTLESS.load(1), _step(bytes(16), tables)]
     actions += [_HAD_MEMBERS.copy_to(WITH_MEMBERS), NOT_IP.load(0), PORTLESS.load(0)]
@@ -104,14 +128,27 @@ def _judging_flows() -> Iterator[Flow]:
     count, decide = of.resubmit(layout.COUNT_TABLE), _DECIDED.load(1)
     forget = ALLOWED.load(0) + of.load(layout.LOG_TAG_REG, 0)
     deny = forget + decide + DENIED.load(1)
-    outcomes = {
-        _CODES[Action.ALLOW]: decide,
-        _CODES[Action.DENY]: deny,
-        _CODES[Action.PASS]: forget + decide,
-        _AUDIT: forget,
-    }
-    for code, outcome in outcomes.items():
-        matched = of.bits_equal({ALLOWED: 1, _ACTION: code})
-        yield of.acting(layout.JUDGE_TABLE, 20, [matched], count, outcome)
-    yield of.acting(layout.JUDGE_TABLE, 10, [of.bits_equal({_UNSURE: 1, _BLOCKS: 1})], count, deny)
-    yield of.acting(layout.JUDGE_TABLE, 10, [of.bits_equal({_UNSURE: 1, _ACTION: _AUDIT})], count)
+    # What is done, and the lookups of an error that the group does not count.
+    always = list(ErrorLookup)
+    unless_dropped = [ErrorLookup.TURNED, ErrorLookup.FOR_AUDIT]
+    cases = [
+        (20, {ALLOWED: 1, _ACTION: _CODES[Action.ALLOW]}, decide, always),
+        (20, {ALLOWED: 1, _ACTION: _CODES[Action.PASS]}, forget + decide, always),
+        (20, {ALLOWED: 1, _ACTION: _CODES[Action.DENY]}, deny, unless_dropped),
+        (10, {_UNSURE: 1, _BLOCKS: 1}, deny, unless_dropped),
+    ]
+
+    def flow(priority: int, bits: dict[Bits, int], *actions: bytes) -> Flow:
+        return of.acting(layout.JUDGE_TABLE, priority, [of.bits_equal(bits)], *actions)
+
+    for priority, found, outcome, uncounted in cases:
+        yield flow(priority, found, count, outcome)
+        for lookup in uncounted:
+            yield flow(priority + 5, found | {ERROR_LOOKUP: lookup}, outcome)
+    for priority, flag, outcome in ((20, ALLOWED, forget), (10, _UNSURE, b"")):
+        found = {flag: 1, _ACTION: _AUDIT}
+        yield flow(priority, found, count, outcome, _HAS_COUNTED.load(1))
+        turned = found | {ERROR_LOOKUP: ErrorLookup.TURNED}
+        yield flow(priority + 5, turned, outcome, AUDITED.load(1))
+        for lookup in (ErrorLookup.AS_SENT, ErrorLookup.FOR_AUDIT):
+            yield flow(priority + 5, found | {ERROR_LOOKUP: lookup, _HAS_COUNTED: 1}, outcome)

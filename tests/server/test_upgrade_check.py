@@ -118,6 +118,29 @@ def test_the_flow_budget_and_the_lookups(api_cloud, admin, scoped):
     assert f"port {port['id']} needs 2008 ingress lookups" in checked["limits"][1]
 
 
+def test_denies_that_the_upgrade_changes_are_listed(api_cloud, admin, scoped):
+    def denying(*rules):
+        deny = {"provider_action": "deny", "provider_priority": 5}
+        group = scoped("project", project_id=new_project(), **deny)
+        api_cloud.bulk.rules(group, rules)
+        return group["id"]
+
+    egress, ipv6 = {"direction": "egress"}, {"ethertype": "IPv6"}
+    wide = denying({}, ipv6), denying(egress | ports("icmp", 3, None))
+    narrow = denying(
+        ports("icmp", 8, None),
+        egress | ipv6 | {"remote_ip_prefix": "fd00::/64"},
+        egress | ipv6 | {"protocol": "ah"},
+    )
+
+    checked = upgrade_check(api_cloud)
+    found = re.findall(r"group (\S+) .*? IPv(.)", checked["denies of path MTU discovery"][1])
+    assert found == [(it, "4") for it in sorted(wide)]
+    code, text = checked["rules that cannot be enforced"]
+    assert code == 1
+    assert re.search(f"of group {narrow} matches nothing: [^;]* extension header ah", text)
+
+
 def test_stateless_groups_in_use_and_ports_without_vrrp_are_listed(api_cloud, admin, scoped):
     tenant = admin.as_project(new_project())
     attached, _unused = (tenant.create_group(stateful=False) for _ in range(2))

@@ -30,6 +30,7 @@ class Checks:
             ("rules that cannot be enforced", contents.unenforceable_rules, Code.WARNING),
             ("stateless groups", contents.stateless_groups, Code.WARNING),
             ("shared addresses without VRRP", flooding.ports_without_vrrp, Code.WARNING),
+            ("denies of path MTU discovery", priorities.denying_errors, Code.WARNING),
             ("limits", contents.past_limits, Code.WARNING),
             ("flow budget", budget.past_budget, Code.WARNING),
             ("agents on a stock driver", agents.on_stock_driver, Code.WARNING),

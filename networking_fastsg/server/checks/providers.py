@@ -21,12 +21,13 @@ def all_ids(db: sa.Connection) -> set[str]:
 
 
 def ranks(db: sa.Connection) -> dict[str, Rank]:
-    """Of the groups that have a priority."""
+    """Of the groups that have a priority and a scope."""
     if not sa.inspect(db).has_table(ScopedPort.__tablename__):
         return {}
     priority = GroupSettings.provider_priority
     columns = GroupSettings.provider_action, priority, GroupSettings.provider_mode
-    query = sa.select(GroupSettings.security_group_id, *columns).where(priority.is_not(None))
+    query = sa.select(GroupSettings.security_group_id, *columns)
+    query = query.where(priority.is_not(None), GroupSettings.ranked_scope != "none")
     return {
         group_id: Rank(Action(action), number, Mode(mode))
         for group_id, action, number, mode in db.execute(query)
