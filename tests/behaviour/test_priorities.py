@@ -87,21 +87,23 @@ def test_the_first_match_decides(lab):
 
 
 def test_a_rule_whose_set_lacks_the_peer_is_no_match_and_a_deny_beats_the_baseline(lab):
-    network, listed = lab.network(), lab.address_group("10.0.0.200/32")
+    network = lab.network()
     friends = lab.api.create_group(provider_class="provider")
     subject, friend, stranger, named = lab.plug(
         lab.port(network, lab.home),
         lab.port(network, lab.away, friends),
         lab.port(network, lab.away, **UNFILTERED),
-        lab.port(network, lab.home, **UNFILTERED, fixed_ips=[{"ip_address": "10.0.0.200"}]),
+        lab.port(network, lab.home, **UNFILTERED),
     )
+    address = f"{named.addresses()[0]}/32"
+    listed = lab.address_group(address)
     lab.add_rules(friends, rule(egress=True))
     lab.rank(lab.group(rule("tcp", 80, 81)), "allow", None, only=[subject])
     lab.rank(lab.group(rule("tcp", 80, remote=friends), rule(remote=listed)), "pass", 1, [subject])
     lab.rank(lab.group(rule()), "deny", 2, only=[subject])
     probes = [it.to(subject, TCP, p) for it in (friend, stranger, named) for p in (80, 81, 82)]
     lab.expect_only([friend.to(subject), named.to(subject), named.to(subject, TCP, 81)], probes)
-    lab.api.change_addresses("remove", listed, "10.0.0.200/32")
+    lab.api.change_addresses("remove", listed, address)
     lab.expect_only([friend.to(subject)], probes)
 
 
