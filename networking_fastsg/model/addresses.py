@@ -5,6 +5,9 @@ from typing import NamedTuple, Self
 import netaddr
 
 _SERVER = "server"
+# Agents that do not know such an entry read only this much: a peer that no packet has.
+_LINK_LOCAL = f"ff00::/128 00:00:00:00:00:00 {_SERVER} link-local"
+_LINK_LOCAL_START, _EUI64_MIDDLE = b"\xfe\x80" + bytes(6), b"\xff\xfe"
 
 
 class Prefix(NamedTuple):
@@ -38,6 +41,18 @@ def parse_mac(text: str) -> bytes:
     return int(netaddr.EUI(text, version=48)).to_bytes(6)
 
 
+def link_local_of(mac: bytes) -> Prefix:
+    eui64 = bytes([mac[0] ^ 2]) + mac[1:3] + _EUI64_MIDDLE + mac[3:]
+    return Prefix(_LINK_LOCAL_START + eui64, 128)
+
+
+def mac_behind(address: bytes) -> bytes | None:
+    """The MAC that has this link-local address."""
+    if address[:8] != _LINK_LOCAL_START or address[11:13] != _EUI64_MIDDLE:
+        return None
+    return bytes([address[8] ^ 2]) + address[9:11] + address[13:]
+
+
 class Member(NamedTuple):
     """One address of a port in a security group, or one prefix of an address group."""
 
@@ -45,10 +60,14 @@ class Member(NamedTuple):
     prefix: Prefix
     # Of a /0 address pair, which without it would admit everyone, and of a DHCP server.
     mac: bytes | None
+    # True of the link-local address of a MAC, which no rule of Neutron's admits.
+    denies_only: bool = False
 
     @classmethod
     def parse(cls, entry: str) -> Self:
         source, address, *mac = entry.split(" ")
+        if _LINK_LOCAL in entry:
+            return cls(source, link_local_of(parse_mac(mac[-1])), None, denies_only=True)
         prefix = Prefix.parse(address)
         keeps_mac = mac and (_SERVER in mac or not prefix.length)
         return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None)
@@ -56,6 +75,10 @@ class Member(NamedTuple):
 
 def member_entry(source: str, address: str, mac: str | None = None) -> str:
     return (f"{source} {address} {mac}" if mac else f"{source} {address}").lower()
+
+
+def link_local_entry(port_id: str, mac: bytes) -> str:
+    return f"{port_id} {_LINK_LOCAL} {mac.hex(':')}".lower()
 
 
 def server_entry(port_id: str, address: str, mac: str) -> str:

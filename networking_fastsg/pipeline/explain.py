@@ -165,6 +165,7 @@ def _ranked_matches(
 ) -> tuple[list[Match], list[Match]]:
     """The rules that match, and those that cannot be enforced but could."""
     group, matches, unsure = ranked.group, [], []
+    in_deny = ranked.rank.action == Action.DENY
     for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
         try:
             rule, is_exact = Rule.parse(entry), True
@@ -186,7 +187,7 @@ def _ranked_matches(
             notes.append(f"rule {rule.id} of group {group.id} is pending")
         elif not members:
             matches.append(match)
-        elif (peer := find_peer(members, packet)) and not peer[0]:
+        elif (peer := find_peer(members, packet, in_deny)) and not peer[0]:
             member = peer[1]
             matches.append(match._replace(member=member.source, member_address=cidr(member.prefix)))
     return matches, unsure

@@ -107,6 +107,8 @@ FLAGS_REG = of.REG[0]
 ALLOWED = of.Bits(FLAGS_REG, 0)
 # Asks for the port's stateless groups, and not for its others.
 STATELESS = of.Bits(FLAGS_REG, 15)
+# The lookup is in a deny, in either mode.
+IN_DENY = of.Bits(FLAGS_REG, 6)
 # Without it, a lookup by connection leaves the remote rules out.
 WITH_MEMBERS = of.Bits(of.METADATA, 63)
 # The lookup is in a group that the port has left, and keeps only for a handover.
@@ -126,6 +128,7 @@ _GRANT_HEADS = [of.key(table, _PRIORITY, ()) for table in GRANT_TABLES]
 _OWNER_LENGTH = len(of.key(0, 0, of.xxreg_equals(0, _NO_REMOTE)))
 
 IS_ALLOWED = ALLOWED.equals(1)
+_IS_IN_DENY = IN_DENY.equals(1)
 _ALLOW = of.apply(ALLOWED.load(1))
 _ALLOW_MEMBER = of.apply(ALLOWED.load(1), of.copy(SPARE_REG, LOG_TAG_REG))
 
@@ -236,6 +239,8 @@ def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:
     ]
     if member.mac:
         fields.append(_PEER_MAC[direction].equals(member.mac))
+    if member.denies_only:
+        fields.append(_IS_IN_DENY)
     return of.flow(TABLES[direction].member, _PRIORITY, fields, _ALLOW_MEMBER)
 
 
@@ -254,7 +259,11 @@ def grant_owner(key: bytes) -> bytes | None:
 
     A key's registers sort first, so its start says whose it is. None for any other flow.
     """
-    return key[:_OWNER_LENGTH] if key[: len(_GRANT_HEADS[0])] in _GRANT_HEADS else None
+    head = key[: len(_GRANT_HEADS[0])]
+    if head not in _GRANT_HEADS:
+        return None
+    # The one flag that a member flow may match sorts before them.
+    return (head + of.match_of(key).removeprefix(_IS_IN_DENY))[:_OWNER_LENGTH]
 
 
 def owner_register(table: int) -> of.Field:

@@ -58,13 +58,17 @@ def covers_port(rule: Rule, packet: Packet) -> bool:
     return rule.low <= second <= (rule.high or rule.low)
 
 
-def find_peer(members: SetView, packet: Packet) -> tuple[Reason | None, Member] | None:
+def find_peer(
+    members: SetView, packet: Packet, in_deny: bool = False
+) -> tuple[Reason | None, Member] | None:
     """The member that has the peer's address most exactly, and why the switch lacks it."""
     found = []
     for entry in members.entries:
         # One that cannot be read admits nobody, and is among the host's problems already.
         with contextlib.suppress(ValueError):
             member = Member.parse(entry)
+            if member.denies_only and not in_deny:
+                continue
             if contains(member.prefix, packet.peer) and member.mac in (None, packet.peer_mac):
                 found.append((members.why_not(entry), member))
     return min(

@@ -72,6 +72,8 @@ def port_flow(
     for group_id, rank in groups:
         code = _CODES[rank.action] if rank.enforces else _AUDIT
         step = _ACTION.load(code) + _step(layout.register_value(group_id), tables)
+        if rank.action == Action.DENY:
+            step = layout.IN_DENY.load(1) + step + layout.IN_DENY.load(0)
         if not rank.enforces:
             kept = next(have_counted)
             step = kept.copy_to(_HAS_COUNTED) + step + _HAS_COUNTED.copy_to(kept)

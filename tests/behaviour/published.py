@@ -5,7 +5,10 @@ import netaddr
 from networking_fastsg.sandbox import wait_until
 
 _PUBLISHED = """
-    SELECT set_name AS name, source, IF(set_name LIKE 'rules:%%', '', value) AS value
+    SELECT set_name AS name, source, CASE
+        WHEN set_name LIKE 'rules:%%' THEN ''
+        WHEN value LIKE '%% link-local %%' THEN CONCAT('fe80:: ', SUBSTRING_INDEX(value, ' ', -1))
+        ELSE value END AS value
     FROM fastsg_entries WHERE set_name IN %s"""
 # A rule never changes, so its id stands for it.
 _STORED = """
@@ -20,6 +23,11 @@ _STORED = """
         UNION ALL
         SELECT CONCAT('members:', security_group_id), port_id, CONCAT(ip_address, ' ', mac_address)
         FROM securitygroupportbindings JOIN allowedaddresspairs USING (port_id)
+        UNION ALL SELECT CONCAT('members:', security_group_id), port_id, CONCAT('fe80:: ', mac)
+        FROM securitygroupportbindings JOIN fastsg_security_groups USING (security_group_id) JOIN (
+            SELECT id AS port_id, mac_address AS mac FROM ports
+            UNION ALL SELECT port_id, mac_address FROM allowedaddresspairs
+        ) AS macs USING (port_id) WHERE provider_class = 'provider'
         UNION ALL SELECT CONCAT('addresses:', address_group_id), address_group_id, address
         FROM address_associations
     ) AS every WHERE name IN %s"""

@@ -6,6 +6,8 @@ It reads only the API's answers, and shares no code with the product.
 import functools
 import ipaddress
 
+import netaddr
+
 _NUMBERS = {
     "icmp": 1,
     "tcp": 6,
@@ -34,6 +36,11 @@ def identities(port):
     """The prefixes that a port may use, each with its MAC."""
     fixed = [(ip["ip_address"], port["mac_address"]) for ip in port["fixed_ips"]]
     return fixed + [(p["ip_address"], p["mac_address"]) for p in port["allowed_address_pairs"]]
+
+
+def _link_locals(port):
+    macs = [it["mac_address"] for it in (port, *port["allowed_address_pairs"])]
+    return [(str(netaddr.EUI(mac).ipv6_link_local()), mac) for mac in macs]
 
 
 def _is_trusted(port):
@@ -110,17 +117,17 @@ class Reference:
         return any(
             rule["direction"] == direction
             and _service_matches(rule, packet)
-            and self._peer_matches(rule, *peer)
+            and self._peer_matches(rule, *peer, group.get("provider_action") == "deny")
             for rule in group["security_group_rules"]
         )
 
-    def _peer_matches(self, rule, peer, peer_mac):
+    def _peer_matches(self, rule, peer, peer_mac, in_deny):
         if group_id := rule["remote_group_id"]:
             return any(
                 within(peer, cidr) and (_network(cidr).prefixlen or mac == peer_mac)
                 for port in self.ports.values()
                 if group_id in port["security_groups"]
-                for cidr, mac in identities(port)
+                for cidr, mac in identities(port) + (_link_locals(port) if in_deny else [])
             )
         if group_id := rule["remote_address_group_id"]:
             return any(within(peer, cidr) for cidr in self.address_groups[group_id]["addresses"])

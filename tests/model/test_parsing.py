@@ -3,9 +3,17 @@
 import ipaddress
 import random
 
+import netaddr
 import pytest
 
-from networking_fastsg.model.addresses import Member, Prefix, member_entry, parse_mac
+from networking_fastsg.model.addresses import (
+    Member,
+    Prefix,
+    link_local_entry,
+    mac_behind,
+    member_entry,
+    parse_mac,
+)
 from networking_fastsg.model.fields import MalformedMessage
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
@@ -43,6 +51,17 @@ def test_every_spelling_that_neutron_accepts_is_read_as_its_value():
 def test_only_a_pair_for_all_addresses_keeps_its_mac(address, keeps_mac):
     member = Member.parse(member_entry("port", address, "FA:16:3E:00:00:01"))
     assert (member.mac is not None) == keeps_mac
+
+
+def test_a_link_local_entry_has_the_address_of_its_mac():
+    rng = random.Random(1)
+    for mac in (rng.randbytes(6) for _ in range(100)):
+        address = netaddr.EUI(mac.hex(":")).ipv6_link_local().packed
+        member = Member.parse(link_local_entry("port", mac))
+        assert member == ("port", (address, 128), None, True)
+        assert mac_behind(address) == mac
+    for other in ("fe80::1", "fd00::ff:fe00:1", "254.128.0.0"):
+        assert mac_behind(ipaddress.ip_address(other).packed) is None
 
 
 @pytest.mark.parametrize(

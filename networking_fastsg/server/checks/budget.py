@@ -21,7 +21,7 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import layout
 from networking_fastsg.server.checks import providers
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import store
+from networking_fastsg.server.publishing import link_locals, store
 
 _groups = models.SecurityGroup.__table__
 _rules = models.SecurityGroupRule.__table__
@@ -146,6 +146,7 @@ def _set_sizes(db: sa.Connection) -> collections.Counter[str]:
         query = sa.select(owner, sa.func.count()).select_from(entries).group_by(owner)
         for object_id, count in db.execute(query):
             sizes[kind.of(object_id)] += count
+    sizes.update(name for name, _ in link_locals.of_groups(db, providers.all_ids(db)))
     return sizes
 
 

@@ -50,7 +50,7 @@ class _VrrpRules:
 
     def __init__(self, db: sa.Connection, group_ids: Collection[str]) -> None:
         self._rules: dict[str, list[Rule]] = collections.defaultdict(list)
-        self._members: dict[str, set[tuple[Prefix, bytes | None]]] = collections.defaultdict(set)
+        self._members: dict[str, set[Member]] = collections.defaultdict(set)
         # What cannot be read allows nothing.
         for name, entry in sources.all_rules(db):
             if id_of(name) in group_ids:
@@ -59,24 +59,25 @@ class _VrrpRules:
                     if rule.direction is Direction.INGRESS and rule.protocol in (None, _VRRP):
                         self._rules[id_of(name)].append(rule)
         remotes = {rule.remote for rules in self._rules.values() for rule in rules if rule.remote}
-        for name, entry in sources.rows_of_sets(db, remotes):
+        for name, entry in sources.rows_of_sets(db, remotes, bool(providers.all_ids(db))):
             with contextlib.suppress(ValueError):
-                member = Member.parse(entry)
-                self._members[name].add((member.prefix, member.mac))
+                self._members[name].add(Member.parse(entry)._replace(source=""))
 
     def admit(self, policy: _Policy, sender: _Sender) -> bool:
         prefixes = set(_prefixes_with(sender.address))
-        as_member = set(itertools.product(prefixes, (None, sender.mac)))
+        as_member = set(itertools.product([""], prefixes, (None, sender.mac), [False]))
+        as_denied = {*as_member, Member("", sender.address, None, denies_only=True)}
 
-        def matches(group_id: str) -> bool:
+        def matches(group_id: str, action: Action = Action.ALLOW) -> bool:
+            known_as = as_denied if action is Action.DENY else as_member
             return any(
                 rule.version == sender.address.version
                 and (not rule.prefix or rule.prefix in prefixes)
-                and not (rule.remote and as_member.isdisjoint(self._members[rule.remote]))
+                and not (rule.remote and known_as.isdisjoint(self._members[rule.remote]))
                 for rule in self._rules[group_id]
             )
 
-        first = next((action for it, action in policy.ranked if matches(it)), Action.PASS)
+        first = next((action for it, action in policy.ranked if matches(it, action)), Action.PASS)
         return any(map(matches, policy.plain)) if first is Action.PASS else first is Action.ALLOW
 
 
@@ -164,7 +165,7 @@ def _by_port(db: sa.Connection, query: Any) -> dict[str, list[str]]:
 
 
 def _senders(mac_text: str, fixed_ips: Sequence[str], version: int) -> list[_Sender]:
-    """VRRP for IPv6 is sent from the link-local address, which is in no group."""
+    """VRRP for IPv6 is sent from the link-local address, which no remote group admits."""
     mac = netaddr.EUI(mac_text)
     own = fixed_ips if version == 4 else [str(mac.ipv6_link_local())]
     return [_Sender(it, mac.packed) for it in map(Prefix.parse, own) if it.version == version]

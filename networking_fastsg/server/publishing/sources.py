@@ -21,7 +21,7 @@ from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.addresses import published_mac, published_member, published_prefix
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import queries
+from networking_fastsg.server.publishing import link_locals, queries
 
 # The name of a set and one of its entries.
 Row = tuple[str, str]
@@ -74,11 +74,15 @@ def addresses_by_group(sources: Iterable[Source]) -> dict[str, list[str]]:
     return grouped
 
 
-def rows_of_sets(db: sa.Connection, names: Collection[str]) -> Iterator[Row]:
+def rows_of_sets(
+    db: sa.Connection, names: Collection[str], has_providers: bool = True
+) -> Iterator[Row]:
+    """Without `has_providers`, members are read from Neutron's own tables alone."""
     ids = {kind: _ids_of(kind, names) for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_OF_GROUPS, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from _member_rows(_run(db, queries.MEMBERS_OF_GROUPS, ids[SetKind.MEMBERS]))
+    yield from link_locals.of_groups(db, ids[SetKind.MEMBERS] if has_providers else ())
     yield from map(_address_row, _run(db, queries.ADDRESSES, ids[SetKind.ADDRESSES]))
     if scopes.SCOPES in names:
         yield from _scope_rows(db.execute(queries.ALL_SCOPES))
@@ -92,6 +96,7 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterato
     yield from map(_rule_row, _run(db, queries.RULES_BY_ID, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from _member_rows(_run(db, queries.MEMBERS_FROM_PORTS, ids[SetKind.MEMBERS]))
+    yield from link_locals.of_ports(db, ids[SetKind.MEMBERS])
     yield from _scope_rows(_run(db, queries.SCOPES_OF_GROUPS, ids[SetKind.SCOPES]))
     yield from _rank_rows(_run(db, queries.RANKS_OF_GROUPS, ids[SetKind.SCOPES]))
     for group_id, addresses in addresses_by_group(sources).items():
