@@ -4,7 +4,7 @@ import pytest
 import sqlalchemy as sa
 
 from networking_fastsg.model import scopes
-from networking_fastsg.model.addresses import server_entry
+from networking_fastsg.model.addresses import link_local_entry, parse_mac, server_entry
 from networking_fastsg.model.messages import SyncRequest
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.scopes import RANKS, SCOPES
@@ -53,6 +53,26 @@ def test_a_group_moves_between_the_two_sets_of_scopes(admin, sent):
         assert (published(host, sent, SCOPES), host.sets[RANKS]) == (plain, ranked)
     admin.delete("port", port["id"])
     assert published(host, sent, RANKS) == {rank}
+
+
+def test_only_a_provider_groups_members_have_their_link_local_addresses(admin, sent):
+    group, network = admin.create_group(), admin.create_network("10.0.0.0/24")
+    pair = {"ip_address": "10.9.0.1", "mac_address": "02:00:00:00:00:01"}
+    port = admin.create_port(network, [group], device_owner="", allowed_address_pairs=[pair])
+    name = SetKind.MEMBERS.of(group["id"])
+    host = Follower("host", name)
+    as_tenant = set(published(host, sent, name))
+    assert len(as_tenant) == 2
+
+    def with_macs(*macs):
+        return as_tenant | {link_local_entry(port["id"], parse_mac(it)) for it in macs}
+
+    admin.update(GROUP, group["id"], provider_class="provider")
+    assert published(host, sent, name) == with_macs(port["mac_address"], pair["mac_address"])
+    admin.update("port", port["id"], mac_address="02:00:00:00:00:02")
+    assert published(host, sent, name) == with_macs("02:00:00:00:00:02", pair["mac_address"])
+    admin.update(GROUP, group["id"], provider_class="tenant")
+    assert published(host, sent, name) == as_tenant
 
 
 def test_a_networks_members_are_its_dhcp_servers(admin, sent):

@@ -16,7 +16,7 @@ from sqlalchemy import orm
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
-from networking_fastsg.server.publishing import backlog, publisher, queries
+from networking_fastsg.server.publishing import backlog, link_locals, publisher, queries
 from networking_fastsg.server.publishing.sources import ADDRESS, Source
 
 _CHANGED = "fastsg_changed"
@@ -52,6 +52,8 @@ def register() -> None:
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
         (models.SecurityGroup, "after_update", _note_statefulness),
         (models.Port, "after_update", _note_dhcp_server),
+        (models.Port, "after_update", _note_mac),
+        *((groups.GroupSettings, event, _note_class) for event in ("after_insert", "after_update")),
         *((models.SubPort, event, _note_subport) for event in ("after_insert", "after_delete")),
     ]
     for listener in listeners:
@@ -78,6 +80,20 @@ def _note_dhcp_server(mapper: orm.Mapper[Any], _connection: sa.Connection, port:
     owner, mac = (sa.inspect(port).attrs[it].history for it in ("device_owner", "mac_address"))
     if DEVICE_OWNER_DHCP in owner.sum() and (owner.has_changes() or mac.has_changes()):
         _note(mapper, port, urgent=True)
+
+
+def _note_mac(mapper: orm.Mapper[Any], _connection: sa.Connection, port: Any) -> None:
+    if sa.inspect(port).attrs.mac_address.history.has_changes():
+        _note(mapper, port, urgent=True)
+
+
+def _note_class(_mapper: orm.Mapper[Any], connection: sa.Connection, settings: Any) -> None:
+    """Only a provider group's set has its members' link-local addresses."""
+    state = sa.inspect(settings)
+    if state.attrs.provider_class.history.has_changes():
+        changed = state.session.info.setdefault(_CHANGED, {})
+        for port_id in link_locals.ports_of(connection, settings.security_group_id):
+            changed[Source(SetKind.MEMBERS, port_id)] = True
 
 
 def _note_subport(_mapper: orm.Mapper[Any], connection: sa.Connection, subport: Any) -> None:
