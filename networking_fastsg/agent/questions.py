@@ -13,7 +13,7 @@ from networking_fastsg.agent import connection_reports
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
 from networking_fastsg.model import limits
-from networking_fastsg.model.addresses import Member, member_entry
+from networking_fastsg.model.addresses import Member, link_local_entry, mac_behind, member_entry
 from networking_fastsg.model.health import HostAnswer, verdict_of
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import layout
@@ -111,6 +111,8 @@ class _PeerEntries:
             prefixes, mac = possible_members(self._packet), self._packet.peer_mac.hex(":")
             entries = [member_entry("-", it) for it in prefixes]
             entries.append(member_entry("-", prefixes[0], mac))
+            if behind := mac_behind(self._packet.peer.packed):
+                entries.append(link_local_entry("-", behind))
             keys = {entry: self._key(entry) for entry in entries}
             self._found = self._engine.read(
                 lambda host, _: [entry for entry, key in keys.items() if key in host.ledger.flows]

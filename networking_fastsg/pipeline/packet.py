@@ -4,7 +4,7 @@ import ipaddress
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple, Self, TypeVar
 
-from networking_fastsg.model.addresses import Prefix, parse_mac
+from networking_fastsg.model.addresses import Prefix, link_local_of, parse_mac
 from networking_fastsg.model.rules import ECHO_REQUEST, ICMP, ICMPV6, SCTP, TCP, UDP, Direction
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
@@ -66,8 +66,7 @@ class PortAddresses(NamedTuple):
             (parse_mac(pair["mac_address"]), Prefix.parse(pair["ip_address"]))
             for pair in device.get("allowed_address_pairs", ())
         ]
-        eui64 = bytes([mac[0] ^ 2]) + mac[1:3] + b"\xff\xfe" + mac[3:]
-        pairs.append((mac, Prefix(b"\xfe\x80" + bytes(6) + eui64, 128)))
+        pairs.append((mac, link_local_of(mac)))
         return cls(mac, tuple(dict.fromkeys(pairs)))
 
     @property

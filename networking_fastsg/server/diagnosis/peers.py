@@ -10,12 +10,12 @@ from typing import Any
 import netaddr
 import sqlalchemy as sa
 
-from networking_fastsg.model.addresses import member_entry
+from networking_fastsg.model.addresses import mac_behind, member_entry
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline.packet import Address, Packet
 from networking_fastsg.server import addresses
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import queries, sources
+from networking_fastsg.server.publishing import link_locals, queries, sources
 
 _groups, _bindings = models.SecurityGroup.__table__, models.SecurityGroupPortBinding.__table__
 _fixed_ips, _pairs = models.IPAllocation.__table__, models.AllowedAddressPair.__table__
@@ -36,6 +36,8 @@ def rows(db: sa.Connection, names: set[str], packet: Packet) -> Iterator[sources
         yield from _listed(db, lists, packet.peer)
     if groups:
         yield from _members(db, groups, packet)
+    if mac := mac_behind(packet.peer.packed):
+        yield from link_locals.with_mac(db, groups, mac)
 
 
 def _listed(db: sa.Connection, ids: list[str], peer: Address) -> Iterator[sources.Row]:
