@@ -13,7 +13,7 @@ from typing import Any
 from neutron_lib import constants
 
 from networking_fastsg.model import scopes
-from networking_fastsg.model.addresses import Member, member_entry
+from networking_fastsg.model.addresses import Member, link_local_entry, member_entry, parse_mac
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
@@ -88,6 +88,12 @@ class NeutronTables:
                     for row in self._fixed_ips[port_id] + self._pairs[port_id]
                 )
         self._read_ranks(cursor)
+        for port_id, port in self.ports.items():
+            macs = [parse_mac(row["mac_address"]) for row in (port, *self._pairs[port_id])]
+            for group_id in self.groups_of(port_id):
+                if provider_entry(group_id) in self.sets.get(SetKind.RULES.of(group_id), ()):
+                    entries = (link_local_entry(port_id, mac) for mac in macs)
+                    self.sets[SetKind.MEMBERS.of(group_id)].update(entries)
 
     def _read_ranks(self, cursor: Any) -> None:
         owners = {row["id"]: row["project_id"] for row in _rows(cursor, "securitygroups")}
