@@ -10,7 +10,18 @@ from typing import NamedTuple
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action
-from networking_fastsg.model.rules import UDP, Direction, Rule, traits
+from networking_fastsg.model.rules import (
+    ERROR_TYPES,
+    TOO_BIG,
+    UDP,
+    Direction,
+    ExtensionHeader,
+    Rule,
+    require_visible,
+    traits,
+)
+from networking_fastsg.model.sets import source_of
+from networking_fastsg.pipeline.layout import OPPOSITE
 from networking_fastsg.pipeline.matching import (
     Match,
     cidr,
@@ -60,6 +71,8 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     early = _before_rules(port, packet) if view.filtered else None
     if early and not early.allowed:
         return early
+    if undecided := _of_extension_header(view, packet):
+        return undecided
     notes: list[str] = []
     decided = None
     if not _stays_on_link(view, packet):
@@ -71,7 +84,31 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
         explanation = Explanation(True, Reason.UNFILTERED, text)
     else:
         explanation = early or _by_rules(view, packet)
+    notes += _as_related(view, packet, explanation)
     return explanation._replace(notes=[*notes, *explanation.notes])
+
+
+def _as_related(view: PortView, packet: Packet, first: Explanation) -> list[str]:
+    """What becomes of an ICMP error that is no first packet, where that is something else."""
+    is_error = (
+        packet.is_icmp and packet.transport and packet.transport[0] in ERROR_TYPES[packet.version]
+    )
+    if not is_error or first.allowed is not False:
+        return []
+    passes = "as an error about a connection that is allowed, it passes"
+    if first.reason is Reason.DENY or view.closed:
+        is_spared = packet.transport == TOO_BIG[packet.version] and not view.closed
+        return [f"{passes} unless {OPPOSITE[packet.direction]} denies it too"] if is_spared else []
+    return [passes]
+
+
+def _of_extension_header(view: PortView, packet: Packet) -> Explanation | None:
+    try:
+        require_visible(packet.version, packet.protocol)
+    except ExtensionHeader as error:
+        if view.filtered or view.ranked or view.denies_rest:
+            return Explanation(None, Reason.EXTENSION_HEADER, f"{error}: ask about that protocol")
+    return None
 
 
 def _stays_on_link(view: PortView, packet: Packet) -> bool:
@@ -128,9 +165,13 @@ def _ranked_matches(
 ) -> tuple[list[Match], list[Match]]:
     """The rules that match, and those that cannot be enforced but could."""
     group, matches, unsure = ranked.group, [], []
+    in_deny = ranked.rank.action == Action.DENY
     for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
         try:
             rule, is_exact = Rule.parse(entry), True
+        except ExtensionHeader as error:
+            notes.append(f"rule {source_of(entry)} of group {group.id} matches nothing: {error}")
+            continue
         except ValueError:
             covering = [it for it in Rule.widest(entry) if covers(it, packet)]
             if not covering:
@@ -146,7 +187,7 @@ def _ranked_matches(
             notes.append(f"rule {rule.id} of group {group.id} is pending")
         elif not members:
             matches.append(match)
-        elif (peer := find_peer(members, packet)) and not peer[0]:
+        elif (peer := find_peer(members, packet, in_deny)) and not peer[0]:
             member = peer[1]
             matches.append(match._replace(member=member.source, member_address=cidr(member.prefix)))
     return matches, unsure

@@ -3,9 +3,17 @@
 import ipaddress
 import random
 
+import netaddr
 import pytest
 
-from networking_fastsg.model.addresses import Member, Prefix, member_entry, parse_mac
+from networking_fastsg.model.addresses import (
+    Member,
+    Prefix,
+    link_local_entry,
+    mac_behind,
+    member_entry,
+    parse_mac,
+)
 from networking_fastsg.model.fields import MalformedMessage
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
@@ -45,6 +53,17 @@ def test_only_a_pair_for_all_addresses_keeps_its_mac(address, keeps_mac):
     assert (member.mac is not None) == keeps_mac
 
 
+def test_a_link_local_entry_has_the_address_of_its_mac():
+    rng = random.Random(1)
+    for mac in (rng.randbytes(6) for _ in range(100)):
+        address = netaddr.EUI(mac.hex(":")).ipv6_link_local().packed
+        member = Member.parse(link_local_entry("port", mac))
+        assert member == ("port", (address, 128), None, True)
+        assert mac_behind(address) == mac
+    for other in ("fe80::1", "fd00::ff:fe00:1", "254.128.0.0"):
+        assert mac_behind(ipaddress.ip_address(other).packed) is None
+
+
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
@@ -66,6 +85,19 @@ def test_only_a_pair_for_all_addresses_keeps_its_mac(address, keeps_mac):
 def test_a_rule_that_cannot_be_matched_exactly_is_refused(fields, cause):
     with pytest.raises(ValueError, match=cause):
         Rule.parse(rule_entry("id", "ingress", *fields))
+
+
+@pytest.mark.parametrize("protocol", [0, 43, 44, 51, 60])
+@pytest.mark.parametrize(
+    "rest", [(), (80, 80), (None, None, "nonsense"), (*[None] * 3, "members:x")]
+)
+def test_a_rule_for_an_extension_header_is_refused_and_stands_for_no_wider_one(protocol, rest):
+    entry = rule_entry("id", "ingress", "IPv6", protocol, *rest)
+    with pytest.raises(ValueError, match=rf"extension header \S+ \({protocol}\)"):
+        Rule.parse(entry)
+    assert Rule.widest(entry) == []
+    [for_ipv4] = Rule.widest(rule_entry("id", "ingress", "IPv4", protocol, *rest[:2]))
+    assert for_ipv4.protocol == protocol
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ from networking_fastsg.server.publishing import (
     queries,
     sources,
     store,
+    unenforceable,
 )
 from networking_fastsg.server.publishing.sources import Source
 
@@ -72,6 +73,7 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
     with store.transaction(caught_up=True) as db:
         marked = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
         scope = _scope_of(db, group_id)
+        of_rules = unenforceable.causes(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
         unable = _outdated_hosts(db) if scope.needs_current_agents else set()
         last_change = confirming.last_id(db)
@@ -109,7 +111,7 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
             _prompt([counted[host] for host in pending | failed], now, may_wait)
             next_prompt = now + _PROMPT_INTERVAL
         if now >= deadline or not may_wait:
-            causes = sorted({*causes, *own_causes.values()})[:_MOST_CAUSES]
+            causes = sorted({*causes, *of_rules, *own_causes.values()})[:_MOST_CAUSES]
             parts = (reporting - pending - failed, pending, failed, hosts - alive)
             applied, lagging, failing, silent = (
                 tuple(sorted(map(counted.__getitem__, part))) for part in parts
