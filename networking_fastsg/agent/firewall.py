@@ -95,6 +95,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             network_id=folded(device.get("network_id", "")),
             trusted=device.get("device_owner", "").startswith(DEVICE_OWNER_NETWORK_PREFIX),
             settings=self._settings,
+            device_id=device.get("device_id", ""),
         )
 
     def rewire(self, device: Device) -> None:

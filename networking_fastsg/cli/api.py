@@ -15,6 +15,7 @@ MODES = ("audit", "enforce")
 
 SCOPE_EXTENSION = "security-group-provider-scope"
 PRIORITY_EXTENSION = "security-group-provider-priority"
+QUARANTINE_EXTENSION = "security-group-provider-quarantine"
 DIAGNOSIS_EXTENSION = "security-group-diagnosis"
 STATUS_EXTENSION = "security-group-status"
 
@@ -24,7 +25,8 @@ def connect(app: Any, alias: str) -> Any:
     network = app.client_manager.network
     if network.find_extension(alias) is None:
         raise exceptions.CommandError(
-            f"This cloud's Neutron lacks the {alias} extension: it does not run fastsg."
+            f"This cloud's Neutron lacks the {alias} extension: it does not run fastsg, "
+            "or runs an older release than this client."
         )
     return network
 
@@ -37,8 +39,9 @@ def create(network: Any, path: str, **body: object) -> dict[str, Any]:
     return _body(network.post(path, json=body))
 
 
-def update_group(network: Any, group_id: str, **attributes: object) -> None:
-    _body(network.put(f"/security-groups/{group_id}", json={"security_group": attributes}))
+def update_group(network: Any, group_id: str, **attributes: object) -> dict[str, Any]:
+    reply = network.put(f"/security-groups/{group_id}", json={"security_group": attributes})
+    return dict(_body(reply)["security_group"])
 
 
 def groups(network: Any, **query: object) -> Iterator[dict[str, Any]]:

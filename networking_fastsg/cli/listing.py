@@ -7,6 +7,7 @@ from osc_lib.cli import format_columns
 from osc_lib.command import command
 
 from networking_fastsg.cli import api
+from networking_fastsg.model.ranks import Action, Mode, Rank
 
 _COLUMNS = {
     "id": "ID",
@@ -25,6 +26,7 @@ _ORDER_COLUMNS = {
     "project_id": "Project",
 }
 _EXEMPT = "provider_exempt_projects"
+_QUARANTINE = "provider_quarantine"
 
 
 class ListGroups(command.Lister):
@@ -74,7 +76,8 @@ class ListOrder(command.Lister):
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[list[Any]]]:
         network = api.connect(self.app, api.PRIORITY_EXTENSION)
-        groups = list(api.groups(network, fields=[*_ORDER_COLUMNS], provider_scope=api.SCOPES[1:]))
+        fields = [*_ORDER_COLUMNS, _QUARANTINE]
+        groups = list(api.groups(network, fields=fields, provider_scope=api.SCOPES[1:]))
         if parsed_args.port:
             port_id = network.find_port(parsed_args.port, ignore_missing=False).id
             port = api.get(network, f"/ports/{port_id}")["port"]
@@ -85,8 +88,9 @@ class ListOrder(command.Lister):
 
 
 def _place(group: dict[str, Any]) -> tuple[object, ...]:
-    priority, action = group["provider_priority"], api.ACTIONS.index(group["provider_action"])
-    return priority is None, priority or 0, action, group["provider_mode"], group["id"]
+    action, mode = Action(group["provider_action"]), Mode(group["provider_mode"])
+    rank = Rank(action, group["provider_priority"], mode, group.get(_QUARANTINE, False))
+    return rank.place, group["id"]
 
 
 def _exempt_projects(group: dict[str, Any]) -> format_columns.ListColumn | None:

@@ -1,37 +1,64 @@
 """``openstack port quarantine`` and ``openstack port release``.
 
-A quarantine is a place on the list of a provider group that denies everything at priority 0.
+A quarantine is a place on the lists of a marked provider group that denies everything. An
+exception is a marked group that allows, and has only the ports and servers of one command.
 """
 
 import argparse
+import ipaddress
+import logging
 import time
-from typing import Any
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
 
 from openstack import exceptions as sdk_exceptions
 from osc_lib import exceptions
 from osc_lib.command import command
 
 from networking_fastsg.cli import api, status
+from networking_fastsg.model.limits import MAX_PORTS_PER_SCOPE
 
-_NAME = "quarantine"
-_SETTINGS = {
-    "provider_class": "provider",
-    "provider_scope": "ports",
-    "provider_action": "deny",
-    "provider_priority": 0,
-    "provider_mode": "enforce",
-}
-_EVERYTHING = {(way, ip) for way in ("ingress", "egress") for ip in ("IPv4", "IPv6")}
-_NARROWING = ("protocol", "remote_ip_prefix", "remote_group_id", "remote_address_group_id")
-_MOST_PORTS = 1_000
+LOG = logging.getLogger(__name__)
+
+Group = dict[str, Any]
+
+_IN_FORCE = {"provider_scope": "ports", "provider_mode": "enforce"}
+_MARKED = {"provider_class": "provider", "provider_quarantine": True, "provider_priority": 0}
+_EVERYTHING = [
+    {"direction": way, "ethertype": ip} for way in ("ingress", "egress") for ip in ("IPv4", "IPv6")
+]
+_MATCH = (
+    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
+    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
+)
 
 
-class _PortCommand(command.Command):
+class _Targets(NamedTuple):
+    # Those that were named.
+    ports: set[str]
+    servers: set[str]
+    # With the servers' ports.
+    all_ports: set[str]
+
+    def held_by(self, group: Group) -> "_Targets":
+        ports, servers = set(group["provider_ports"]), set(group["provider_servers"])
+        return _Targets(self.ports & ports, self.servers & servers, self.all_ports & ports)
+
+
+class _Command(command.Command):
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
-        parser.add_argument("port", metavar="<port>", help="Port (name or ID)")
+        parser.add_argument("ports", metavar="<port>", nargs="*", help="Ports (name or ID)")
         parser.add_argument(
-            "--wait", action="store_true", help="Wait until the port's host has confirmed it"
+            "--server",
+            metavar="<server-id>",
+            action="append",
+            default=[],
+            type=_server_id,
+            help="A server, with the ports that it has or gets (repeat for several)",
+        )
+        parser.add_argument(
+            "--wait", action="store_true", help="Wait until the ports' hosts have confirmed it"
         )
         parser.add_argument(
             "--timeout",
@@ -41,77 +68,252 @@ class _PortCommand(command.Command):
         )
         return parser
 
-    def take_action(self, parsed_args: argparse.Namespace) -> None:
-        network = api.connect(self.app, api.PRIORITY_EXTENSION)
-        port = network.find_port(parsed_args.port, ignore_missing=False)
-        # Two first quarantines at once make two groups, and both hold.
-        named = api.groups(network, name=_NAME, provider_scope="ports")
-        groups = [group for group in named if group.items() >= _SETTINGS.items()]
+    def _look_up(self, parsed_args: argparse.Namespace) -> tuple[Any, _Targets, list[Group]]:
+        """Changes nothing."""
+        if not (parsed_args.ports or parsed_args.server):
+            raise exceptions.CommandError("Name a port, or a server with --server.")
+        if max(len(parsed_args.ports), len(parsed_args.server)) > MAX_PORTS_PER_SCOPE:
+            raise exceptions.CommandError(f"Name at most {MAX_PORTS_PER_SCOPE} at a time.")
+        network = api.connect(self.app, api.QUARANTINE_EXTENSION)
+        groups = list(api.groups(network, provider_quarantine=True))
         if any("provider_ports" not in group for group in groups):
             raise exceptions.CommandError("Only an admin may quarantine or release a port.")
-        changed = self._change(network, port.id, groups)
-        if parsed_args.wait or parsed_args.timeout is not None:
-            timeout = status.DEFAULT_TIMEOUT if parsed_args.timeout is None else parsed_args.timeout
-            deadline = time.monotonic() + timeout
-            for group_id in changed:
-                _await_hosts(network, group_id, _hosts_of(network, port), deadline)
-
-    def _change(self, network: Any, port_id: str, groups: list[dict[str, Any]]) -> list[str]:
-        """Returns the groups concerned."""
-        raise NotImplementedError
-
-
-class Quarantine(_PortCommand):
-    """Cut a port off: deny all its traffic in both directions, whatever its groups allow"""
-
-    def _change(self, network: Any, port_id: str, groups: list[dict[str, Any]]) -> list[str]:
-        holding = [it for it in groups if port_id in it["provider_ports"]]
-        with_room = [it for it in groups if len(it["provider_ports"]) < _MOST_PORTS]
-        group = next(iter(holding + with_room), None) or _create_group(network)
-        _complete_rules(network, group)
-        api.update_group(network, group["id"], provider_ports_add=[port_id])
-        return [group["id"]]
+        ports = {network.find_port(it, ignore_missing=False).id for it in parsed_args.ports}
+        targets = _Targets(ports, set(parsed_args.server), set(ports))
+        for server in sorted(targets.servers):
+            its = [it["id"] for it in api.listing(network, "ports", device_id=server, fields="id")]
+            if not (its or any(server in group["provider_servers"] for group in groups)):
+                raise exceptions.CommandError(
+                    f"No port has the device ID {server}. --server takes an ID, not a name."
+                )
+            targets.all_ports.update(its)
+        return network, targets, groups
 
 
-class Release(_PortCommand):
-    """End a port's quarantine"""
+class Quarantine(_Command):
+    """Cut ports or servers off: deny all their traffic, whatever their groups allow"""
 
-    def _change(self, network: Any, port_id: str, groups: list[dict[str, Any]]) -> list[str]:
-        holding = [group["id"] for group in groups if port_id in group["provider_ports"]]
-        if not holding:
+    def get_parser(self, prog_name: str) -> Any:
+        parser = super().get_parser(prog_name)
+        parser.add_argument(
+            "--allow-from",
+            metavar="<cidr>",
+            action="append",
+            default=[],
+            type=_cidr,
+            help="Keep a way in from these addresses (needs --protocol; repeat for several)",
+        )
+        parser.add_argument(
+            "--protocol", choices=("tcp", "udp", "icmp"), type=str.lower, help="Of that way in"
+        )
+        parser.add_argument(
+            "--dst-port",
+            metavar="<port-range>",
+            type=_port_range,
+            help="Of that way in, like 22 or 5900:5910 (needed for tcp and udp)",
+        )
+        return parser
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        rules = _ways_in(parsed_args)
+        network, targets, groups = self._look_up(parsed_args)
+        in_force = [it for it in groups if it.items() >= _IN_FORCE.items()]
+        denies, allows = (_with_action(in_force, it) for it in ("deny", "allow"))
+        changed = [_cut_off(network, targets, denies)]
+        if rules:
+            changed.append(_make_exception(network, targets, rules, allows))
+        for group in allows:
+            if group["id"] not in changed and any(targets.held_by(group)):
+                LOG.warning("The earlier exception %s stays until the release.", group["id"])
+        _wait(network, parsed_args, changed, targets)
+
+
+class Release(_Command):
+    """End the quarantine of ports or servers, and remove its exceptions"""
+
+    def take_action(self, parsed_args: argparse.Namespace) -> None:
+        network, targets, groups = self._look_up(parsed_args)
+        holding = [group for group in groups if any(targets.held_by(group))]
+        _require_releasable(network, targets, holding)
+        # Exceptions first: a release that is cut short must leave none for the next quarantine.
+        allows, denies = (_with_action(holding, it) for it in ("allow", "deny"))
+        left = [_take_off(network, group, targets.held_by(group)) for group in (*allows, *denies)]
+        try:
+            _wait(network, parsed_args, [group["id"] for group in left], targets)
+        finally:
+            for group in _with_action(left, "allow"):
+                if not (group["provider_ports"] or group["provider_servers"]):
+                    _delete_group(network, group["id"])
+
+
+def _server_id(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("a server's ID cannot be empty")
+    return text.lower()
+
+
+def _cidr(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
+    try:
+        if "%" in text:
+            raise ValueError(f"{text} has a zone")
+        return ipaddress.ip_network(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _port_range(text: str) -> tuple[int, int]:
+    ends = [int(it) if it.isdecimal() else 0 for it in text.split(":")]
+    if len(ends) > 2 or not 1 <= ends[0] <= ends[-1] <= 65535:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port from 1 to 65535, or a range")
+    return ends[0], ends[-1]
+
+
+def _ways_in(parsed_args: argparse.Namespace) -> list[dict[str, Any]]:
+    protocol, ports = parsed_args.protocol, parsed_args.dst_port
+    if bool(parsed_args.allow_from) != bool(protocol):
+        raise exceptions.CommandError("--allow-from and --protocol need each other.")
+    if bool(ports) != (protocol in ("tcp", "udp")):
+        raise exceptions.CommandError("--dst-port and --protocol tcp or udp need each other.")
+    # As Neutron stores them, so that the same exception is known again.
+    low, high = (None, None) if ports in (None, (1, 65535)) else ports
+    return [
+        {
+            "direction": "ingress",
+            "ethertype": f"IPv{cidr.version}",
+            "protocol": "ipv6-icmp" if (protocol, cidr.version) == ("icmp", 6) else protocol,
+            "port_range_min": low,
+            "port_range_max": high,
+            "remote_ip_prefix": str(cidr),
+        }
+        for cidr in dict.fromkeys(parsed_args.allow_from)
+    ]
+
+
+def _with_action(groups: Iterable[Group], action: str) -> list[Group]:
+    return [group for group in groups if group["provider_action"] == action]
+
+
+def _cut_off(network: Any, targets: _Targets, denies: list[Group]) -> str:
+    """Two first quarantines at once make two groups, and both hold."""
+
+    def has_room(group: Group) -> bool:
+        ports = targets.ports.union(group["provider_ports"])
+        servers = targets.servers.union(group["provider_servers"])
+        return max(len(ports), len(servers)) <= MAX_PORTS_PER_SCOPE
+
+    holding_first = sorted(denies, key=lambda it: not any(targets.held_by(it)))
+    group = next(filter(has_room, holding_first), None) or _create_group(
+        network, "quarantine", "deny", "Kept by `openstack port quarantine`"
+    )
+    _add_rules(network, group, _EVERYTHING)
+    api.update_group(
+        network,
+        group["id"],
+        provider_ports_add=sorted(targets.ports),
+        provider_servers_add=sorted(targets.servers),
+        provider_priority=0,
+    )
+    if group["provider_priority"] != 0:
+        LOG.warning("Group %s has priority 0 again, so that no allow is ahead of it.", group["id"])
+    return str(group["id"])
+
+
+def _make_exception(
+    network: Any, targets: _Targets, rules: list[dict[str, Any]], allows: list[Group]
+) -> str:
+    """A group that exists gains no port and no rule, which would open more than was asked."""
+    for group in allows:
+        held = targets.held_by(group)
+        is_theirs = (held.ports, held.servers) == (targets.ports, targets.servers)
+        if is_theirs and not any(_missing(group, rules)):
+            return str(group["id"])
+    lists = {"provider_ports": sorted(targets.ports), "provider_servers": sorted(targets.servers)}
+    try:
+        description = "Kept by `openstack port quarantine --allow-from`"
+        group = _create_group(network, "quarantine-exception", "allow", description, **lists)
+        _add_rules(network, group, rules)
+    except sdk_exceptions.HttpException as error:
+        raise exceptions.CommandError(
+            f"The quarantine is stored, but its exception is not: {error}"
+        ) from None
+    return str(group["id"])
+
+
+def _require_releasable(network: Any, targets: _Targets, holding: list[Group]) -> None:
+    """An exception alone counts too, so that none is ever left over."""
+    ports = {it for group in holding for it in group["provider_ports"]}
+    servers = {it for group in holding for it in group["provider_servers"]}
+    denied = {it for group in _with_action(holding, "deny") for it in group["provider_servers"]}
+    for port_id in sorted(targets.ports):
+        if port_id not in ports:
             raise exceptions.CommandError(
                 f"Port {port_id} has no quarantine of its own. A subport has its parent's."
             )
-        for group_id in holding:
-            api.update_group(network, group_id, provider_ports_remove=[port_id])
-        return holding
+        server = api.get(network, f"/ports/{port_id}")["port"]["device_id"].lower()
+        if server in denied - targets.servers:
+            raise exceptions.CommandError(
+                f"Port {port_id} is quarantined with its server: release --server {server}."
+            )
+    for server in sorted(targets.servers - servers):
+        if ports.isdisjoint(it["id"] for it in api.listing(network, "ports", device_id=server)):
+            raise exceptions.CommandError(f"Server {server} has no quarantine.")
 
 
-def _create_group(network: Any) -> dict[str, Any]:
-    group = {"name": _NAME, "description": "Kept by `openstack port quarantine`", **_SETTINGS}
+def _take_off(network: Any, group: Group, held: _Targets) -> Group:
+    ports = sorted(held.all_ports)
+    for start in range(0, len(ports) or 1, MAX_PORTS_PER_SCOPE):
+        group = api.update_group(
+            network,
+            group["id"],
+            provider_ports_remove=ports[start : start + MAX_PORTS_PER_SCOPE],
+            provider_servers_remove=sorted(held.servers),
+        )
+    return group
+
+
+def _create_group(network: Any, name: str, action: str, description: str, **lists: Any) -> Group:
+    group: Group = {"name": name, "description": description, "provider_action": action}
+    group |= _MARKED | _IN_FORCE | lists
     return dict(api.create(network, "/security-groups", security_group=group)["security_group"])
 
 
-def _complete_rules(network: Any, group: dict[str, Any]) -> None:
+def _delete_group(network: Any, group_id: str) -> None:
+    api.update_group(network, group_id, provider_scope="none")
+    network.delete_security_group(group_id)
+
+
+def _missing(group: Group, rules: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    present = [[rule.get(key) for key in _MATCH] for rule in group["security_group_rules"]]
+    return (rule for rule in rules if [rule.get(key) for key in _MATCH] not in present)
+
+
+def _add_rules(network: Any, group: Group, rules: list[dict[str, Any]]) -> None:
     """Also if somebody has deleted one."""
-    present = {
-        (rule["direction"], rule["ethertype"])
-        for rule in group["security_group_rules"]
-        if not any(rule[key] for key in _NARROWING)
-    }
-    for direction, ethertype in sorted(_EVERYTHING - present):
-        rule = {"security_group_id": group["id"], "direction": direction, "ethertype": ethertype}
+    for rule in _missing(group, rules):
+        body = rule | {"security_group_id": group["id"]}
         try:
-            api.create(network, "/security-group-rules", security_group_rule=rule)
+            api.create(network, "/security-group-rules", security_group_rule=body)
         except sdk_exceptions.ConflictException as error:
             # Another quarantine has just added it.
             if "already exists" not in str(error):
                 raise
 
 
-def _hosts_of(network: Any, port: Any) -> set[str]:
+def _wait(
+    network: Any, parsed_args: argparse.Namespace, group_ids: list[str], targets: _Targets
+) -> None:
+    if not parsed_args.wait and parsed_args.timeout is None:
+        return
+    timeout = status.DEFAULT_TIMEOUT if parsed_args.timeout is None else parsed_args.timeout
+    deadline = time.monotonic() + timeout
+    hosts = {host for port_id in targets.all_ports for host in _hosts_of(network, port_id)}
+    for group_id in group_ids:
+        _await_hosts(network, group_id, hosts, deadline)
+
+
+def _hosts_of(network: Any, port_id: str) -> set[str]:
     """A port that is migrating has two."""
-    bindings = api.get(network, f"/ports/{port.id}/bindings")["bindings"]
+    bindings = api.get(network, f"/ports/{port_id}/bindings")["bindings"]
     return {binding["host"].lower() for binding in bindings if binding["host"]}
 
 

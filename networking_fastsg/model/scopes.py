@@ -1,4 +1,6 @@
-"""The entries of the two sets that say which provider groups apply to ports by themselves.
+"""Which provider groups apply to a port by themselves, and the entries of the two sets that say so.
+
+Hosts and servers both ask `Scopes`, so that they cannot disagree.
 
 Agents of RPC 1.0 read any scope as an allow, so the groups that they would get wrong have a set of
 their own, which they never ask for: ranked groups, and those whose scope is a list of ports.
@@ -6,8 +8,8 @@ their own, which they never ask for: ranked groups, and those whose scope is a l
 
 import collections
 import hashlib
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, Self
 
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Action, Mode, Rank
@@ -32,6 +34,10 @@ def exempt_entry(group_id: str, project_id: str) -> str:
 
 def port_entry(group_id: str, port_id: str) -> str:
     return f"{group_id} port {port_id}"
+
+
+def server_entry(group_id: str, device_id: str) -> str:
+    return f"{group_id} {_label('server', folded(device_id))}"
 
 
 def rank_entry(group_id: str, rank: Rank) -> str:
@@ -59,9 +65,43 @@ def spellings(project_id: str) -> set[str]:
     return {project_id, folded(project_id)}
 
 
-def _label(kind: str, project_id: str) -> str:
-    # A project id may be any text, while an entry is short and compared without case.
-    return f"{kind} {hashlib.blake2b(project_id.encode(), digest_size=16).hexdigest()}"
+def _label(kind: str, some_id: str) -> str:
+    # Such an id may be any text, while an entry is short and compared without case.
+    return f"{kind} {hashlib.blake2b(some_id.encode(), digest_size=16).hexdigest()}"
+
+
+class StoredScope(NamedTuple):
+    """A group's settings, with at most one of the things that they name."""
+
+    group_id: str
+    owner: str
+    scope: str
+    rank: Rank
+    exempt: str | None = None
+    port_id: str | None = None
+    server_id: str | None = None
+
+    @property
+    def set_name(self) -> str:
+        return SCOPES if self.rank.is_plain and self.scope != "ports" else RANKS
+
+    def entries(self) -> Iterator[str]:
+        group_id = self.group_id
+        # Also without a scope, so that no host takes the group for an allow if a port is in it.
+        if not self.rank.is_plain:
+            yield rank_entry(group_id, self.rank)
+        if self.rank.quarantine:
+            yield quarantine_entry(group_id)
+        if self.port_id:
+            yield port_entry(group_id, self.port_id)
+        if self.server_id:
+            yield server_entry(group_id, self.server_id)
+        if self.scope == "cloud":
+            yield cloud_entry(group_id)
+        elif self.scope == "project":
+            yield from (project_entry(group_id, it) for it in spellings(self.owner))
+        if self.exempt is not None and self.scope in ("cloud", "project"):
+            yield from (exempt_entry(group_id, it) for it in spellings(self.exempt))
 
 
 class _Labels:
@@ -85,6 +125,9 @@ class _Labels:
     def of_port(self, port_id: str) -> set[str]:
         return self._groups.get(f"port {port_id}", set())
 
+    def of_server(self, device_id: str) -> set[str]:
+        return self._groups.get(_label("server", folded(device_id)), set())
+
 
 class Target(NamedTuple):
     """All that decides which scopes reach a port."""
@@ -102,9 +145,17 @@ class Scopes:
         self.ranks = ranks_in(entries)
         self._plain, self._ranked = _Labels(plain), _Labels(entries)
 
+    @classmethod
+    def of(cls, stored: Iterable[StoredScope]) -> Self:
+        sets: dict[str, set[str]] = {SCOPES: set(), RANKS: set()}
+        for it in stored:
+            sets[it.set_name].update(it.entries())
+        return cls(sets[SCOPES], sets[RANKS])
+
     def listing(self, target: Target) -> set[str]:
-        """The groups that have the port on their list."""
-        return self._ranked.of_port(target.port_id)
+        """The groups that have the port, or its server, on their list."""
+        groups = self._ranked.of_port(target.port_id)
+        return groups | self._ranked.of_server(target.device_id) if target.device_id else groups
 
     def plain_for(self, target: Target) -> set[str]:
         """The groups that count like a filtered port's own."""
@@ -116,5 +167,8 @@ class Scopes:
         groups = self.listing(target)
         if not target.trusted:
             groups = groups | self._ranked.of_project(target.project_id)
-        ranks = self.ranks
-        return tuple(sorted(groups & ranks.keys(), key=lambda it: (ranks[it].place, it)))
+        ranks, groups = self.ranks, groups & self.ranks.keys()
+        # An exception that outlived its quarantine would go ahead of every other deny.
+        if not any(ranks[it].isolates for it in groups):
+            groups = {it for it in groups if not ranks[it].is_quarantine_exception}
+        return tuple(sorted(groups, key=lambda it: (ranks[it].place, it)))

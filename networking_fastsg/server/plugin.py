@@ -17,6 +17,10 @@ from networking_fastsg.server.api import (
     port_groups,
     port_guards,
     priority_definition,
+    quarantine_definition,
+    quarantine_guards,
+    quarantine_marks,
+    quarantined_servers,
     rule_quota,
     scope_definition,
     status,
@@ -32,6 +36,7 @@ class FastsgPlugin(base.ServicePluginBase):
         definition.ALIAS,
         scope_definition.ALIAS,
         priority_definition.ALIAS,
+        quarantine_definition.ALIAS,
         status.ALIAS,
         verdict.ALIAS,
     ]
@@ -51,11 +56,15 @@ class FastsgPlugin(base.ServicePluginBase):
         tenant_reading.register()
         guards.register()
         port_guards.register()
+        quarantine_guards.register()
+        quarantined_servers.register()
+        quarantine_marks.register()
         limits.register()
         rule_quota.register()
         hidden_addresses.register()
         hidden_addresses.reveal()
         self.add_workers(service.workers())
+        quarantine_marks.catch_up()
         # Changes made while the plugin was off left no markers.
         upkeep.request_audit()
 

@@ -16,6 +16,7 @@ from tests.behaviour import extensions
 from tests.behaviour.conftest import lab  # noqa: F401
 from tests.behaviour.gate import hold_gate
 from tests.end_to_end.observing import PATIENCE, wait_shut
+from tests.server.rest import refusal
 from tests.support.l3_agent import L3Agent
 from tests.support.upgrade_check import upgrade_check
 
@@ -153,6 +154,35 @@ def test_a_trunks_parent_and_subport_each_have_their_own_groups(cloud, network, 
     with denying(api, "ports", None, direction="egress", provider_ports=[parent.id]):
         wait_shut(joining)
     assert joining.passes(PATIENCE)
+
+    api.update("port", parent.id, device_id="trunked")
+    quarantine = {"provider_quarantine": True, "provider_servers": ["trunked"]}
+    with denying(api, "ports", None, direction="egress", **quarantine):
+        wait_shut(joining)
+    assert joining.passes(PATIENCE)
+
+
+def test_the_owner_cannot_change_a_quarantined_trunk(cloud):
+    tenant = cloud.api.as_project("trunking")
+    network = tenant.create_network("10.2.0.0/24")
+    parent, *others = (tenant.create_port(network, [], device_owner="") for _ in range(3))
+    child, spare = (
+        {"sub_ports": [{"port_id": it["id"], "segmentation_type": "vlan", "segmentation_id": tag}]}
+        for tag, it in enumerate(others, 5)
+    )
+    trunk = tenant.create("trunk", port_id=parent["id"], **child)
+    attempts = (
+        lambda: tenant.request("PUT", f"trunks/{trunk['id']}/add_subports", spare),
+        lambda: tenant.request("PUT", f"trunks/{trunk['id']}/remove_subports", child),
+        lambda: tenant.delete("trunk", trunk["id"]),
+    )
+    with denying(cloud.api, "ports", None, provider_quarantine=True, provider_ports=[parent["id"]]):
+        for attempt in attempts:
+            with refusal(403, "a port is quarantined"):
+                attempt()
+            assert tenant.show("trunk", trunk["id"])["sub_ports"] == child["sub_ports"]
+    for attempt in attempts:
+        attempt()
 
 
 def test_logging_reports_plain_and_remote_accepts_and_drops(cloud, group, pair):

@@ -22,8 +22,13 @@ def new_policy_defaults():
 
 
 @pytest.fixture
-def server(new_policy_defaults):
-    with base.running(service_plugins=("fastsg", "revisions", "tag")) as server:
+def server_settings():
+    return {"service_plugins": ("fastsg", "revisions", "tag")}
+
+
+@pytest.fixture
+def server(new_policy_defaults, server_settings):
+    with base.running(**server_settings) as server:
         cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
         # Loading merges the old defaults into the rule objects, so each server needs fresh ones.
         policy.reset()

@@ -12,6 +12,7 @@ from tests.end_to_end.observing import has_group, wait_shut
 from tests.server.rest import Caller
 from tests.upgrade.multicast import Multicast
 from tests.upgrade.stored import Stored
+from tests.upgrade.versions import Version
 
 # Longer than Neutron's agent waits for a call that a restarting server has lost.
 PATIENCE = 150
@@ -45,7 +46,7 @@ class Scene:
     the userspace datapath may drop a tunnelled packet whenever a device comes or goes.
     """
 
-    def __init__(self, cloud: Cloud) -> None:
+    def __init__(self, cloud: Cloud, released: Version) -> None:
         self.cloud = cloud
         self.admin = Caller(cloud.api.port, cloud.api.secret)
         self.tenant = tenant = self.admin.as_project("tenant")
@@ -115,10 +116,10 @@ class Scene:
             second.to(quarantined, "udp", MEMBERS),
             quarantined.to(plain, "udp", NOBODY),
         ]
-        self._shut_the_forbidden_paths(quarantined)
+        self._shut_the_forbidden_paths(released, quarantined)
         self.stored = Stored(self.admin, tenant)
 
-    def _shut_the_forbidden_paths(self, quarantined: VM) -> None:
+    def _shut_the_forbidden_paths(self, released: Version, quarantined: VM) -> None:
         """They are open first, so that their silence can only be the firewall's doing."""
         admin, rule = self.admin, self.tenant.create_rule(self.app, "udp")
         wait_open(self.held, *self.allowed, *self.forbidden)
@@ -129,15 +130,10 @@ class Scene:
             provider_action="deny", provider_priority=10, provider_scope="cloud", **exempting
         )
         admin.create_rule(self.deny, "udp", DENIED)
-        quarantine = admin.create_provider_group(
-            name="quarantine",
-            provider_action="deny",
-            provider_priority=0,
-            provider_scope="ports",
-            provider_ports=[quarantined.id],
-        )
-        for direction, ethertype in itertools.product(("ingress", "egress"), ("IPv4", "IPv6")):
-            admin.create_rule(quarantine, direction=direction, ethertype=ethertype)
+        released.openstack(admin, f"port quarantine {quarantined.id}")
+        [quarantine] = admin.find("security_group", name="quarantine")
+        changed = {"name": "renamed", "provider_priority": 1}
+        self.quarantine = admin.update("security_group", quarantine["id"], **changed)
         self.wait_applied(self.app, self.baseline, self.deny, quarantine)
         wait_all_shut(*self.forbidden)
 

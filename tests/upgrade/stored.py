@@ -7,6 +7,8 @@ from typing import Any
 from tests.server.rest import Caller
 
 _KINDS = ("security_group", "security_group_rule", "address_group", "port")
+# Attributes that the last release does not have.
+_NEW = ("provider_quarantine", "provider_servers")
 
 
 class Stored:
@@ -20,7 +22,7 @@ class Stored:
     def replies(self, without: Collection[str] = ()) -> dict[str, Any]:
         """To an admin and to the tenant."""
         return {
-            f"{kind} {found['id']} for {caller.project}": _comparable(found, without)
+            f"{kind} {found['id']} for {caller.project}": _comparable(found, (*without, *_NEW))
             for caller in self._callers
             for kind, ids in self._ids.items()
             for found in caller.find(kind, id=ids)

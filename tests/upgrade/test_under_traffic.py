@@ -11,6 +11,7 @@ import pytest
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.interception import Updates
 from tests.end_to_end.observing import wait_shut
+from tests.server.rest import refusal
 from tests.upgrade.rollout import Rollout, metric_names, released_cloud, schema_revisions
 from tests.upgrade.scene import PATIENCE, Scene, wait_open
 from tests.upgrade.streams import flowing
@@ -33,8 +34,8 @@ def cloud(released):
 
 
 @pytest.fixture(scope="module")
-def scene(cloud):
-    return Scene(cloud)
+def scene(cloud, released):
+    return Scene(cloud, released)
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +76,21 @@ def test_released_servers_work_on_the_new_schema(cloud, scene, rollout, streams)
         streams.assert_unharmed()
 
 
+@pytest.fixture(scope="module")
+def quarantined_meanwhile(cloud, scene, released, rollout):
+    """By the released client on the new schema, and at this step through a released server."""
+    rollout.migrate()
+    port = scene.tenant.create_port(scene.network, [])
+    released.openstack(scene.admin, f"port quarantine {port['id']}")
+    return port
+
+
+def test_the_migration_marks_a_quarantine_that_was_renamed(cloud, scene, quarantined_meanwhile):
+    rows = cloud.database.sql("SELECT * FROM fastsg_security_groups")
+    marks = {row["security_group_id"]: row["quarantine_action"] for row in rows}
+    assert (marks[scene.quarantine["id"]], marks[scene.deny["id"]]) == ("deny", None)
+
+
 @pytest.mark.parametrize("kind", ["rpc", "api", "periodic"])
 def test_servers_are_upgraded_one_kind_at_a_time(cloud, scene, rollout, streams, kind):
     before = scene.stored.replies()
@@ -108,6 +124,40 @@ def test_released_agents_get_a_new_group_and_report_it(cloud, scene, new_servers
             assert scene.admin.status({"id": group_id})["hosts"]["applied"] == [compute.host]
     scene.wait_applied(scene.app)
     assert scene.admin.status(scene.app)["hosts"]["applied"] == [c.host for c in cloud.computes]
+    streams.assert_unharmed()
+
+
+def test_both_clients_release_what_the_released_one_has_quarantined(
+    scene, released, current, quarantined_meanwhile, new_servers
+):
+    admin, port_id = scene.admin, quarantined_meanwhile["id"]
+    for client in (current, released):
+        with refusal(403, "quarantined"):
+            scene.tenant.delete("port", port_id)
+        [group] = admin.find("security_group", name="quarantine", provider_quarantine=True)
+        client.openstack(admin, f"port release {port_id}")
+        assert admin.show("security_group", group["id"])["provider_ports"] == []
+        admin.update("security_group", group["id"], provider_scope="none")
+        admin.delete("security_group", group["id"])
+        if client is current:
+            released.openstack(admin, f"port quarantine {port_id}")
+    scene.tenant.delete("port", port_id)
+
+
+def test_a_released_agent_quarantines_a_port_that_joins_a_server(
+    cloud, scene, new_servers, streams
+):
+    admin, group_id = scene.admin, scene.quarantine["id"]
+    admin.update("security_group", group_id, provider_servers_add=["server"])
+    with scene.newcomer(cloud.computes[0]) as vm:
+        rule = scene.tenant.create_rule({"id": vm.port["security_groups"][0]}, "udp", 9001)
+        path = scene.visitor.to(vm, "udp", rule["port_range_min"])
+        wait_open(path)
+        admin.update("port", vm.id, device_id="server")
+        wait_shut(path)
+        lists = {"provider_servers_remove": ["server"], "provider_ports_remove": [vm.id]}
+        admin.update("security_group", group_id, **lists)
+        wait_open(path)
     streams.assert_unharmed()
 
 

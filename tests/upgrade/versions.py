@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import networking_fastsg
-from networking_fastsg.sandbox import Compute
+from networking_fastsg.sandbox import Api, Compute
 from networking_fastsg.sandbox.ctl import socket_of
 from networking_fastsg.sandbox.processes import run
 from networking_fastsg.sandbox.service import Service
@@ -73,6 +73,20 @@ class Version:
         output = run(sys.executable, "-P", *arguments, env=env, timeout=300)
         assert self._wrote(Path(env[_IMPORT_LOG]))
         return json.loads(output)
+
+    def openstack(self, caller: Api, words: str) -> None:
+        """Runs the client with this code's plugin."""
+        env = caller.client_environment() | self._environment("openstack")
+        run(
+            sys.executable,
+            "-P",
+            "-m",
+            "openstackclient.shell",
+            *words.split(),
+            env=env,
+            timeout=300,
+        )
+        assert self._wrote(Path(env[_IMPORT_LOG]))
 
     def ctl(self, compute: Compute, command: str) -> Any:
         socket = socket_of(compute)

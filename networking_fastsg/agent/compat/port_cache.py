@@ -75,6 +75,7 @@ class PortCache:
         return {
             "id": port.id,
             "device": port.id,
+            "device_id": port.device_id or "",
             "device_owner": port.device_owner,
             "project_id": port.project_id or "",
             "network_id": port.network_id,

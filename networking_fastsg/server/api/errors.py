@@ -77,6 +77,30 @@ class AttachedGroupCannotBeRanked(exceptions.InUse):
     )
 
 
+class GroupCannotBeQuarantine(exceptions.BadRequest):
+    message = (
+        "provider_quarantine needs a provider_priority, the provider_action 'deny' or 'allow', "
+        "and the provider_scope 'ports' or 'none'."
+    )
+
+
+class ServersNeedQuarantine(exceptions.BadRequest):
+    message = "Only a group with provider_quarantine can have provider_servers."
+
+
+class ServerStillQuarantined(exceptions.Conflict):
+    message = (
+        "Port %(port)s belongs to server %(server)s, which is quarantined: release the server."
+    )
+
+
+class SubportNotQuarantined(exceptions.Conflict):
+    message = (
+        "Port %(port)s cannot join the quarantined server %(server)s while its trunk has the "
+        "subport %(subport)s, which is not quarantined."
+    )
+
+
 class SecurityGroupLimitExceeded(exceptions.Conflict):
     message = "%(subject)s would have %(count)d %(things)s; the limit is %(limit)d."
 

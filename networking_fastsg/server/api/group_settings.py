@@ -13,20 +13,35 @@ from oslo_db import exception as db_exc
 from oslo_utils import uuidutils
 from sqlalchemy import orm
 
-from networking_fastsg.server.api import claims, errors, priority_checks
+from networking_fastsg.server.api import (
+    claims,
+    errors,
+    priority_checks,
+    quarantine_marks,
+    quarantined_servers,
+)
 from networking_fastsg.server.api.definition import GROUPS, PROVIDER, PROVIDER_CLASS, RULES, TENANT
 from networking_fastsg.server.api.priority_definition import ACTION, MODE
+from networking_fastsg.server.api.quarantine_definition import QUARANTINE
 from networking_fastsg.server.api.scope_definition import NONE, PROVIDER_SCOPE
 from networking_fastsg.server.api.settings import WRITABLE, Settings
 from networking_fastsg.server.compat import core_plugin, rest
 from networking_fastsg.server.compat.models import Port, SecurityGroup, SecurityGroupRule
-from networking_fastsg.server.db.groups import SCOPE, ExemptProject, GroupSettings, ScopedPort
+from networking_fastsg.server.db.groups import (
+    IS_QUARANTINE,
+    SCOPE,
+    ExemptProject,
+    GroupSettings,
+    ScopedPort,
+    ScopedServer,
+)
 
 _FILTERED: dict[str, Any] = {
     PROVIDER_CLASS: GroupSettings.provider_class,
     PROVIDER_SCOPE: SCOPE,
     ACTION: GroupSettings.provider_action,
     MODE: GroupSettings.provider_mode,
+    QUARANTINE: IS_QUARANTINE.self_group(),
 }
 
 # The provider groups that each request is creating, by id. PRECOMMIT_CREATE carries no request
@@ -124,27 +139,30 @@ def _latest(session: orm.Session, group_id: str) -> Settings:
     row = read(GroupSettings.__table__).first()
     if row is None:
         return Settings()
-    exempt, ports = (
-        list(read(it).scalars()) for it in (ExemptProject.project_id, ScopedPort.port_id)
-    )
-    return Settings.of_columns(row, exempt, ports)
+    lists = ExemptProject.project_id, ScopedPort.port_id, ScopedServer.server_id
+    return Settings.of_columns(row, *(list(read(it).scalars()) for it in lists))
 
 
 def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) -> None:
     if wanted.provider_class == PROVIDER and group.default_security_group:
         raise errors.DefaultGroupCannotBeProvider(id=group.id)
     session, stored = context.session, Settings.of(group.fastsg_settings)
+    wanted = quarantined_servers.with_their_ports(session, stored, wanted)
     _require_ports(session, set(wanted.ports).difference(stored.ports))
     if group.fastsg_settings is None:
         group.fastsg_settings = GroupSettings(security_group_id=group.id)
     row, scopes = group.fastsg_settings, (wanted.scope, NONE)
     row.provider_class = wanted.provider_class
     row.provider_scope, row.ranked_scope = scopes if wanted.is_for_all_agents else reversed(scopes)
-    action, row.provider_priority, mode = wanted.rank
+    action, row.provider_priority, mode, _ = wanted.rank
+    row.quarantine_action = wanted.quarantine_action
     row.provider_action, row.provider_mode = action.value, mode.value
     _store_list(session, row, row.exempt_projects, ExemptProject.project_id, wanted.exempt)
     _store_list(session, row, row.ports, ScopedPort.port_id, wanted.ports)
+    _store_list(session, row, row.servers, ScopedServer.server_id, wanted.servers)
     session.flush()
+    if wanted.quarantine_action is None and wanted.rank.blocks:
+        quarantine_marks.add_missing(session, group.id)
     priority_checks.of_change(session, group.id, stored, wanted)
     # Neutron built the reply before it told us; the revision number has moved too.
     resource_extend.apply_funcs(GROUPS, reply, group)

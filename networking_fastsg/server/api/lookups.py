@@ -14,7 +14,7 @@ from sqlalchemy import orm
 from networking_fastsg.model import limits
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.server.api import errors, scoped_groups
+from networking_fastsg.server.api import errors
 from networking_fastsg.server.api.definition import PROVIDER
 from networking_fastsg.server.api.scope_definition import (
     CLOUD,
@@ -28,6 +28,7 @@ from networking_fastsg.server.compat.models import (
     SecurityGroupPortBinding,
     SecurityGroupRule,
 )
+from networking_fastsg.server.db import scopes
 from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
 # A rule has at most one of the two.
@@ -39,8 +40,6 @@ REMOTE_SET = sa.func.coalesce(
 _MOST_PORTS = 1_000
 _MOST_MEMBERSHIPS = 20_000
 _DEAREST_GROUP = limits.group_lookups(limits.MAX_REMOTE_SETS_PER_GROUP)
-# Stands for the projects that have no scoped group of their own and no exemption.
-_ANY_PROJECT = "*"
 _IN_SCOPE = "A port in the scope"
 
 _GROUP = sa.select(
@@ -52,7 +51,7 @@ _GROUP = sa.select(
 
 
 def require_port_fits(session: orm.Session, project: str, groups: set[str]) -> None:
-    scoped = scoped_groups.read(session, [project])[project]
+    scoped = scopes.plain_by_project(session, [project])[project]
     _require_fit(session, "The port", [{*map(folded, groups), *scoped}])
 
 
@@ -115,8 +114,8 @@ def _scoped(
     if scope == CLOUD:
         owners = _GROUP.with_only_columns(SecurityGroup.project_id).distinct()
         with_own = session.scalars(owners.where(GroupSettings.provider_scope == PROJECT))
-        projects = {_ANY_PROJECT, *filter(None, with_own), *also}
-    return scoped_groups.read(session, projects)
+        projects = {scopes.ANY_PROJECT, *filter(None, with_own), *also}
+    return scopes.plain_by_project(session, projects)
 
 
 def _members(session: orm.Session, group: Any) -> list[set[str]]:
@@ -137,7 +136,7 @@ def _members(session: orm.Session, group: Any) -> list[set[str]]:
         own[folded(port_id)].add(folded(group_id))
     if not own:
         return []
-    scoped = scoped_groups.read(session, [group.project_id])[group.project_id]
+    scoped = scopes.plain_by_project(session, [group.project_id])[group.project_id]
     return [groups.union(scoped, [group.id]) for groups in own.values()]
 
 

@@ -16,7 +16,10 @@ _SETTINGS = (
     "provider_priority",
     "provider_mode",
     "provider_ports",
+    "provider_quarantine",
+    "provider_servers",
 )
+_LISTS = ("ports", "servers")
 
 
 def _admin_only(name: str, description: str, *operations: str) -> policy.DocumentedRuleDefault:
@@ -59,19 +62,23 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
         ),
         *(
             policy.DocumentedRuleDefault(
-                name=f"update_security_group:provider_ports_{verb.lower()}",
-                check_str="rule:update_security_group:provider_ports",
-                description=f"{verb} some of a security group's ``provider_ports``",
+                name=f"update_security_group:provider_{things}_{verb.lower()}",
+                check_str=f"rule:update_security_group:provider_{things}",
+                description=f"{verb} some of a security group's ``provider_{things}``",
                 operations=[{"method": "PUT", "path": "/security-groups/{id}"}],
                 scope_types=["project"],
             )
+            for things in _LISTS
             for verb in ("Add", "Remove")
         ),
-        _admin_only(
-            "get_security_group:provider_ports",
-            "See which ports are in a security group's scope",
-            "GET /security-groups",
-            "GET /security-groups/{id}",
+        *(
+            _admin_only(
+                f"get_security_group:provider_{things}",
+                f"See which {things} are in a security group's scope",
+                "GET /security-groups",
+                "GET /security-groups/{id}",
+            )
+            for things in _LISTS
         ),
         _admin_only(
             GET_STATUS_HOSTS,
@@ -114,5 +121,6 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
             "DELETE /rbac-policies/{id}",
             "POST /ports",
             "PUT /ports/{id}",
+            "DELETE /ports/{id}",
         ),
     ]

@@ -12,7 +12,7 @@ from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.utils import net
 
 from networking_fastsg.server.addresses import canonical_mac, canonical_prefix
-from networking_fastsg.server.api import coverage, new_ports, scoped_groups
+from networking_fastsg.server.api import coverage, new_ports
 from networking_fastsg.server.api.definition import GROUPS
 from networking_fastsg.server.compat.models import PortBinding
 from networking_fastsg.server.publishing import confirming
@@ -49,7 +49,7 @@ def _own_groups(port: Port) -> set[str]:
 
 
 def _what_groups_apply_to(port: Port) -> object:
-    filtering = scoped_groups.apply_to(port), net.is_port_trusted(port)
+    filtering = coverage.is_filtered(port), net.is_port_trusted(port), port["device_id"]
     return port.get(portbindings.HOST_ID), filtering, addresses(port)
 
 

@@ -6,7 +6,6 @@ A resource extender would run once a port, and for every port that Neutron handl
 from collections.abc import Sequence
 from typing import Any
 
-from neutron_lib.api.definitions.port_security import PORTSECURITY
 from neutron_lib.db import api as db_api
 
 from networking_fastsg.server.api import coverage
@@ -15,7 +14,6 @@ from networking_fastsg.server.api.scope_definition import PROVIDER_GROUPS
 from networking_fastsg.server.compat import core_plugin
 
 _SHOWN = frozenset({PROVIDER_GROUPS, PRIORITY_GROUPS})
-_NEEDED_FIELDS = ("id", "project_id", "device_owner", PORTSECURITY)
 
 
 def register() -> None:
@@ -31,7 +29,7 @@ def _read(original: core_plugin.Method, context: Any, *args: Any, **kwargs: Any)
         return original(context, *args, **kwargs)
     if fields:
         # The API drops the fields that the caller did not ask for.
-        kwargs["fields"] = [*fields, *_NEEDED_FIELDS]
+        kwargs["fields"] = [*fields, *coverage.NEEDED_FIELDS]
     return _with_groups(original, context, *args, **kwargs)
 
 

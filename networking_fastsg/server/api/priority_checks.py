@@ -25,7 +25,7 @@ from networking_fastsg.server.compat.models import (
     SecurityGroupPortBinding,
     SecurityGroupRule,
 )
-from networking_fastsg.server.db.groups import IS_RANKED, GroupSettings, ScopedPort
+from networking_fastsg.server.db.groups import IS_RANKED, GroupSettings, ScopedPort, ScopedServer
 from networking_fastsg.server.publishing import sources
 
 _OWNS_RULE = GroupSettings.security_group_id == SecurityGroupRule.security_group_id
@@ -147,6 +147,13 @@ def _require_lookups_fit(session: orm.Session, added: Iterable[tuple[str, str, s
         listed.where(ScopedPort.security_group_id.in_(listing))
     ):
         together[LISTED].setdefault(port_id, []).append(group_id)
+    # A server's ports are on the list of its deny, but not on those of its exceptions.
+    excepted = sa.select(ScopedServer.security_group_id, ScopedServer.server_id)
+    excepted = excepted.join(GroupSettings).where(GroupSettings.provider_action == Action.ALLOW)
+    for group_id, server_id in session.execute(
+        excepted.where(ScopedServer.security_group_id.in_(listing))
+    ):
+        together["servers"].setdefault(server_id, []).append(group_id)
     for way in Direction:
         lookups = sum(
             max(sum(limits.ranked_lookups(remote_sets[g, way]) for g in it) for it in its.values())

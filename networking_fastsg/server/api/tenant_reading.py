@@ -13,14 +13,16 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db import model_query
 
 from networking_fastsg.model.ids import folded
-from networking_fastsg.server.api import coverage, spelling
+from networking_fastsg.server.api import spelling
 from networking_fastsg.server.api.definition import PROVIDER_CLASS
 from networking_fastsg.server.api.priority_definition import ACTION, MODE
+from networking_fastsg.server.api.quarantine_definition import QUARANTINE
 from networking_fastsg.server.api.scope_definition import PROVIDER_SCOPE
 from networking_fastsg.server.compat import core_plugin, rest
 from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
+from networking_fastsg.server.db import scopes
 
-_ASKING_FILTERS = frozenset({"id", PROVIDER_CLASS, PROVIDER_SCOPE, ACTION, MODE})
+_ASKING_FILTERS = frozenset({"id", PROVIDER_CLASS, PROVIDER_SCOPE, ACTION, MODE, QUARANTINE})
 
 _also_listed: contextvars.ContextVar[Collection[str]] = contextvars.ContextVar(
     "fastsg_also_listed", default=()
@@ -38,7 +40,7 @@ def _applying_to(context: Any) -> list[str]:
     if context.is_admin or not context.project_id:
         return []
     with db_api.CONTEXT_READER.using(context) as session:
-        return coverage.enforced_in(session, context.project_id)
+        return scopes.enforced_in(session, context.project_id)
 
 
 def _let_policy_show(group: dict[str, Any], context: Any) -> dict[str, Any]:

@@ -7,9 +7,16 @@ from collections.abc import Collection, Sequence
 
 import sqlalchemy as sa
 
-from networking_fastsg.server.api import coverage, scoped_groups
+from networking_fastsg.server.api import coverage
 from networking_fastsg.server.api.definition import PROVIDER
-from networking_fastsg.server.db.groups import IS_RANKED, ExemptProject, GroupSettings, ScopedPort
+from networking_fastsg.server.db import scopes
+from networking_fastsg.server.db.groups import (
+    IS_RANKED,
+    ExemptProject,
+    GroupSettings,
+    ScopedPort,
+    ScopedServer,
+)
 
 
 def all_ids(db: sa.Connection) -> set[str]:
@@ -33,13 +40,15 @@ def scoped_ids(db: sa.Connection) -> set[str]:
 def by_scope(db: sa.Connection, projects: Collection[str]) -> dict[str, list[str]]:
     if not _have_tables(db):
         return {project: [] for project in projects}
-    return scoped_groups.read(db, projects)
+    return scopes.plain_by_project(db, projects)
 
 
 def covering(db: sa.Connection, ports: Sequence[coverage.Port]) -> list[coverage.Coverage]:
     """For each of these filtered ports, the groups that apply to it by their scope."""
-    if sa.inspect(db).has_table(ScopedPort.__tablename__):
+    if sa.inspect(db).has_table(ScopedServer.__tablename__):
         return coverage.of_ports(db, ports)
+    if sa.inspect(db).has_table(ScopedPort.__tablename__):
+        return coverage.of_ports(db, ports, scopes.UNMARKED_FOR_PORTS)
     plain = by_scope(db, {port["project_id"] or "" for port in ports})
     return [coverage.Coverage(plain[port["project_id"] or ""], {}) for port in ports]
 

@@ -48,7 +48,7 @@ COLUMNS = {
     "AddressGroup": "id project_id",
     "Agent": "agent_type configurations heartbeat_timestamp host id",
     "AllowedAddressPair": "ip_address mac_address port_id",
-    "IPAllocation": "ip_address port_id",
+    "IPAllocation": "ip_address port_id subnet_id",
     "Port": "device_id device_owner id mac_address network_id project_id standard_attr_id status",
     "PortBinding": "host port_id vif_type",
     "PortSecurityBinding": "port_id port_security_enabled",

@@ -43,6 +43,12 @@ class GroupSettings(model_base.BASEV2):
     provider_action: orm.Mapped[str] = _word("allow")
     provider_priority: orm.Mapped[int | None] = orm.mapped_column(sa.Integer())
     provider_mode: orm.Mapped[str] = _word("enforce")
+    # The action that the group had when it was marked as part of a quarantine, so that no change
+    # of action makes an exception of a deny. "none" if unmarked, and null if nobody has said.
+    quarantine_action: orm.Mapped[str | None] = orm.mapped_column(sa.String(16))
+    servers: orm.Mapped[list["ScopedServer"]] = orm.relationship(
+        lazy="selectin", cascade="all, delete-orphan"
+    )
     ports: orm.Mapped[list["ScopedPort"]] = orm.relationship(
         lazy="selectin", cascade="all, delete-orphan"
     )
@@ -102,24 +108,29 @@ class ScopedPort(model_base.BASEV2):
     )
 
 
-_settings, _listed = GroupSettings.__table__, ScopedPort.__table__
-_trunks, _subports = models.Trunk.__table__, models.SubPort.__table__
+class ScopedServer(model_base.BASEV2):
+    """A server on a quarantine's list, by its ports' `device_id`. Write it through the ORM only."""
+
+    __tablename__ = "fastsg_scoped_servers"
+
+    security_group_id: orm.Mapped[str] = orm.mapped_column(
+        sa.String(db_const.UUID_FIELD_SIZE),
+        sa.ForeignKey("fastsg_security_groups.security_group_id", ondelete="CASCADE"),
+        primary_key=True,
+    )
+    server_id: orm.Mapped[str] = orm.mapped_column(sa.String(64), primary_key=True, index=True)
+
+
+_settings = GroupSettings.__table__
 
 # As the API shows it.
 SCOPE = sa.func.coalesce(
     sa.func.nullif(_settings.c.ranked_scope, "none"), _settings.c.provider_scope
 )
 IS_RANKED = _settings.c.provider_priority.is_not(None) | (_settings.c.provider_mode != "enforce")
-
-_IN_FORCE = (
-    sa.select(_settings.c.security_group_id.label("group_id"))
-    .join_from(_settings, _listed)
-    .where(_settings.c.ranked_scope == "ports")
+# The mark counts only while the group has the action that it was marked with, and no wider scope.
+IS_QUARANTINE = (
+    (sa.func.coalesce(_settings.c.quarantine_action, "") == _settings.c.provider_action)
+    & _settings.c.provider_priority.is_not(None)
+    & _settings.c.ranked_scope.in_(["ports", "none"])
 )
-# The ports that each list reaches: those on it, and the subports of their trunks.
-LISTED_PORTS = sa.union_all(
-    _IN_FORCE.add_columns(_listed.c.port_id),
-    _IN_FORCE.add_columns(_subports.c.port_id)
-    .join(_trunks, _trunks.c.port_id == _listed.c.port_id)
-    .join(_subports, _subports.c.trunk_id == _trunks.c.id),
-).subquery("listed_ports")

@@ -11,7 +11,7 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import stored
 from networking_fastsg.pipeline.packet import Packet
 from networking_fastsg.pipeline.views import PortView
-from networking_fastsg.server.api import coverage, scoped_groups
+from networking_fastsg.server.api import coverage
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.diagnosis import peers
 from networking_fastsg.server.publishing import sources, store
@@ -32,7 +32,7 @@ def view_of(port: Mapping[str, Any], packet: Packet, with_audit: bool) -> PortVi
         names = [*map(SetKind.RULES.of, group_ids), *([servers] if ranked else [])]
         entries = _by_set(sources.rows_of_sets(db, names))
         rules = {it: entries[SetKind.RULES.of(it)] for it in group_ids}
-        is_filtered = scoped_groups.apply_to(port)
+        is_filtered = coverage.is_filtered(port)
         return stored.view_of(
             stored.StoredPort(
                 is_filtered, attached, covered.plain, ranked, rules, entries[servers]

@@ -31,6 +31,7 @@ _ON_ANY_WRITE: dict[Any, tuple[str, list[str]]] = {
     groups.GroupSettings: ("security_group_id", [SetKind.RULES, SetKind.SCOPES]),
     groups.ExemptProject: ("security_group_id", [SetKind.SCOPES]),
     groups.ScopedPort: ("security_group_id", [SetKind.SCOPES]),
+    groups.ScopedServer: ("security_group_id", [SetKind.SCOPES]),
     models.AddressAssociation: ("address_group_id", [ADDRESS]),
 }
 # The database cascades these deletions to rows that the ORM may never have loaded.
@@ -61,7 +62,7 @@ def register() -> None:
 
 def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
     # What a provider group gains may take access away.
-    is_providers = mapper.class_ in (groups.GroupSettings, groups.ExemptProject, groups.ScopedPort)
+    is_providers = mapper.class_.__module__ == groups.__name__
     _note(mapper, row, urgent=is_providers)
 
 

@@ -8,7 +8,7 @@ from neutron_lib.db import standard_attr
 
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.db import groups
+from networking_fastsg.server.db import groups, scopes
 
 _rules = models.SecurityGroupRule.__table__
 _bindings = models.SecurityGroupPortBinding.__table__
@@ -20,14 +20,11 @@ _groups = models.SecurityGroup.__table__
 _remote_groups = _groups.alias("remote_groups")
 _ports = models.Port.__table__
 _settings = groups.GroupSettings.__table__
-_exempt = groups.ExemptProject.__table__
 _attributes = standard_attr.StandardAttribute.__table__
 
 _ID: sa.BindParameter[Any] = sa.bindparam("id")
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _OF_GROUPS = _groups.c.id.in_(_IDS)
-_IS_SCOPED = (_settings.c.provider_class == "provider") & (_settings.c.provider_scope != "none")
-_HAS_RANKS = groups.IS_RANKED | (_settings.c.ranked_scope != "none")
 
 
 def owner_starts_with(text: str) -> Any:
@@ -118,39 +115,6 @@ SOME_ADDRESSES = ADDRESSES.where(
     _addresses.c.address.in_(sa.bindparam("addresses", expanding=True))
 )
 
-ALL_SCOPES = (
-    sa.select(_groups.c.id, _groups.c.project_id, _settings.c.provider_scope, _exempt.c.project_id)
-    .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
-    .outerjoin(_exempt, _exempt.c.security_group_id == _groups.c.id)
-    .where(_IS_SCOPED)
-)
-SCOPES_OF_GROUPS = ALL_SCOPES.where(_OF_GROUPS)
-
-_RANKED = (
-    sa.select(_groups.c.id, _groups.c.project_id, _settings.c.ranked_scope)
-    .add_columns(
-        _settings.c.provider_action, _settings.c.provider_priority, _settings.c.provider_mode
-    )
-    .join_from(_settings, _groups, _groups.c.id == _settings.c.security_group_id)
-)
-
-
-def _ranks_where(condition: Any) -> sa.Executable:
-    """The last two columns are an exempt project and a port on the list."""
-    listed = groups.LISTED_PORTS
-    return sa.union_all(
-        _RANKED.add_columns(_exempt.c.project_id, sa.null())
-        .outerjoin(_exempt, _exempt.c.security_group_id == _groups.c.id)
-        .where(_HAS_RANKS, condition),
-        _RANKED.add_columns(sa.null(), _ports.c.id)
-        .join(listed, listed.c.group_id == _groups.c.id)
-        .join(_ports, _ports.c.id == listed.c.port_id)
-        .where(condition),
-    )
-
-
-ALL_RANKS = _ranks_where(sa.true())
-RANKS_OF_GROUPS = _ranks_where(_OF_GROUPS)
 LISTING_TRUNK = (
     sa.select(groups.ScopedPort.security_group_id)
     .join(models.Trunk, models.Trunk.port_id == groups.ScopedPort.port_id)
@@ -166,7 +130,7 @@ SOURCES: dict[SetKind, sa.Executable] = {
         (SetKind.RULES, _rules.c.id, _rules.c.security_group_id == _ID),
         (SetKind.MEMBERS, _bindings.c.port_id, _bindings.c.security_group_id == _ID),
         (SetKind.ADDRESSES, _addresses.c.address, _addresses.c.address_group_id == _ID),
-        (SetKind.SCOPES, _settings.c.security_group_id, _IS_SCOPED | _HAS_RANKS),
+        (SetKind.SCOPES, _settings.c.security_group_id, scopes.HAS_ENTRIES),
     )
 }
 DHCP_SERVERS = sa.select(_ports.c.id).where(_ports.c.network_id == _ID, _IS_DHCP_SERVER)

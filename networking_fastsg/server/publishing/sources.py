@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 from neutron_lib import constants
 
-from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import member_entry, server_entry
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
+from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.addresses import published_mac, published_member, published_prefix
 from networking_fastsg.server.compat import models
+from networking_fastsg.server.db import scopes
 from networking_fastsg.server.publishing import queries
 
 # The name of a set and one of its entries.
@@ -80,10 +80,8 @@ def rows_of_sets(db: sa.Connection, names: Collection[str]) -> Iterator[Row]:
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from _member_rows(_run(db, queries.MEMBERS_OF_GROUPS, ids[SetKind.MEMBERS]))
     yield from map(_address_row, _run(db, queries.ADDRESSES, ids[SetKind.ADDRESSES]))
-    if scopes.SCOPES in names:
-        yield from _scope_rows(db.execute(queries.ALL_SCOPES))
-    if scopes.RANKS in names:
-        yield from _rank_rows(db.execute(queries.ALL_RANKS))
+    if not SCOPE_SETS.isdisjoint(names):
+        yield from (row for row in _scope_rows(db.execute(scopes.ALL)) if row[0] in names)
 
 
 def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterator[Row]:
@@ -92,8 +90,7 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterato
     yield from map(_rule_row, _run(db, queries.RULES_BY_ID, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
     yield from _member_rows(_run(db, queries.MEMBERS_FROM_PORTS, ids[SetKind.MEMBERS]))
-    yield from _scope_rows(_run(db, queries.SCOPES_OF_GROUPS, ids[SetKind.SCOPES]))
-    yield from _rank_rows(_run(db, queries.RANKS_OF_GROUPS, ids[SetKind.SCOPES]))
+    yield from _scope_rows(_run(db, scopes.OF_GROUPS, ids[SetKind.SCOPES]))
     for group_id, addresses in addresses_by_group(sources).items():
         asked = {"ids": [group_id], "addresses": addresses}
         yield from map(_address_row, db.execute(queries.SOME_ADDRESSES, asked))
@@ -229,30 +226,5 @@ def _address_row(row: Any) -> Row:
     return SetKind.ADDRESSES.of(group_id), member_entry(group_id, address)
 
 
-def _scope_rows(rows: Iterable[Any]) -> Iterator[Row]:
-    return ((scopes.SCOPES, entry) for row in rows for entry in _scope_entries(*row))
-
-
-def _rank_rows(rows: Iterable[Any]) -> Iterator[Row]:
-    entries = set()
-    for group_id, project_id, scope, action, priority, mode, exempt, port_id in rows:
-        rank = Rank(Action(action), priority, Mode(mode))
-        # Also without a scope, so that no host takes the group for an allow if a port is in it.
-        if not rank.is_plain:
-            entries.add(scopes.rank_entry(group_id, rank))
-        if port_id:
-            entries.add(scopes.port_entry(group_id, port_id))
-        elif scope in ("cloud", "project"):
-            entries.update(_scope_entries(group_id, project_id, scope, exempt))
-    return ((scopes.RANKS, entry) for entry in entries)
-
-
-def _scope_entries(
-    group_id: str, project_id: str | None, scope: str, exempt: str | None
-) -> Iterator[str]:
-    if scope == "cloud":
-        yield scopes.cloud_entry(group_id)
-    else:
-        yield from (scopes.project_entry(group_id, it) for it in scopes.spellings(project_id or ""))
-    for spelling in () if exempt is None else scopes.spellings(exempt):
-        yield scopes.exempt_entry(group_id, spelling)
+def _scope_rows(rows: Iterable[Any]) -> set[Row]:
+    return {(it.set_name, entry) for it in scopes.stored(rows) for entry in it.entries()}

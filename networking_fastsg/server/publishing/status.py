@@ -16,7 +16,7 @@ from networking_fastsg.model.messages import ALL_GROUPS
 from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.db import groups
+from networking_fastsg.server.db import groups, scopes
 from networking_fastsg.server.db import sets as tables
 from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
 from networking_fastsg.server.publishing import (
@@ -178,19 +178,11 @@ def _concerned_hosts(db: sa.Connection, group_id: str, scope: _Scope) -> set[str
     )
     members = filtered.join(member, member.port_id == port.id)
     found = set(db.scalars(members.where(member.security_group_id == group_id)))
-    if scope.name == "ports":
-        listed = groups.LISTED_PORTS
-        on_list = bound.join(listed, listed.c.port_id == port.id)
-        found.update(db.scalars(on_list.where(listed.c.group_id == group_id)))
-    elif scope.name != "none":
-        exempt = sa.select(groups.ExemptProject.project_id).filter_by(security_group_id=group_id)
-        in_scope = (untrusted if scope.is_ranked else filtered).where(
-            port.project_id.not_in(exempt)
-        )
-        if scope.name == "project":
-            owner = sa.select(models.SecurityGroup.project_id).filter_by(id=group_id)
-            in_scope = in_scope.where(port.project_id == owner.scalar_subquery())
-        found.update(db.scalars(in_scope))
+    by_project, by_list = scopes.reach_of(db, group_id)
+    if by_list is not None:
+        found.update(db.scalars(bound.where(by_list)))
+    if by_project is not None:
+        found.update(db.scalars((untrusted if scope.is_ranked else filtered).where(by_project)))
     return found
 
 
