@@ -23,7 +23,7 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 DENIED = Bits(FLAGS_REG, 1)
 # What the caller knows of the packet: it is not IP; its ports are hidden; it has been counted.
 NOT_IP, PORTLESS, COUNTED = (Bits(FLAGS_REG, bit) for bit in (18, 19, 20))
-_DECIDED, _UNSURE, _BY_CONNECTION, _HAD_MEMBERS = (Bits(FLAGS_REG, bit) for bit in range(21, 25))
+DECIDED, _UNSURE, _BY_CONNECTION, _HAD_MEMBERS = (Bits(FLAGS_REG, bit) for bit in range(21, 25))
 _ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
 # The port has ranked groups.
 HAS_RANKED = {Direction.EGRESS: Bits(FLAGS_REG, 27), Direction.INGRESS: Bits(FLAGS_REG, 28)}
@@ -48,7 +48,7 @@ def port_flow(
     """With `denies_rest`, whatever these groups leave undecided is dropped."""
     tables = TABLES[direction]
     # Unlike an allow, a deny cannot try the plain rules first and the members if those fail.
-    actions = [DENIED.copy_to(_DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
+    actions = [DENIED.copy_to(DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
     for group_id, rank in groups:
         code = _CODES[rank.action] if rank.enforces else _AUDIT
         actions += [_ACTION.load(code), _step(layout.register_value(group_id), tables)]
@@ -83,7 +83,7 @@ def _step(group: bytes, tables: layout.Tables) -> bytes:
 
 def _step_flows(direction: Direction) -> Iterator[Flow]:
     tables, judge = TABLES[direction], of.resubmit(layout.JUDGE_TABLE)
-    yield of.acting(tables.step, 30, [_DECIDED.equals(1)])
+    yield of.acting(tables.step, 30, [DECIDED.equals(1)])
     unsure = _UNSURE.load(1) + judge
     yield of.acting(tables.step, 20, [of.bits_equal({_BLOCKS: 1, PORTLESS: 1})], unsure)
     # The userspace datapath shows no ports for these fragments, so a rule with ports would miss.
@@ -101,7 +101,7 @@ def _step_flows(direction: Direction) -> Iterator[Flow]:
 
 
 def _judging_flows() -> Iterator[Flow]:
-    count, decide = of.resubmit(layout.COUNT_TABLE), _DECIDED.load(1)
+    count, decide = of.resubmit(layout.COUNT_TABLE), DECIDED.load(1)
     forget = ALLOWED.load(0) + of.load(layout.LOG_TAG_REG, 0)
     deny = forget + decide + DENIED.load(1)
     outcomes = {
