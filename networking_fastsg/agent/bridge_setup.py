@@ -39,7 +39,7 @@ def placement(bridge: Any, binding: Binding) -> Placement:
 
 
 def limit_learned_macs(bridge: Any) -> None:
-    """When the table is full, the network that has most MACs in it loses its oldest."""
+    """When a table is full, the network that has most MACs in it loses its oldest."""
     ovsdb = bridge.ovsdb
     with ovsdb.transaction(check_error=True) as transaction:
         table = transaction.add(
@@ -51,7 +51,7 @@ def limit_learned_macs(bridge: Any) -> None:
                 groups=["NXM_NX_REG6[]"],
             )
         )
-        tables_by_number = ("flow_tables", {tables.LEARNED_MACS: table})
+        tables_by_number = ("flow_tables", dict.fromkeys(tables.LEARNED, table))
         transaction.add(ovsdb.db_set("Bridge", bridge.br_name, tables_by_number))
 
 

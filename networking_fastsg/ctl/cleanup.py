@@ -49,7 +49,7 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
             "another driver has taken them over, or open them with --force"
         )
     ofctl("del-flows", _OURS)
-    run("ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", str(tables.LEARNED_MACS))
+    run("ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", *map(str, tables.LEARNED))
     # While this is set, a later change from iptables_hybrid would leave its rules in place.
     run("ovs-vsctl", "--", "remove", "Bridge", bridge, "other_config", "iptables_cleaned")
     with contextlib.suppress(OSError):

@@ -45,13 +45,14 @@ class Member(NamedTuple):
     prefix: Prefix
     # Of a /0 address pair, which without it would admit everyone, and of a DHCP server.
     mac: bytes | None
+    is_server: bool = False
 
     @classmethod
     def parse(cls, entry: str) -> Self:
         source, address, *mac = entry.split(" ")
         prefix = Prefix.parse(address)
         keeps_mac = mac and (_SERVER in mac or not prefix.length)
-        return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None)
+        return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None, _SERVER in mac)
 
 
 def member_entry(source: str, address: str, mac: str | None = None) -> str:

@@ -19,6 +19,8 @@ _DELETE_LEARNED = 2
 _SAME_IN_PORT = 0xFFF8
 
 NORMAL_PORT, CONTROLLER_PORT = 0xFFFFFFFA, 0xFFFFFFFD
+# The port that the packet came in by.
+BACK_PORT = 0xFFFFFFF8
 VLAN_PRESENT = 0x1000
 ETH_TYPES = {4: 0x0800, 6: 0x86DD}
 ARP = 0x0806
@@ -66,8 +68,11 @@ PORT_SRC = {6: Field(_OXM, 13, 2), 17: Field(_OXM, 15, 2), 132: Field(_OXM, 17, 
 PORT_DST = {6: Field(_OXM, 14, 2), 17: Field(_OXM, 16, 2), 132: Field(_OXM, 18, 2)}
 ICMP_TYPE = {4: Field(_OXM, 19, 1), 6: Field(_OXM, 29, 1)}
 ICMP_CODE = {4: Field(_OXM, 20, 1), 6: Field(_OXM, 30, 1)}
+ARP_OP = Field(_OXM, 21, 2)
 ARP_SPA = Field(_OXM, 22, 4)
+ARP_TPA = Field(_OXM, 23, 4)
 ARP_SHA = Field(_OXM, 24, 6)
+IPV6_LABEL = Field(_OXM, 28, 4)
 ND_TARGET = Field(_OXM, 31, 16)
 ND_SLL = Field(_OXM, 32, 6)
 ND_TLL = Field(_OXM, 33, 6)
@@ -103,6 +108,9 @@ NX_ETH_DST = Field(_NXM_0, 1, 6)
 NX_ETH_SRC = Field(_NXM_0, 2, 6)
 NX_IP_SRC = {4: Field(_NXM_0, 7, 4), 6: Field(_NXM, 19, 16)}
 NX_IP_DST = {4: Field(_NXM_0, 8, 4), 6: Field(_NXM, 20, 16)}
+NX_ARP_SPA, NX_ARP_TPA = Field(_NXM_0, 16, 4), Field(_NXM_0, 17, 4)
+NX_ARP_SHA, NX_ARP_THA = Field(_NXM, 17, 6), Field(_NXM, 18, 6)
+NX_ND_TARGET, NX_ND_SLL = Field(_NXM, 23, 16), Field(_NXM, 24, 6)
 
 
 class Bits(NamedTuple):
@@ -277,12 +285,12 @@ def learn(
     table: int,
     cookie: int,
     match: Mapping[Field, bytes | Field],
-    loads: Mapping[Field, bytes],
+    loads: Mapping[Field, bytes | Field],
     lifetime: int = 0,
 ) -> bytes:
     """Makes the switch add a flow, which goes again with the last action that has its cookie.
 
-    A field in `match` stands for its value in the present packet. With a `lifetime`, the flow also
+    A field as a value stands for its value in the present packet. With a `lifetime`, the flow also
     goes when it has not been learned again for that many seconds.
     """
     immediate, load_it = 1 << 13, 1 << 11

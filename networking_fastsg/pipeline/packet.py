@@ -56,19 +56,23 @@ class PortAddresses(NamedTuple):
     mac: bytes
     # What the port may send from, with its fixed addresses first.
     pairs: tuple[tuple[bytes, Prefix], ...]
+    # Its fixed addresses and its link-local one.
+    own: tuple[Prefix, ...]
 
     @classmethod
     def of(cls, device: Mapping[str, Any]) -> Self:
         """From a port as Neutron's firewall drivers take it."""
         mac = parse_mac(device.get("mac_address", _NOBODYS_MAC))
-        pairs = [(mac, Prefix.parse(address)) for address in device.get("fixed_ips", ())]
+        fixed = list(map(Prefix.parse, device.get("fixed_ips", ())))
+        pairs = [(mac, address) for address in fixed]
         pairs += [
             (parse_mac(pair["mac_address"]), Prefix.parse(pair["ip_address"]))
             for pair in device.get("allowed_address_pairs", ())
         ]
         eui64 = bytes([mac[0] ^ 2]) + mac[1:3] + b"\xff\xfe" + mac[3:]
-        pairs.append((mac, Prefix(b"\xfe\x80" + bytes(6) + eui64, 128)))
-        return cls(mac, tuple(dict.fromkeys(pairs)))
+        link_local = Prefix(b"\xfe\x80" + bytes(6) + eui64, 128)
+        pairs.append((mac, link_local))
+        return cls(mac, tuple(dict.fromkeys(pairs)), tuple(dict.fromkeys([*fixed, link_local])))
 
     @property
     def macs(self) -> list[bytes]:

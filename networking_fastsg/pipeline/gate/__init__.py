@@ -8,6 +8,7 @@
     ingress      conntrack or the traffic that needs no rule, for one receiving port
     classes      says which frames need no rule
     screen       holds those against ranked groups
+    sealing      stops them at a port that is quarantined or closed
     extensions   lets the agent's other extensions have a frame only after its verdict
 
 No flow here uses the switch's own forwarding, NORMAL, which knows nothing of verdicts. So a port

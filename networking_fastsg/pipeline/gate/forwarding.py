@@ -21,6 +21,8 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 _MAC_AGEING = 300
 # Stands for the uplink in the table of learned MACs. No port has this number.
 _AT_UPLINK = 0x10000
+# Beside that number: an unfiltered port of this host has the MAC, and gets the frame too.
+_ALSO_HERE = Bits(SPARE_REG, 17)
 # No bridge forwards spanning tree, LACP, LLDP and the like (IEEE 802.1D).
 _LINK_PROTOCOLS = of.ETH_DST.masked(0x0180_C200_0000, 0xFFFF_FFFF_FFF0)
 _TO_UPLINK = of.resubmit(tables.TO_UPLINK)
@@ -55,7 +57,7 @@ def unfiltered_flows(place: Placement, mac: bytes) -> Iterator[Flow]:
     yield learned_port_flow(place)
     # The standby of an HA router has the MAC of the active one, which is on another host.
     fields = [NETWORK_REG.equals(place.vlan), of.ETH_DST.equals(mac)]
-    yield of.acting(tables.UNICAST, 40, fields, _TO_UPLINK, _to_port(place))
+    yield of.acting(tables.UNICAST, 40, fields, _ALSO_HERE.load(1), _TO_UPLINK, _to_port(place))
 
 
 def learned_port_flow(place: Placement) -> Flow:
@@ -76,6 +78,15 @@ def sender_flows(
     # Neutron's option leaves flat networks out.
     if settings.explicitly_egress_direct and place.uplink and place.physical_vlan != 0:
         yield of.acting(tables.UNICAST, 20, [port, of.ETH_SRC.equals(mac)], _TO_UPLINK)
+
+
+def without_flooding(place: Placement) -> Iterator[Flow]:
+    """Keeps a port's unicast from the unfiltered ports that it is not for."""
+    port = PORT_REG.equals(place.ofport)
+    yield of.acting(tables.UNICAST, 25, [port, of.IN_PORT.equals(place.ofport)], _TO_UPLINK)
+    # Other hosts would flood it, unless the MAC is in use there.
+    here = 1 << _ALSO_HERE.offset
+    yield of.acting(tables.TO_UPLINK, 20, [port, SPARE_REG.masked(here, here | _AT_UPLINK)])
 
 
 def learn_at_port(place: Placement) -> bytes:

@@ -37,14 +37,14 @@ class _Stage(enum.IntEnum):
     JUDGED = 3
 
 
-def _to(prefix: Prefix) -> list[bytes]:
+def to(prefix: Prefix) -> list[bytes]:
     return [of.IS_IP[prefix.version], of.IP_DST[prefix.version].masked(prefix.packed, prefix.mask)]
 
 
 # No router forwards a packet that matches one of these.
 DISCOVERY_ON_LINK = (
-    _to(LINK_MULTICAST),
-    _to(LINK_LOCAL),
+    to(LINK_MULTICAST),
+    to(LINK_LOCAL),
     [of.IS_IP[6], of.IP_SRC[6].masked(LINK_LOCAL.packed, LINK_LOCAL.mask)],
 )
 # Gives a packet a link-local source address, so that no router forwards it.
@@ -95,7 +95,7 @@ def _flows(direction: Direction) -> Iterator[Flow]:
     yield of.acting(table, 30, [HAS_RANKED[direction].equals(0)], go_on)
     yield of.acting(table, 20, [of.bits_equal({_STAGE: _Stage.DHCP, ALLOWED: 1})], passed)
     for prefix in (BROADCAST, LINK_MULTICAST):
-        yield of.acting(table, 10, [_STAGE.equals(_Stage.DHCP), *_to(prefix)], passed)
+        yield of.acting(table, 10, [_STAGE.equals(_Stage.DHCP), *to(prefix)], passed)
     yield of.acting(table, 5, [_STAGE.equals(_Stage.NOT_IP)], ranking.NOT_IP.load(1), hold)
     yield of.acting(table, 0, [], hold)
 

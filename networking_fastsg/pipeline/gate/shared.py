@@ -11,13 +11,14 @@ from networking_fastsg.pipeline.gate import (
     forwarding,
     ingress,
     screen,
+    sealing,
 )
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.openflow import Flow
 
 
 def flows(settings: BridgeSettings, is_closed: bool) -> Iterator[Flow]:
-    for module in (egress, ingress, screen, forwarding, flooding):
+    for module in (egress, ingress, screen, sealing, forwarding, flooding):
         yield from module.static_flows()
     for module in (classes, entry, extensions):
         yield from module.static_flows(settings)

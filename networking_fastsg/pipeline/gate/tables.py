@@ -8,14 +8,15 @@ from networking_fastsg.pipeline import openflow as of
 FIRST, DVR_TUNNELLED, DVR_PHYSICAL, TRANSIENT = 0, 1, 2, 60
 ACCEPT_OR_INGRESS, ACCEPTED_EGRESS, ACCEPTED_INGRESS, DROPPED, ACCEPTED_NORMAL = 73, 91, 92, 93, 94
 
-OWN = range(146, 167)
+OWN = (*range(146, 167), 168)
 FROM_UPLINK, SOURCE, EGRESS, LINK_ADDRESS, TARGET, REACH, INGRESS, INGRESS_CLASS = OWN[:8]
 FORWARD, UNICAST, TO_UPLINK, FLOOD, FLOOD_STEP, BUCKET, COPY = OWN[8:15]
 CLASSIFY = dict(zip(Direction, OWN[15:17], strict=True))
 CLASSIFY_CONTROL = dict(zip(Direction, OWN[17:19], strict=True))
 SCREEN = dict(zip(Direction, OWN[19:21], strict=True))
-# The switch writes this one itself, so it is not among those that we compare.
-LEARNED_MACS = 167
+SEALED = OWN[21]
+# The switch writes these itself, so they are not among those that we compare.
+LEARNED_MACS, LEARNED_PEERS = LEARNED = 167, 169
 
 # The frame has come in by one of our flows. No other driver sets this.
 ENTERED = of.Bits(of.REG[0], 31)
