@@ -85,11 +85,12 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
 
     def _port(self, device: Device, binding: Binding) -> Port:
         filtered = device.get("port_security_enabled", True)
+        pairs = {} if filtered else {"allowed_address_pairs": ()}
         return Port(
             id=device["device"],
             project_id=device.get("project_id", ""),
             place=bridge_setup.placement(self._bridge, binding),
-            addresses=PortAddresses.of((device if filtered else {}) | {"mac_address": binding.mac}),
+            addresses=PortAddresses.of({**device, **pairs, "mac_address": binding.mac}),
             groups=frozenset(device["security_groups"]) if filtered else None,
             migrating_in=device.get("migrating_in", False),
             network_id=folded(device.get("network_id", "")),
