@@ -13,6 +13,7 @@ from networking_fastsg.model.addresses import Member
 from networking_fastsg.model.rules import Direction, Rule, traits
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.gate import dhcp_servers
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.problems import Problem, Problems
@@ -205,7 +206,9 @@ class Part:
     def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
         name, direction = self.key
         if direction:
-            return [layout.member_flow(direction, name, Member.parse(entry))], None
+            member = Member.parse(entry)
+            as_server = dhcp_servers.flows(direction, name, member)
+            return [layout.member_flow(direction, name, member), *as_server], None
         if entry in traits(id_of(name)):
             return [], None
         rule = Rule.parse(entry)
