@@ -15,7 +15,7 @@ from networking_fastsg.pipeline import (
     ranking,
     states,
 )
-from networking_fastsg.pipeline.gate import flooding
+from networking_fastsg.pipeline.gate import flooding, sealing
 from networking_fastsg.pipeline.gate.flooding import FloodLists
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.inheritance import Inheritance
@@ -300,7 +300,8 @@ class Ports:
         except Exception as error:
             # Without a flow in the port tables, no rule allows it anything.
             closing = (ranking.port_flow(way, port.ofport, (), True) for way in Direction)
-            dispatch = tuple(closing) if wiring.ranked else ()
+            sealed = sealing.port_flows(port.place, port.addresses, (), True, port.migrating_in)
+            dispatch = (*closing, *sealed) if wiring.ranked else ()
             text = f"Port {port.id} is closed after an unexpected error: {error!r}"
             cause = "An unexpected error on the host has closed a port"
             self._problems.note(port.id, Problem(text, wiring.groups, cause), error)
@@ -311,6 +312,10 @@ class Ports:
         port = wiring.port
         denied = order.of_frames_without_ip(self.order(wiring, Direction.INGRESS), self._ledger)
         flows = [wiring.owner_flow, *flooding.copy_flows(port.ofport, port.is_filtered, *denied)]
+        listed = [(it, self._groups.ranks[it]) for it in wiring.listed]
+        flows += sealing.port_flows(
+            port.place, port.addresses, listed, wiring.closed, port.migrating_in
+        )
         for direction in Direction:
             fitting, ranked = self.looked_up(wiring, direction), self.order(wiring, direction)
             is_ranked = bool(wiring.ranked or wiring.closed)
