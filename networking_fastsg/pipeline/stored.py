@@ -70,6 +70,7 @@ def view_of(
         denies_rest=ranked.denies_rest,
         closed=False,
         dhcp_servers=SetView(port.dhcp_servers),
+        listed=list(port.ranked.items()),
     )
 
 

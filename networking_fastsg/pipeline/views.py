@@ -109,6 +109,8 @@ class PortView(NamedTuple):
     denies_rest: bool
     closed: bool
     dhcp_servers: SetView
+    # The ranked groups that its flows name, in order, also those that are not in the switch.
+    listed: Sequence[tuple[str, Rank]] = ()
 
     @classmethod
     def of(cls, host: Host, wiring: Wiring, direction: Direction, members: bool = True) -> Self:
@@ -146,6 +148,7 @@ class PortView(NamedTuple):
             order.denies_rest,
             wiring.closed,
             SetView.of(host, PartKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
+            [(it, host.groups.ranks[it]) for it in wiring.listed],
         )
 
 
