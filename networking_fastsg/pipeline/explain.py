@@ -11,6 +11,7 @@ from typing import NamedTuple
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action
 from networking_fastsg.model.rules import UDP, Direction, Rule, traits
+from networking_fastsg.pipeline.gate import sealing
 from networking_fastsg.pipeline.matching import (
     Match,
     cidr,
@@ -61,6 +62,8 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     if early and not early.allowed:
         return early
     notes: list[str] = []
+    if sealed := _at_a_sealed_port(view, packet):
+        return sealed
     decided = None
     if not _stays_on_link(view, packet):
         decided = _by_ranked_groups(view, packet, notes)
@@ -71,15 +74,55 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
         explanation = Explanation(True, Reason.UNFILTERED, text)
     else:
         explanation = early or _by_rules(view, packet)
+    if explanation.allowed and packet.direction is Direction.EGRESS and _quarantine_of(view):
+        text = f"group {_quarantine_of(view)} is a quarantine: the port can open no connection"
+        explanation = Explanation(False, Reason.DENY, text)
     return explanation._replace(notes=[*notes, *explanation.notes])
+
+
+def _quarantine_of(view: PortView) -> str | None:
+    return next((group_id for group_id, rank in view.listed if rank.isolates), None)
+
+
+def _at_a_sealed_port(view: PortView, packet: Packet) -> Explanation | None:
+    """For the traffic that needs no rule, if the port is closed or quarantined."""
+    needs_no_rule = packet.is_dhcp or packet.is_discovery or packet.is_membership
+    if not (needs_no_rule and (view.closed or _quarantine_of(view))):
+        return None
+    if packet.is_dhcp and _is_with_a_server(view, packet):
+        return Explanation(True, Reason.BUILT_IN, "DHCP with the network's servers needs no rule")
+    if view.closed:
+        return _closed(view)
+    text = f"group {_quarantine_of(view)} is a quarantine: "
+    is_advertisement = packet.is_discovery and packet.icmpv6_type == ROUTER_ADVERTISEMENT
+    if is_advertisement and sealing.ways_in(view.listed):
+        text += "it passes only if an exception has let a packet in from that MAC within an hour"
+        return Explanation(None, Reason.BUILT_IN, text)
+    text += "of what needs no rule, only DHCP with the network's servers passes"
+    return Explanation(False, Reason.DENY, text)
+
+
+def _is_with_a_server(view: PortView, packet: Packet) -> bool:
+    servers = view.dhcp_servers
+    if packet.direction is Direction.EGRESS and _is_to_all(packet):
+        return any(not servers.why_not(entry) for entry in servers.entries)
+    server = find_peer(servers, packet)
+    return bool(server and not server[0])
+
+
+def _is_to_all(packet: Packet) -> bool:
+    return any(contains(it, packet.destination) for it in (LINK_MULTICAST, BROADCAST))
+
+
+def _closed(view: PortView) -> Explanation:
+    text = "the port is new, and passes nothing until its ranked groups are here"
+    return Explanation(False, Reason.PENDING, text, (), _pending_notes(view))
 
 
 def _stays_on_link(view: PortView, packet: Packet) -> bool:
     """True of the traffic that needs no rule, where it is not held against ranked groups either."""
     if packet.is_dhcp:
-        server = find_peer(view.dhcp_servers, packet)
-        is_to_all = any(contains(it, packet.destination) for it in (LINK_MULTICAST, BROADCAST))
-        return is_to_all or bool(server and not server[0])
+        return _is_to_all(packet) or _is_with_a_server(view, packet)
     if packet.is_discovery:
         return packet.direction is Direction.INGRESS or _is_unroutable(packet)
     return packet.is_membership
@@ -115,8 +158,7 @@ def _by_ranked_groups(view: PortView, packet: Packet, notes: list[str]) -> Expla
             why = "" if matches else ", which cannot be enforced and drops all that it could match"
             return Explanation(False, Reason.DENY, f"denied by {by}{why}", matches or unsure)
     if view.closed:
-        text = "the port is new, and passes nothing until its ranked groups are here"
-        return Explanation(False, Reason.PENDING, text, (), _pending_notes(view))
+        return _closed(view)
     if view.denies_rest:
         text = "a deny or pass group cannot be looked up, and drops all that reaches it"
         return Explanation(False, Reason.DENY, text)
