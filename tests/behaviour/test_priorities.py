@@ -12,6 +12,7 @@ from tests.behaviour import frames
 from tests.behaviour.frames import ARP, ICMPV6, NOT_IP, SCTP, TCP, UDP
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule
 from tests.behaviour.test_connections import LARGE, converse, datagram, never_pass, replies
+from tests.support import dhcp
 
 EVERYTHING = (*any_traffic(), *any_traffic(egress=True))
 FOREIGN_MAC = "02:00:00:00:00:66"
@@ -141,7 +142,10 @@ def test_a_tenant_has_no_way_round_a_deny(lab):
         lab.port(network, lab.home, **UNFILTERED),
         *(lab.port(network, host, **UNFILTERED, device_owner=OWNER) for host in lab.cloud.computes),
     )
-    server = lab.plug(lab.port(network, lab.away, device_owner="network:dhcp"))[0]
+    server = lab.plug(lab.port(network, lab.home, **dhcp.as_server(lab.cloud, network, lab.home)))[
+        0
+    ]
+    [impostor] = lab.plug(lab.port(network, lab.away, device_owner="network:dhcp"))
     denied, spared = [], []
     for subject, peer in itertools.product((paired, bare), peers):
         local = str(netaddr.EUI(subject.port["mac_address"]).ipv6_link_local())
@@ -155,6 +159,8 @@ def test_a_tenant_has_no_way_round_a_deny(lab):
             subject.to(peer, UDP, 547, 6, source_port=546),
             peer.to(subject, UDP, 68, source_port=67),
             peer.to(subject, UDP, 68, source_port=67, source=server.addresses()[0]),
+            subject.to(impostor, UDP, 67, source_port=68),
+            impostor.to(subject, UDP, 68, source_port=67),
             subject.to(peer, NOT_IP),
             peer.to(subject, NOT_IP),
         ]

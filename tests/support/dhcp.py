@@ -8,7 +8,8 @@ import struct
 import time
 from dataclasses import dataclass
 
-from networking_fastsg.sandbox import VM, wait_until
+from networking_fastsg.sandbox import VM, ApiError, wait_until
+from networking_fastsg.server.compat.rest import dhcp_device_id
 
 _MAGIC = bytes([99, 130, 83, 99])
 _DISCOVER, _OFFER, _REQUEST, _ACK = 1, 2, 3, 5
@@ -20,6 +21,7 @@ class Lease:
     address: str
     prefix_length: int
     dns_servers: list[str]
+    server: str
 
 
 def _options(packet: bytes) -> dict[int, bytes]:
@@ -30,14 +32,22 @@ def _options(packet: bytes) -> dict[int, bytes]:
 
 
 def _exchange(
-    sock: socket.socket, mac: str, kind: int, extra: dict[int, bytes], answer: int
+    sock: socket.socket,
+    mac: str,
+    kind: int,
+    extra: dict[int, bytes],
+    answer: int,
+    held: Lease | None = None,
 ) -> bytes | None:
     xid = secrets.token_bytes(4)
     # The broadcast flag lets a plain socket hear the answer before it has an address.
-    header = struct.pack("!4B4s2H16x208s", 1, 1, 6, 0, xid, 0, 0x8000, bytes.fromhex(mac))
+    flags, own, server = 0x8000, bytes(4), "255.255.255.255"
+    if held:
+        flags, own, server = 0, socket.inet_aton(held.address), held.server
+    header = struct.pack("!4B4s2H4s12x208s", 1, 1, 6, 0, xid, 0, flags, own, bytes.fromhex(mac))
     options = {_TYPE: bytes([kind]), _PARAMETERS: bytes([_NETMASK, _DNS]), **extra}
     body = b"".join(bytes([code, len(value)]) + value for code, value in options.items())
-    sock.sendto(header + _MAGIC + body + bytes([_END]), ("255.255.255.255", 67))
+    sock.sendto(header + _MAGIC + body + bytes([_END]), (server, 67))
     deadline = time.monotonic() + 0.5
     with contextlib.suppress(TimeoutError):
         while (left := deadline - time.monotonic()) > 0:
@@ -69,6 +79,50 @@ def take_lease(vm: VM, timeout: float = 30) -> Lease:
         address=str(ipaddress.ip_address(ack[16:20])),
         prefix_length=int.from_bytes(options[_NETMASK]).bit_count(),
         dns_servers=[socket.inet_ntoa(servers[i : i + 4]) for i in range(0, len(servers), 4)],
+        server=socket.inet_ntoa(options[_SERVER]),
     )
     namespace.ip(f"address replace {lease.address}/{lease.prefix_length} dev eth0")
     return lease
+
+
+def renew(vm: VM, lease: Lease, timeout: float = 30) -> None:
+    """By unicast."""
+    mac = vm.mac.replace(":", "")
+    with vm.namespace.socket(socket.AF_INET, socket.SOCK_DGRAM) as sock:
+        sock.bind((lease.address, 68))
+        wait_until(lambda: _exchange(sock, mac, _REQUEST, {}, _ACK, lease), "a renewal", timeout, 0)
+
+
+def offered_ipv6(vm: VM, timeout: float = 30) -> str:
+    """The address that a DHCPv6 server advertises."""
+    client = struct.pack("!4H", 1, 10, 3, 1) + bytes.fromhex(vm.mac.replace(":", ""))
+    solicit = b"\x01" + secrets.token_bytes(3) + client + struct.pack("!2HI8x", 3, 12, 1)
+    address_option = struct.pack("!2H", 5, 24)
+    with vm.namespace.socket(socket.AF_INET6, socket.SOCK_DGRAM) as sock:
+        sock.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
+        sock.bind(("::", 546))
+        sock.settimeout(0.5)
+
+        def attempt() -> bytes:
+            sock.sendto(solicit, ("ff02::1:2", 547))
+            with contextlib.suppress(TimeoutError):
+                return sock.recv(2048).partition(address_option)[2][:16]
+            return b""
+
+        return str(ipaddress.ip_address(wait_until(attempt, "a DHCPv6 offer", timeout, 0)))
+
+
+def as_server(cloud, network, compute) -> dict[str, str]:
+    """The fields of the DHCP agent's port, for a network on which the agent makes none itself."""
+    [agent] = cloud.api.find("agent", agent_type="DHCP agent", host=compute.host)
+    try:
+        cloud.api.request(
+            "POST", f"agents/{agent['id']}/dhcp-networks", {"network_id": network["id"]}
+        )
+    except ApiError as error:
+        if "already hosted" not in str(error):
+            raise
+    return {
+        "device_owner": "network:dhcp",
+        "device_id": dhcp_device_id(network["id"], compute.host),
+    }

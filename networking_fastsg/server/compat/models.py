@@ -10,6 +10,7 @@ from neutron.db.models.securitygroup import (
     SecurityGroupRule,
 )
 from neutron.db.models_v2 import IPAllocation, Port
+from neutron.db.network_dhcp_agent_binding.models import NetworkDhcpAgentBinding
 from neutron.db.port_security.models import PortSecurityBinding
 from neutron.db.rbac_db_models import SecurityGroupRBAC
 from neutron.plugins.ml2.models import PortBinding
@@ -21,6 +22,7 @@ __all__ = [
     "Agent",
     "AllowedAddressPair",
     "IPAllocation",
+    "NetworkDhcpAgentBinding",
     "Port",
     "PortBinding",
     "PortSecurityBinding",

@@ -3,7 +3,7 @@
 from typing import Any
 
 import sqlalchemy as sa
-from neutron_lib.constants import DEVICE_OWNER_DHCP
+from neutron_lib.constants import ACTIVE, DEVICE_OWNER_DHCP
 from neutron_lib.db import standard_attr
 
 from networking_fastsg.model.sets import SetKind
@@ -19,6 +19,9 @@ _address_groups = models.AddressGroup.__table__
 _groups = models.SecurityGroup.__table__
 _remote_groups = _groups.alias("remote_groups")
 _ports = models.Port.__table__
+_hosts = models.PortBinding.__table__
+_agents = models.Agent.__table__
+_scheduled = models.NetworkDhcpAgentBinding.__table__
 _settings = groups.GroupSettings.__table__
 _exempt = groups.ExemptProject.__table__
 _attributes = standard_attr.StandardAttribute.__table__
@@ -36,8 +39,17 @@ def owner_starts_with(text: str) -> Any:
     return sa.func.hex(start) == text.encode().hex().upper()
 
 
-_IS_DHCP_SERVER = (_ports.c.device_owner == DEVICE_OWNER_DHCP) & owner_starts_with(
-    DEVICE_OWNER_DHCP
+_IS_DHCP_PORT = (_ports.c.device_owner == DEVICE_OWNER_DHCP) & owner_starts_with(DEVICE_OWNER_DHCP)
+_BOUND_PORTS = _ports.join(_hosts, _hosts.c.port_id == _ports.c.id)
+# Anybody may call a port so. `sources` also compares its device id, which takes a hash.
+_IS_DHCP_SERVER = sa.and_(
+    _IS_DHCP_PORT,
+    _hosts.c.status == ACTIVE,
+    sa.exists().where(
+        _scheduled.c.network_id == _ports.c.network_id,
+        _scheduled.c.dhcp_agent_id == _agents.c.id,
+        _agents.c.host == _hosts.c.host,
+    ),
 )
 
 OWN_ID = sa.union_all(
@@ -86,19 +98,19 @@ PROVIDERS = (
 
 
 def _members_where(of_groups: Any, of_networks: Any) -> sa.Executable:
-    """The last column says that it is a network's member, which is to say a DHCP server."""
+    """Only a network's member, which is to say a DHCP server, has a host and a device id."""
 
     def select(table: sa.Table, mac: sa.ColumnElement[Any]) -> Any:
         return (
-            sa.select(_groups.c.id, _ports.c.id, table.c.ip_address, mac, sa.false())
+            sa.select(_groups.c.id, _ports.c.id, table.c.ip_address, mac, sa.null(), sa.null())
             .select_from(_MEMBERSHIPS.join(table, table.c.port_id == _ports.c.id))
             .where(of_groups)
         )
 
     server = _ports.c.network_id, _ports.c.id, _fixed_ips.c.ip_address, _ports.c.mac_address
     servers = (
-        sa.select(*server, sa.true())
-        .join_from(_ports, _fixed_ips, _fixed_ips.c.port_id == _ports.c.id)
+        sa.select(*server, _hosts.c.host, _ports.c.device_id)
+        .select_from(_BOUND_PORTS.join(_fixed_ips, _fixed_ips.c.port_id == _ports.c.id))
         .where(of_networks, _IS_DHCP_SERVER)
     )
     return sa.union_all(
@@ -169,7 +181,10 @@ SOURCES: dict[SetKind, sa.Executable] = {
         (SetKind.SCOPES, _settings.c.security_group_id, _IS_SCOPED | _HAS_RANKS),
     )
 }
-DHCP_SERVERS = sa.select(_ports.c.id).where(_ports.c.network_id == _ID, _IS_DHCP_SERVER)
+DHCP_PORTS = sa.select(_ports.c.id).where(_ports.c.network_id == _ID, _IS_DHCP_PORT)
+DHCP_PORTS_OF_HOST = (
+    sa.select(_ports.c.id).select_from(_BOUND_PORTS).where(_hosts.c.host == _ID, _IS_DHCP_PORT)
+)
 GROUPS_OF_SOURCES: dict[SetKind, sa.Executable] = {
     SetKind.RULES: sa.union_all(
         sa.select(_rules.c.id, _groups.c.id).select_from(_OWNED_RULES).where(_rules.c.id.in_(_IDS)),

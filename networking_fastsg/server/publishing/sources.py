@@ -21,6 +21,7 @@ from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.addresses import published_mac, published_member, published_prefix
 from networking_fastsg.server.compat import models
+from networking_fastsg.server.compat.rest import dhcp_device_id
 from networking_fastsg.server.publishing import queries
 
 # The name of a set and one of its entries.
@@ -110,7 +111,7 @@ def of_set(db: sa.Connection, name: str, after: str, most: int) -> tuple[list[So
     if kind is SetKind.RULES and not after and _run(db, _TRAITS, [owner]):
         found.append(Source(kind, owner))
     if kind is SetKind.MEMBERS and not (after or keys):
-        found += [Source(kind, it) for it in db.scalars(queries.DHCP_SERVERS, {"id": owner})]
+        found += [Source(kind, it) for it in db.scalars(queries.DHCP_PORTS, {"id": owner})]
     return list(as_stored(db, found).values()), keys[-1] if len(keys) == most else ""
 
 
@@ -212,15 +213,16 @@ def _trait_row(row: Any) -> Row:
 def _member_rows(rows: Iterable[Any]) -> Iterator[Row]:
     # Two spellings of a port's address pair may give one entry.
     found: dict[Row, None] = {}
-    for owner, port_id, address, mac, is_server in rows:
-        if is_server:
+    for owner, port_id, address, mac, host, device_id in rows:
+        if host is None:
+            entry = member_entry(port_id, *published_member(address, mac))
+            found[SetKind.MEMBERS.of(owner), entry] = None
+        # On a routed network the segment's number follows.
+        elif device_id.startswith(dhcp_device_id(folded(owner), host)):
             # DHCPv6 is answered from a link-local address.
             for it in (address, "fe80::/10") if ":" in address else (address,):
                 entry = server_entry(port_id, it, published_mac(mac))
                 found[SetKind.MEMBERS.of(folded(owner)), entry] = None
-        else:
-            entry = member_entry(port_id, *published_member(address, mac))
-            found[SetKind.MEMBERS.of(owner), entry] = None
     return iter(found)
 
 
