@@ -5,10 +5,11 @@ Mapper events see every row that the ORM writes.
 """
 
 import itertools
+from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
-from neutron_lib.constants import DEVICE_OWNER_DHCP
+from neutron_lib.constants import AGENT_TYPE_DHCP, DEVICE_OWNER_DHCP
 from neutron_lib.db import api as db_api
 from oslo_context import context as oslo_context
 from sqlalchemy import orm
@@ -21,6 +22,7 @@ from networking_fastsg.server.publishing.sources import ADDRESS, Source
 
 _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"
+_WRITES = ("after_insert", "after_update", "after_delete")
 
 # The column that names a row's source, and the kinds of source that the row is part of.
 _ON_ANY_WRITE: dict[Any, tuple[str, list[str]]] = {
@@ -52,6 +54,9 @@ def register() -> None:
         *((model, "after_update", _note_row) for model in _ON_ANY_WRITE),
         (models.SecurityGroup, "after_update", _note_statefulness),
         (models.Port, "after_update", _note_dhcp_server),
+        *((models.PortBinding, event, _note_dhcp_host) for event in _WRITES),
+        *((models.NetworkDhcpAgentBinding, event, _note_dhcp_schedule) for event in _WRITES),
+        (models.Agent, "after_delete", _note_dhcp_agent),
         *((models.SubPort, event, _note_subport) for event in ("after_insert", "after_delete")),
     ]
     for listener in listeners:
@@ -75,9 +80,33 @@ def _note_statefulness(mapper: orm.Mapper[Any], _connection: sa.Connection, grou
 
 
 def _note_dhcp_server(mapper: orm.Mapper[Any], _connection: sa.Connection, port: Any) -> None:
-    owner, mac = (sa.inspect(port).attrs[it].history for it in ("device_owner", "mac_address"))
-    if DEVICE_OWNER_DHCP in owner.sum() and (owner.has_changes() or mac.has_changes()):
+    attrs = sa.inspect(port).attrs
+    facts = [attrs[it].history for it in ("device_owner", "device_id", "mac_address")]
+    if DEVICE_OWNER_DHCP in facts[0].sum() and any(it.has_changes() for it in facts):
         _note(mapper, port, urgent=True)
+
+
+def _note_dhcp_host(_mapper: orm.Mapper[Any], _connection: sa.Connection, binding: Any) -> None:
+    # ML2 has loaded the port whose binding it writes, so this takes no query.
+    key = orm.util.identity_key(models.Port, binding.port_id)
+    port = sa.inspect(binding).session.identity_map.get(key)
+    if port is None or sa.inspect(port).dict.get("device_owner") in (DEVICE_OWNER_DHCP, None):
+        _note_ports(binding, [binding.port_id])
+
+
+def _note_dhcp_schedule(_mapper: orm.Mapper[Any], connection: sa.Connection, row: Any) -> None:
+    _note_ports(row, connection.scalars(queries.DHCP_PORTS, {"id": row.network_id}))
+
+
+def _note_dhcp_agent(_mapper: orm.Mapper[Any], connection: sa.Connection, agent: Any) -> None:
+    """The database takes its networks from it."""
+    if agent.agent_type == AGENT_TYPE_DHCP:
+        _note_ports(agent, connection.scalars(queries.DHCP_PORTS_OF_HOST, {"id": agent.host}))
+
+
+def _note_ports(row: Any, port_ids: Iterable[str]) -> None:
+    changed = sa.inspect(row).session.info.setdefault(_CHANGED, {})
+    changed.update((Source(SetKind.MEMBERS, it), True) for it in port_ids)
 
 
 def _note_subport(_mapper: orm.Mapper[Any], connection: sa.Connection, subport: Any) -> None:
