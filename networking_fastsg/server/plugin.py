@@ -8,6 +8,7 @@ from networking_fastsg import options
 from networking_fastsg.server import service, startup
 from networking_fastsg.server.api import (
     definition,
+    dhcp_guard,
     extensions,
     group_settings,
     guards,
@@ -51,6 +52,7 @@ class FastsgPlugin(base.ServicePluginBase):
         tenant_reading.register()
         guards.register()
         port_guards.register()
+        dhcp_guard.register()
         limits.register()
         rule_quota.register()
         hidden_addresses.register()

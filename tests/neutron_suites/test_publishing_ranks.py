@@ -2,6 +2,10 @@
 
 import pytest
 import sqlalchemy as sa
+from neutron.objects.network import NetworkDhcpAgentBinding
+from neutron_lib.constants import AGENT_TYPE_DHCP
+from neutron_lib.context import get_admin_context
+from neutron_lib.plugins import directory
 
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import server_entry
@@ -11,7 +15,8 @@ from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.checks import priorities
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import publisher, quarantine, sync, upkeep
+from networking_fastsg.server.compat.rest import dhcp_device_id
+from networking_fastsg.server.publishing import publisher, quarantine, sources, sync, upkeep
 from networking_fastsg.server.publishing.sources import Source
 from tests.neutron_suites.publishing import Follower, sets_of
 from tests.neutron_suites.test_stock_agents import report
@@ -55,20 +60,73 @@ def test_a_group_moves_between_the_two_sets_of_scopes(admin, sent):
     assert published(host, sent, RANKS) == {rank}
 
 
-def test_a_networks_members_are_its_dhcp_servers(admin, sent):
-    network = admin.create_network("10.0.0.0/24")
-    server = admin.create_port(network, [], device_owner="network:dhcp")
-    other = admin.create_port(network, [], device_owner="NETWORK:DHCP")
+def dhcp_agent(host):
+    report(host, [], AGENT_TYPE_DHCP)
+    [agent] = directory.get_plugin().get_agents(get_admin_context(), {"host": [host]})
+    return agent["id"]
+
+
+def dhcp_port(api, network, host, **fields):
+    real = {"device_owner": "network:dhcp", "device_id": dhcp_device_id(network["id"], host)}
+    return api.create_port(network, [], **real | {"binding:host_id": host} | fields)
+
+
+def as_entry(port):
+    return server_entry(port["id"], port["fixed_ips"][0]["ip_address"], port["mac_address"])
+
+
+def test_a_networks_members_are_the_ports_of_its_dhcp_agents(admin, sent):
+    plugin, network = directory.get_plugin(), admin.create_network("10.0.0.0/24")
+    agent = dhcp_agent("node")
+    dhcp_agent("idle")
+    plugin.add_network_to_dhcp_agent(get_admin_context(), agent, network["id"])
+    server = dhcp_port(admin, network, "node")
+    for fields in ({"device_owner": "NETWORK:DHCP"}, {"device_id": "vm"}, {"binding:host_id": ""}):
+        dhcp_port(admin, network, "node", **fields)
+    dhcp_port(admin, network, "idle")
     name = SetKind.MEMBERS.of(network["id"])
     host = Follower("host", name)
+    assert host.sets[name] == {as_entry(server)}
 
-    def entry(port):
-        return server_entry(port["id"], port["fixed_ips"][0]["ip_address"], port["mac_address"])
+    for field, value in (("device_owner", ""), ("device_id", "vm"), ("binding:host_id", "idle")):
+        admin.update("port", server["id"], **{field: value})
+        assert published(host, sent, name) == set()
+        admin.update("port", server["id"], **{field: server[field]})
+        assert published(host, sent, name) == {as_entry(server)}
 
-    assert host.sets[name] == {entry(server)}
-    admin.update("port", other["id"], device_owner="network:dhcp")
-    admin.update("port", server["id"], device_owner="")
-    assert published(host, sent, name) == {entry(other)}
+    NetworkDhcpAgentBinding.delete_objects(get_admin_context(), dhcp_agent_id=agent)
+    assert published(host, sent, name) == set()
+    plugin.add_network_to_dhcp_agent(get_admin_context(), agent, network["id"])
+    assert published(host, sent, name) == {as_entry(server)}
+    plugin.delete_agent(get_admin_context(), agent)
+    assert published(host, sent, name) == set()
+
+
+def test_the_audit_removes_a_server_that_an_earlier_release_believed(admin, sent, monkeypatch):
+    network = admin.create_network("10.0.0.0/24")
+    forged = admin.create_port(network, [], device_owner="network:dhcp")
+    name = SetKind.MEMBERS.of(network["id"])
+    publisher.publish()
+    with monkeypatch.context() as earlier:
+        earlier.setattr(sources, "_member_rows", lambda _: iter([(name, as_entry(forged))]))
+        host = Follower("host", name)
+    assert host.sets[name] == {as_entry(forged)}
+    assert upkeep.audit() == 1
+    assert published(host, sent, name) == set()
+
+
+def test_a_member_makes_no_dhcp_server_of_a_vms_port(admin):
+    member = admin.as_project("tenant")
+    network = member.create_network("10.0.0.0/24")
+    port, spare = (member.create_port(network, [], device_owner="") for _ in range(2))
+    admin.update("port", port["id"], device_owner="compute:nova", **{"binding:host_id": "node"})
+    with refusal(403, "DHCP server"):
+        member.update("port", port["id"], device_owner="network:dhcp")
+    admin.update("port", port["id"], device_owner="network:dhcp")
+    with refusal(403, "DHCP server"):
+        member.update("port", port["id"], device_id=dhcp_device_id(network["id"], "node"))
+    member.update("port", port["id"], name="renamed")
+    member.update("port", spare["id"], device_owner="network:dhcp")
 
 
 @pytest.mark.parametrize(("action", "stays"), [("deny", True), ("pass", True), ("allow", False)])
