@@ -9,6 +9,7 @@ from os_ken.lib.packet import packet_utils, sctp
 ICMP, TCP, UDP, DCCP, GRE, ICMPV6, VRRP, SCTP, UDPLITE = 1, 6, 17, 33, 47, 58, 112, 132, 136
 IGMP = 2
 ARP, NOT_IP, OTHER_ETHERTYPE = "arp", "not IP", "other ethertype"
+RARP, ARP_REPLY = "rarp", 2
 ECHO = {4: (ICMP, 8), 6: (ICMPV6, 128)}
 ROUTER_ADVERTISEMENT, NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 134, 135, 136
 ROUTER_SOLICITATION, MLD_QUERY, MLD_REPORT = 133, 130, 143
@@ -25,7 +26,7 @@ _FRAGMENT = 1280
 @dataclasses.dataclass(frozen=True)
 class Packet:
     protocol: int | str
-    # The destination port, or the ICMP type.
+    # The destination port, the ICMP type, or ARP_REPLY.
     port: int
     source: str
     destination: str
@@ -76,8 +77,10 @@ class Packet:
         macs = _mac(self.destination_mac) + _mac(self.source_mac)
         if self.vlan:
             macs += struct.pack("!2H", 0x8100, self.vlan)
-        if self.protocol == ARP:
-            request = struct.pack("!3H2BH", 0x806, 1, 0x800, 6, 4, 1) + self._announced_mac
+        if self.protocol in (ARP, RARP):
+            kind, operation = (0x806, 1) if self.protocol == ARP else (0x8035, 3)
+            operation += self.port == ARP_REPLY
+            request = struct.pack("!3H2BH", kind, 1, 0x800, 6, 4, operation) + self._announced_mac
             return [macs + request + _ip(self.source) + bytes(6) + _ip(self.destination) + tag]
         if self.protocol in (NOT_IP, OTHER_ETHERTYPE):
             return [macs + (PERMITTED_ETHERTYPE + (self.protocol != NOT_IP)).to_bytes(2) + tag]

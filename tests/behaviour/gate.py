@@ -46,8 +46,8 @@ class GateScene:
             "stateless": lab.port(network, home, stateless),
             "denied": lab.port(network, home, everything),
             "denied unfiltered": lab.port(network, home, **UNFILTERED),
-            "quarantined": lab.port(network, home, everything),
-            "quarantined router": lab.port(network, home, **UNFILTERED, device_owner="network:x"),
+            "all denied": lab.port(network, home, everything),
+            "all denied router": lab.port(network, home, **UNFILTERED, device_owner="network:x"),
             "turned off": lab.port(network, home, **UNFILTERED),
             "deleted": lab.port(network, home, everything),
             "other network": lab.port(other, home, **UNFILTERED),
@@ -61,7 +61,7 @@ class GateScene:
         )
         ranked = [
             lab.rank(denying, "deny", 5, only=self._named("denied")),
-            lab.rank(lab.group(*_EVERYTHING), "deny", 0, only=self._named("quarantined")),
+            lab.rank(lab.group(*_EVERYTHING), "deny", 0, only=self._named("all denied")),
         ]
         lab.wait_applied(*ranked)
         wait_until(lambda: home.vlan_tag(vm), "the agent to see the disabled port", 60)

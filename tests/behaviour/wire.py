@@ -1,8 +1,9 @@
 """Sends real frames into VM ports, and sees which come out of the receiver's.
 
-A drop is not told by a timeout. An ARP request, which every port may send and receive, follows
+A drop is not told by a timeout. An ARP request, which needs no rule, follows
 the probes on the same path: once it is through, so is every probe that will ever be. On the
 kernel datapath it could pass probes that wait for ovs-vswitchd, so those are waited for first.
+No ARP crosses a quarantined or closed port, so use `copies` there, with other ports as fences.
 """
 
 import collections
@@ -109,15 +110,16 @@ class Wire:
         self.glimpsed = {probe for serial, probe in serials.items() if serial in self._glimpsed}
         return {probe for serial, probe in serials.items() if serial in self._arrived}
 
-    def copies(self, probes, fences):
+    def copies(self, probes, fences, forget=True):
         """How often each probe arrives at each station, addressed or not: {(probe, station): n}.
 
         `fences` are pairs of stations that pass ARP, and together cross every host concerned.
         """
         serials = {}
         self._fence(fences)
-        for batch in _without_shared_connections(probes):
-            self._forget_connections(batch)
+        for batch in _without_shared_connections(probes) if forget else [list(probes)]:
+            if forget:
+                self._forget_connections(batch)
             for burst in _bursts(batch):
                 serials |= {self._send(probe): probe for probe in burst}
                 self._wait_for_all(fences)

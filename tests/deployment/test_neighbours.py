@@ -17,6 +17,7 @@ from tests.behaviour.conftest import lab  # noqa: F401
 from tests.behaviour.gate import hold_gate
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.l3_agent import L3Agent
+from tests.support.quarantines import exception, quarantine
 from tests.support.upgrade_check import upgrade_check
 
 # ruff: noqa: F811
@@ -266,6 +267,19 @@ def test_routed_traffic_gets_the_ports_verdict(
     assert not private.passes()
     with denying(api, "ports", ANYONE, provider_ports=[server.id]):
         wait_shut(public)
+    assert by_snat.passes(PATIENCE)
+
+    inside = client.to(server, "udp", ANYONE)
+    udp = {"direction": "ingress", "protocol": "udp"}
+    ways_in = [udp | {"remote_ip_prefix": it.address()} for it in (client, internet)]
+    held = quarantine(api, server), exception(api, ways_in, server)
+    wait_until(lambda: all(api.status(it)["status"] == "applied" for it in held), "a quarantine")
+    assert not by_snat.passes()
+    for path in (inside, public):
+        server.namespace.ip("neighbour flush all")
+        assert path.passes(PATIENCE)
+    for it in held:
+        api.update("security_group", it["id"], provider_ports=[])
     assert by_snat.passes(PATIENCE)
 
     api.set_groups(client.port, [api.create_group()])

@@ -5,7 +5,7 @@ import pytest
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import entry, tables
+from networking_fastsg.pipeline.gate import entry, sealing, tables
 from networking_fastsg.pipeline.ranking import port_flow
 from tests.pipeline.simulation import Rig, make_port, some_id
 
@@ -73,7 +73,10 @@ def test_a_router_stays_closed_until_it_is_known_to_be_on_no_denys_list():
     rig.run(30)
     assert closing in rig.switch.items()
     assert not rig.admitted(router)
+    sealed = set(sealing.port_flows(router.place, router.addresses, (), True, False))
+    assert sealed <= rig.switch.items()
     rig.server.broken = set()
     rig.run(60)
     assert closing.key not in rig.switch
+    assert sealed.isdisjoint(rig.switch.items())
     assert rig.admitted(router)

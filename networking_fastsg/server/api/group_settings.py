@@ -140,7 +140,7 @@ def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) ->
     row, scopes = group.fastsg_settings, (wanted.scope, NONE)
     row.provider_class = wanted.provider_class
     row.provider_scope, row.ranked_scope = scopes if wanted.is_for_all_agents else reversed(scopes)
-    action, row.provider_priority, mode = wanted.rank
+    action, row.provider_priority, mode = wanted.rank[:3]
     row.provider_action, row.provider_mode = action.value, mode.value
     _store_list(session, row, row.exempt_projects, ExemptProject.project_id, wanted.exempt)
     _store_list(session, row, row.ports, ScopedPort.port_id, wanted.ports)

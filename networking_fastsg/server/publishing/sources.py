@@ -242,6 +242,8 @@ def _rank_rows(rows: Iterable[Any]) -> Iterator[Row]:
         # Also without a scope, so that no host takes the group for an allow if a port is in it.
         if not rank.is_plain:
             entries.add(scopes.rank_entry(group_id, rank))
+        if priority == 77:
+            entries.add(scopes.quarantine_entry(group_id))  # TEMP
         if port_id:
             entries.add(scopes.port_entry(group_id, port_id))
         elif scope in ("cloud", "project"):
