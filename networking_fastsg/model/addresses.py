@@ -60,6 +60,7 @@ class Member(NamedTuple):
     prefix: Prefix
     # Of a /0 address pair, which without it would admit everyone, and of a DHCP server.
     mac: bytes | None
+    is_server: bool = False
     # True of the link-local address of a MAC, which no rule of Neutron's admits.
     denies_only: bool = False
 
@@ -70,7 +71,7 @@ class Member(NamedTuple):
             return cls(source, link_local_of(parse_mac(mac[-1])), None, denies_only=True)
         prefix = Prefix.parse(address)
         keeps_mac = mac and (_SERVER in mac or not prefix.length)
-        return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None)
+        return cls(source, prefix, parse_mac(mac[0]) if keeps_mac else None, _SERVER in mac)
 
 
 def member_entry(source: str, address: str, mac: str | None = None) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import connections, open_ports, order, ranking
-from networking_fastsg.pipeline.gate import flooding
+from networking_fastsg.pipeline.gate import flooding, sealing
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
@@ -31,6 +31,9 @@ def flows(wiring: Wiring, groups: Groups, ledger: Ledger, problems: Problems) ->
     port = wiring.port
     denied = order.of_frames_without_ip(steps(wiring, groups, Direction.INGRESS), ledger)
     found = [wiring.owner_flow, *flooding.copy_flows(port.ofport, port.is_filtered, *denied)]
+    found += sealing.port_flows(
+        port.place, port.addresses, wiring.in_force.steps, wiring.closed, port.migrating_in
+    )
     for direction in Direction:
         fitting, ranked = plain(wiring, groups, direction), steps(wiring, groups, direction)
         if wiring.has_steps:

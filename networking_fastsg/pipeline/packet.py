@@ -56,18 +56,22 @@ class PortAddresses(NamedTuple):
     mac: bytes
     # What the port may send from, with its fixed addresses first.
     pairs: tuple[tuple[bytes, Prefix], ...]
+    # Its fixed addresses and its link-local one.
+    own: tuple[Prefix, ...]
 
     @classmethod
     def of(cls, device: Mapping[str, Any]) -> Self:
         """From a port as Neutron's firewall drivers take it."""
         mac = parse_mac(device.get("mac_address", _NOBODYS_MAC))
-        pairs = [(mac, Prefix.parse(address)) for address in device.get("fixed_ips", ())]
+        fixed = list(map(Prefix.parse, device.get("fixed_ips", ())))
+        pairs = [(mac, address) for address in fixed]
         pairs += [
             (parse_mac(pair["mac_address"]), Prefix.parse(pair["ip_address"]))
             for pair in device.get("allowed_address_pairs", ())
         ]
-        pairs.append((mac, link_local_of(mac)))
-        return cls(mac, tuple(dict.fromkeys(pairs)))
+        link_local = link_local_of(mac)
+        pairs.append((mac, link_local))
+        return cls(mac, tuple(dict.fromkeys(pairs)), tuple(dict.fromkeys([*fixed, link_local])))
 
     @property
     def macs(self) -> list[bytes]:

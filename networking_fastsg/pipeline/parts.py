@@ -16,6 +16,7 @@ from networking_fastsg.model.rules import Direction, Rule, failure_of, remote_of
 from networking_fastsg.model.sets import id_of, source_of
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.gate import dhcp_servers
 from networking_fastsg.pipeline.holds import Reach
 from networking_fastsg.pipeline.ledger import Ledger
 from networking_fastsg.pipeline.openflow import Flow
@@ -249,7 +250,9 @@ class Part:
     def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
         name, direction = self.key
         if direction:
-            return [layout.member_flow(direction, name, Member.parse(entry))], None
+            member = Member.parse(entry)
+            as_server = dhcp_servers.flows(direction, name, member)
+            return [layout.member_flow(direction, name, member), *as_server], None
         if entry in traits(id_of(name)):
             return [], None
         rule = Rule.parse(entry)

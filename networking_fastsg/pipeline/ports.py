@@ -8,6 +8,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Set
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes, Target
 from networking_fastsg.pipeline import dispatch, lookups, ranking, states
+from networking_fastsg.pipeline.gate import sealing
 from networking_fastsg.pipeline.gate.flooding import FloodLists
 from networking_fastsg.pipeline.groups import Groups
 from networking_fastsg.pipeline.holds import Holds, Reach
@@ -352,7 +353,8 @@ class Ports:
         except Exception as error:
             # Without a flow in the port tables, no rule allows it anything.
             closing = (ranking.port_flow(way, port.ofport, (), True) for way in Direction)
-            flows = tuple(closing) if wiring.has_steps else ()
+            sealed = sealing.port_flows(port.place, port.addresses, (), True, port.migrating_in)
+            flows = (*closing, *sealed) if wiring.has_steps else ()
             text = f"Port {port.id} is closed after an unexpected error: {error!r}"
             cause = "An unexpected error on the host has closed a port"
             self._problems.note(port.id, Problem(text, wiring.groups, cause), error)

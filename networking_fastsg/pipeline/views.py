@@ -103,6 +103,8 @@ class PortView(NamedTuple):
     denies_rest: bool
     closed: bool
     dhcp_servers: SetView
+    # The ranked groups that its flows name, in order, also those that are not in the switch.
+    listed: Sequence[tuple[str, Rank]] = ()
 
     @classmethod
     def of(cls, host: Host, wiring: Wiring, direction: Direction, members: bool = True) -> Self:
@@ -139,6 +141,7 @@ class PortView(NamedTuple):
             order.denies_rest,
             wiring.closed,
             SetView.of(host, PartKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
+            wiring.in_force.steps,
         )
 
 

@@ -8,6 +8,7 @@ from networking_fastsg import options
 from networking_fastsg.server import service, startup
 from networking_fastsg.server.api import (
     definition,
+    dhcp_guard,
     extensions,
     group_settings,
     guards,
@@ -59,6 +60,7 @@ class FastsgPlugin(base.ServicePluginBase):
         quarantine_guards.register()
         quarantined_servers.register()
         quarantine_marks.register()
+        dhcp_guard.register()
         limits.register()
         rule_quota.register()
         hidden_addresses.register()

@@ -15,8 +15,8 @@ NEAR, BESIDE, ROUTED = "10.0.0.5", "10.0.0.21", "10.1.0.21"
 
 
 @pytest.fixture
-def service_plugins():
-    return ("fastsg", "router", "flavors")
+def server_settings():
+    return {"service_plugins": ("fastsg", "router", "flavors")}
 
 
 class Client:
