@@ -174,7 +174,7 @@ class _PartialPass:
                     left.add_removal(*key, self._made_at.get(step.source, datetime.datetime.min))
         return left
 
-    def _waits(self, step: _Step, left: Unpublished) -> bool:
+    def _waits(self, step: _Step, left: _Unpublished) -> bool:
         if Effect.WIDENS not in step.effect:
             return False
         if self._cut < (self._first_id[step.source] if self._is_mixed(step) else math.inf):
