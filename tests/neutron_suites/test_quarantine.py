@@ -135,10 +135,13 @@ def test_a_servers_ports_stay_quarantined_wherever_nova_puts_them(admin, tenant,
     assert scopes.ranked_for(Target(tenant.project, "new", False, "another")) == ()
 
     created = tenant.create_member(device_id=SERVER)
+    bulk = tenant.create_many(
+        "port", [{"network_id": first["network_id"], "device_id": SERVER}] * 2
+    )
     nova.update("port", attached["id"], device_id=SERVER)
     with refusal(409, "release the server"):
         admin.update(GROUP, group["id"], provider_ports_remove=[first["id"]])
-    for port in (first, attached, created):
+    for port in (first, attached, created, *bulk):
         nova.update("port", port["id"], device_id="", device_owner="")
         assert enforced(admin, port) == [group["id"]]
         scopes = Scopes((), published(host, sent, RANKS))

@@ -65,10 +65,13 @@ def with_their_ports(session: orm.Session, stored: Settings, wanted: Settings) -
 def _list_port(resource: str, event: str, trigger: object, payload: Any) -> None:
     """Also when it is bound or detached, in case its server was being quarantined as it came."""
     session, before = payload.context.session, payload.states[0]
-    after = payload.desired_state if event == events.PRECOMMIT_UPDATE else before
-    is_moved = any(before.get(it) != after.get(it) for it in ("device_id", portbindings.HOST_ID))
-    servers = list({before["device_id"], after["device_id"]} - {"", None})
-    if not servers or (event == events.PRECOMMIT_UPDATE and not is_moved):
+    # A bulk create gives an object that has no binding, in place of the API's dictionary.
+    after = before
+    if event == events.PRECOMMIT_UPDATE:
+        after = payload.desired_state
+        if all(before.get(it) == after.get(it) for it in ("device_id", portbindings.HOST_ID)):
+            return
+    if not (servers := list({before["device_id"], after["device_id"]} - {"", None})):
         return
     lacking = session.scalars(_LACKING, {"servers": servers, "port_id": before["id"]}).all()
     if lacking and after["device_id"] and after["device_id"] != before["device_id"]:
