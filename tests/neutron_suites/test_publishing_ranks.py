@@ -140,8 +140,9 @@ def test_a_member_makes_no_dhcp_server_of_a_vms_port(admin):
     network = member.create_network("10.0.0.0/24")
     port, spare = (member.create_port(network, [], device_owner="") for _ in range(2))
     admin.update("port", port["id"], device_owner="compute:nova", **{"binding:host_id": "node"})
-    with refusal(403, "DHCP server"):
-        member.update("port", port["id"], device_owner="network:dhcp")
+    for owner in ("network:dhcp", "network:dhcp "):
+        with refusal(403, "DHCP server"):
+            member.update("port", port["id"], device_owner=owner)
     admin.update("port", port["id"], device_owner="network:dhcp")
     with refusal(403, "DHCP server"):
         member.update("port", port["id"], device_id=dhcp_device_id(network["id"], "node"))

@@ -24,7 +24,8 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
         return
     # Any device id will do for that, since an agent takes over a port that is reserved.
     is_changed = any(before[it] != after[it] for it in ("device_owner", "device_id"))
-    if is_changed and after["device_owner"] == DEVICE_OWNER_DHCP:
+    # The database takes the owner for the same if blanks follow.
+    if is_changed and after["device_owner"].startswith(DEVICE_OWNER_DHCP):
         raise errors.ProviderGroupProtected(
             action=f"make a bound port a {DEVICE_OWNER_DHCP} port, or change the device id of one",
             reason="denies could take it for the network's DHCP server",
