@@ -12,10 +12,8 @@ def exception(api, rules, *ports):
 
 
 def _group(api, action, rules, ports):
-    settings = {"provider_action": action, "provider_priority": 77, "provider_scope": "ports"}
-    group = api.create_group(provider_class="provider", name="tmpq", **settings)
-    for it in group["security_group_rules"]:
-        api.delete("security_group_rule", it["id"])
+    settings = {"provider_action": action, "provider_priority": 0, "provider_scope": "ports"}
+    group = api.create_group(provider_class="provider", provider_quarantine=True, **settings)
     api.create_many(
         "security_group_rule", [it | {"security_group_id": group["id"]} for it in rules]
     )
