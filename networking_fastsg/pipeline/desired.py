@@ -151,8 +151,11 @@ class Desired:
         if self.is_gate_closed and not (self.inheritance.has_ports or any(waiting)):
             self.inheritance.release_ports_and_groups()
             self.workshop.take_out_leftovers()
-        staying = (part for part in self.workshop.parts.values() if part.stage is not Stage.LEAVING)
-        self._sources.keep_only({*SCOPE_SETS, *(part.key.name for part in staying)})
+        parts = self.workshop.parts.values()
+        # Rules that have yet to be read may name sets that are here already.
+        if not any(part.to_adopt and part.key.direction is None for part in parts):
+            staying = (part.key.name for part in parts if part.stage is not Stage.LEAVING)
+            self._sources.keep_only({*SCOPE_SETS, *staying})
 
     def _settle_once(self, now: float) -> bool:
         """True if another round may get further."""
@@ -163,7 +166,8 @@ class Desired:
         parts = self.workshop.parts.values()
         self._unfinished = [it for it in parts if it.stage not in (Stage.ON, Stage.LEAVING)]
         holds = self._all_holds()
-        self.groups.switch_on(holds)
+        # A port that waits for a pass to be whole must not hold that pass back.
+        self.groups.switch_on(holds, self._set_holds(with_mixed=True).plus(self._stale_lookups()))
         has_narrowed = self.ports.settle(self._set_holds(with_mixed=True), now)
         held = [self.groups.reaches[it] for it in self.groups.held]
         is_freed = held and (self.ports.end_handovers(held, now) or self._all_holds() != holds)
@@ -189,7 +193,7 @@ class Desired:
         # New rules may name sets that are not here yet.
         self.settle(now)
         tasks = self._tasks(Effect.BOTH)
-        if self.ports.end_handovers([task.part.reach for task in tasks], now):
+        if self.ports.end_handovers([task.part.reach for task in tasks], now, narrows=True):
             self.settle(now)
         holds = self._set_holds(with_mixed=False).plus(self._stale_lookups())
         if any(holds.stops(task.part.reach) for task in tasks):

@@ -158,12 +158,16 @@ class Groups:
             needs |= dict.fromkeys(servers_of(network_id), Need(frozenset(projects), False, reach))
         self._workshop.settle(needs, may_let_go)
 
-    def switch_on(self, holds: Holds) -> None:
-        """Brings each group's own flows in line with its parts, as far as the holds let it."""
+    def switch_on(self, for_widening: Holds, for_both: Holds) -> None:
+        """Brings each group's own flows in line with its parts, as far as the holds let it.
+
+        `for_both` is for a group that both opens and closes, such as a pass ahead of an allow.
+        """
         touched = self._workshop.take_touched()
         for group_id, remotes in self._named.items():
             was = self.is_loaded(group_id), group_id in self.broken
-            self._try_to_switch_on(group_id, remotes, holds)
+            is_both = self.reaches[group_id].role == Role.OPENS | Role.CLOSES
+            self._try_to_switch_on(group_id, remotes, for_both if is_both else for_widening)
             is_same = was == (self.is_loaded(group_id), group_id in self.broken)
             if _rules_key(group_id) in touched or not is_same:
                 self._changed.add(group_id)

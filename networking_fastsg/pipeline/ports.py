@@ -146,13 +146,13 @@ class Ports:
             if wiring.is_misordered:
                 yield Reach(users=frozenset([wiring.port.project_id]), blocks=True)
 
-    def end_handovers(self, waiting: Collection[Reach], now: float) -> bool:
-        """Ends those that hold up a widening for another project. True if there was one."""
+    def end_handovers(self, waiting: Collection[Reach], now: float, narrows: bool = False) -> bool:
+        """Ends those that hold up a narrowing, or another project. True if there was one."""
         has_ended = False
         for wiring in map(self.wired.__getitem__, self.behind):
             if reach := self._stale_lookups(wiring):
                 holds, state = Holds().plus([reach]), wiring.state
-                if any(it.users - reach.users and holds.stops(it) for it in waiting):
+                if any((narrows or it.users - reach.users) and holds.stops(it) for it in waiting):
                     self._on(wiring, Event.OTHERS_WAIT, now)
                     has_ended |= wiring.state is not state
         return has_ended

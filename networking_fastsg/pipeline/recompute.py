@@ -28,7 +28,7 @@ def differences(
     live: Desired, ledger: Ledger, sources: Sources, now: float
 ) -> Generator[None, None, set[bytes]]:
     """Returns the keys that differ. The first step copies all that it needs."""
-    flows, unsettled = dict(ledger.flows), _unsettled(live)
+    flows, unsettled = dict(ledger.flows), _unsettled(live, set())
     ports = [wiring.port for wiring in live.ports.wired.values()]
     replica, afresh = Replica(lambda *_: None), Ledger()
     replica.sets = {name: HeldSet(set(it.entries)) for name, it in sources.replica.sets.items()}
@@ -45,7 +45,7 @@ def differences(
     while fresh.work(now) or fresh.load(now):
         afresh.take_previous()
         yield
-    unsettled |= _unsettled(fresh)
+    unsettled = _unsettled(fresh, unsettled)
     differing = map(Flow._make, flows.items() ^ afresh.flows.items())
     return {flow.key for flow in differing if _owner(flow) not in unsettled}
 
@@ -55,7 +55,7 @@ def _owner(flow: Flow) -> object:
     return read_back.user_of(owner) if owner else read_back.owner_of(flow)
 
 
-def _unsettled(desired: Desired) -> set[object]:
+def _unsettled(desired: Desired, known: set[object]) -> set[object]:
     """The ports, groups and sets that are on their way, and all that is needed only for those."""
     groups, parts, ports = desired.groups, desired.workshop.parts, desired.ports
     late = [
@@ -64,7 +64,7 @@ def _unsettled(desired: Desired) -> set[object]:
         if not (part.stage is Stage.ON and part.is_current) or part.over_budget
     ]
     group_ids = groups.held.union(groups.broken, *(part.reach.groups for part in late))
-    owners: set[object] = set()
+    owners = set(known)
     for port_id, wiring in ports.wired.items():
         used = wiring.wanted.groups | ports.looking_up(wiring).groups
         if port_id in ports.behind or port_id in ports.waiting or used & group_ids:

@@ -9,6 +9,7 @@ import pytest
 from networking_fastsg.agent import questions
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.pipeline.gate.placement import Placement
+from networking_fastsg.pipeline.ports import HANDOVER
 from networking_fastsg.pipeline.problems import Problem
 from networking_fastsg.pipeline.wiring import Port
 from tests.ctl.test_explain_pure import ADDRESSES, PEER, PORT, A, B, host_with, ssh
@@ -37,8 +38,8 @@ def test_it_goes_through_no_members(monkeypatch, last, verdict):
     assert 0 < len(parsed) < 40
 
 
-@pytest.mark.parametrize(("leaver", "verdict"), [(PORT, "dropped"), ("other", "allowed")])
-def test_a_member_that_joins_during_a_handover_is_for_the_port_that_stays(leaver, verdict):
+@pytest.mark.parametrize("leaver", [PORT, "other"])
+def test_a_member_that_waits_for_the_end_of_a_handover_is_not_said_to_be_allowed(leaver):
     rig = host_with([A], {f"rules:{A}": [ssh(remote=f"members:{B}")], f"members:{B}": []})
     ports = {
         it: Port(it, "project", Placement(n, 1), ADDRESSES, frozenset([A]))
@@ -47,8 +48,11 @@ def test_a_member_that_joins_during_a_handover_is_for_the_port_that_stays(leaver
     rig.wire(*ports.values())
     rig.wire(dataclasses.replace(ports[leaver], groups=frozenset([B])))
     rig.publish({f"members:{B}": [member_entry("peer", PEER)]})
-    assert rig.host.ports.outgoing() == {A}
-    assert asking(rig.host).answer(PORT, SSH).verdict == verdict
+    assert asking(rig.host).answer(PORT, SSH).verdict == "dropped"
+    rig.run(HANDOVER)
+    assert asking(rig.host).answer(PORT, SSH).verdict == (
+        "dropped" if leaver == PORT else "allowed"
+    )
 
 
 def test_a_port_with_too_many_rules_is_declined(monkeypatch):
@@ -70,7 +74,7 @@ def test_a_host_whose_flows_do_not_follow_from_its_rules_gives_no_verdict():
     host = host_with([A], {f"rules:{A}": [ssh()]}).host
     flooded = SSH | {"address": "224.0.0.18"}
     assert asking(host).answer(PORT, flooded).verdict == "allowed"
-    host.is_gate_closed = False
+    host._desired.set_gate(is_closed=False)
     assert [asking(host).answer(PORT, it).verdict for it in (flooded, SSH)] == ["", "allowed"]
     host.problems.note(PORT, Problem("closed after an error"))
     assert asking(host).answer(PORT, SSH).verdict == ""

@@ -1,11 +1,13 @@
 """The agent's real engine, with a switch that may refuse, cut off or lose any bundle."""
 
 import itertools
+import random
 import struct
 import types
 
 from networking_fastsg import options
 from networking_fastsg.agent import engine as engine_module
+from networking_fastsg.agent import mirror as mirror_module
 from networking_fastsg.agent.switch import Dump, Rejected, SwitchError
 from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
@@ -99,6 +101,8 @@ class Agent:
         options.register()
         self.now, self.server, self.switch = 100.0, Server(), Switch()
         set_attribute(engine_module, "time", types.SimpleNamespace(monotonic=lambda: self.now))
+        for module in (engine_module, mirror_module):
+            set_attribute(module, "random", types.SimpleNamespace(Random=lambda: random.Random(0)))
         self.start({})
 
     def start(self, ports_by_ofport):

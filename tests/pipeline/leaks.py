@@ -1,11 +1,5 @@
-"""Random histories on the real engine, with every bundle held against the states of the API.
+"""Random histories on the real engine, with every bundle held against the states of the API."""
 
-It uses only what version 0.2 has too, so that the same histories can be run on that release.
-"""
-
-import contextlib
-import json
-import logging
 import random
 import sys
 
@@ -187,18 +181,4 @@ class History:
         self.agent.start({it: self._port(it).id for it in self.policy.ports})
 
     def _recompute(self):
-        self.agent.host.problems.surprised = True
-
-
-def leaking_seeds(seeds):
-    logging.disable()
-    shrink_limits(setattr)
-    for seed in seeds:
-        history = History(seed, setattr)
-        with contextlib.closing(history.run()) as episodes:
-            if any(history.leaks for _ in episodes):
-                yield seed
-
-
-if __name__ == "__main__":
-    print(json.dumps(list(leaking_seeds(range(int(sys.argv[1]))))))
+        self.agent.engine.change(lambda host, now: setattr(host.problems, "surprised", True))

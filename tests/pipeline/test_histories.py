@@ -243,8 +243,11 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
     for port in history.ports.values():
         wiring = healthy.host.ports.wired[port.id]
         assert port.id in admitted or affected.intersection([*wiring.groups, *wiring.ranked])
+    # Nothing opens beside a deny whose rules cannot be had.
+    deny = healthy.host.groups.reaches.get(poisoned) if poison == "rules" else None
     for group in set(healthy.host.groups.installed) - affected:
-        assert flows_of(healthy, group, beside_poison) == flows_of(healthy, group, healthy.switch)
+        found, wanted = (flows_of(healthy, group, it) for it in (beside_poison, healthy.switch))
+        assert found.keys() <= wanted.keys() if deny and deny.blocks else found == wanted
 
     rig.run(2 * RECOMPUTE_INTERVAL)
     assert rig.switch == healthy.switch

@@ -7,6 +7,7 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import Page, ReadReply, ReadRequest
 from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, digest
+from networking_fastsg.pipeline import dispatch
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.ports import HANDOVER
@@ -147,7 +148,7 @@ def test_a_rule_that_waits_for_its_remote_set_holds_back_no_revocation(rig):
     assert len(rig.publish({rules_of(DB): [tcp(22)]})) == 4
     assert len(rig.publish({rules_of(WEB): [tcp(80, members_of(DB)), tcp(443)]})) == 2
     rig.fetch_small()
-    assert rig.host.groups.remotes(WEB, Direction.INGRESS) == [members_of(DB)]
+    assert rig.host.groups.remotes(WEB, Direction.INGRESS) == [DB]
     assert rig.count("member") == 3
 
 
@@ -334,7 +335,8 @@ def test_past_the_lookups_a_port_keeps_its_provider_groups_and_no_other_port_suf
     rig.wire(greedy, modest)
     rig.run()
     wiring = rig.host.ports.wired[greedy.id]
-    assert rig.host.ports.looked_up(wiring, Direction.INGRESS) == [heavy[0], heavy[1], heavy[3]]
+    looked_up = dispatch.plain(wiring, rig.host.groups, Direction.INGRESS)
+    assert looked_up == [heavy[0], heavy[1], heavy[3]]
     [(problem, _)] = rig.host.problems.take_new()
     assert greedy.id in problem
     assert rig.host.problems.causes.keys() == {heavy[2]}

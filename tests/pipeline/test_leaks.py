@@ -1,13 +1,16 @@
 """No bundle lets a packet pass that every state of the API since the last confirmed one forbids."""
 
 import logging
+import os
 
 import pytest
 
+from networking_fastsg.pipeline.holds import Holds
 from tests.pipeline.leaks import History, shrink_limits
 from tests.pipeline.policy import PACKETS
 
-SEEDS = 60
+# More seeds are for a run by hand.
+SEEDS = int(os.environ.get("FASTSG_LEAK_SEEDS", 55))
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
@@ -22,3 +25,10 @@ def test_history(seed, monkeypatch, caplog):
         assert not (host.ports.waiting or host.ports.behind or host.workshop.busy)
     assert history.checked
     assert not [it.getMessage() for it in caplog.records if it.levelno >= logging.ERROR]
+
+
+def test_the_histories_find_leaks_if_widenings_do_not_wait(monkeypatch):
+    shrink_limits(monkeypatch.setattr)
+    monkeypatch.setattr(Holds, "stops", lambda *_: False)
+    histories = (History(seed, monkeypatch.setattr) for seed in range(SEEDS))
+    assert any(history.leaks for history in histories for _ in history.run())

@@ -9,7 +9,6 @@ from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.scopes import RANKS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import layout, ranking
-from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.link import Lane
 from networking_fastsg.pipeline.loader import SLICE
 from tests.pipeline.simulation import Rig, make_port, some_id
@@ -72,11 +71,12 @@ def test_an_address_is_one_flow_and_a_new_rank_one_for_each_port_and_direction(r
     block(rig)
     assert len(rig.publish({LIST: listed(11)})) == 1
     assert len(rig.publish({rules_of(BLOCK): [rule(remote=LIST)]})) == 2
-    # When the group stops blocking, the unfiltered port's flow for copies without IP is replaced.
+    # The group's counter is replaced each time. When the group stops blocking, so is the
+    # unfiltered port's flow for copies without IP.
     for rank, flows in (
-        (Rank(Action.PASS, 1), 4),
-        (Rank(Action.PASS, 1, Mode.AUDIT), 6),
-        (ALLOW, 4),
+        (Rank(Action.PASS, 1), 4 + 2),
+        (Rank(Action.PASS, 1, Mode.AUDIT), 6 + 2),
+        (ALLOW, 4 + 2),
     ):
         assert len(rig.publish({RANKS: everywhere({BLOCK: rank})})) == flows
         assert all(evaluates(rig, port, {BLOCK: rank}) for port in (VM, BARE))
@@ -148,10 +148,11 @@ def test_a_restart_keeps_every_flow_of_a_deny_however_long_it_takes(rig, late):
     rig.start_agent({port.ofport: port.id for port in (VM, BARE)})
     rig.wire(VM, BARE)
     rig.run(60)
-    assert rig.host.blocking()(next(key for key in before if of.table_of(key) == 104))
+    assert rig.switch == before
     rig.server.broken = set()
     rig.run(10)
-    rig.host.recompute(rig.now)
+    assert rig.recompute() == set()
+    rig.host.rebuild(rig.now)
     rig.run(10)
     assert rig.written == []
 
@@ -191,7 +192,7 @@ def test_a_rule_that_cannot_be_enforced_drops_all_that_it_could_match(rig):
 
 def test_an_exception_in_a_deny_drops_all_that_reaches_it(rig, monkeypatch):
     sound = ranking.count_flow
-    monkeypatch.setattr(ranking, "count_flow", lambda it: 1 / 0 if it == BLOCK else sound(it))
+    monkeypatch.setattr(ranking, "count_flow", lambda *it: 1 / 0 if BLOCK in it else sound(*it))
     first = Rank(Action.ALLOW, 0)
     rig.publish({RANKS: everywhere({OPEN: first, BLOCK: DENY})})
     rig.run()
