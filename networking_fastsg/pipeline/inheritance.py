@@ -31,6 +31,7 @@ class Inheritance:
         # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
         self._grants: dict[bytes, dict[bytes, bytes]] = {}
         self._owner_flows: dict[int, bytes] = {}
+        self.filtered_ofports: set[int] = set()
         self.stock_keys: Collection[bytes] = ()
 
     @property
@@ -64,6 +65,8 @@ class Inheritance:
             vlan = int.from_bytes(of.exact_values(key)[layout.NETWORK_REG.header])
             is_unfiltered = forwarding.learned_port_flow(Placement(ofport, vlan)).key in found
             self._flood_lists.add(ofport, vlan, not is_unfiltered)
+            if not is_unfiltered:
+                self.filtered_ofports.add(ofport)
 
     def hand_over(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
         """These owners' rule or member flows, or all that are left, with the claim on them."""
@@ -113,6 +116,7 @@ class Inheritance:
     def release_port(self, ofport: int) -> None:
         if self._owner_flows.pop(ofport, None):
             self._flood_lists.remove(ofport)
+            self.filtered_ofports.discard(ofport)
         self._release(ofport)
 
     def has_group(self, group_id: str) -> bool:

@@ -76,6 +76,8 @@ class Ports:
             self._by_ofport[port.ofport] = port.id
             if state in states.UNTOUCHED:
                 wiring.in_force = self._inheritance.lookups(port.ofport)
+                if port.ofport in self._inheritance.filtered_ofports:
+                    wiring.port = dataclasses.replace(port, groups=port.groups or frozenset())
         elif wiring.port.vlan != port.vlan:
             self._on(wiring, Event.OLD_FLOWS_USELESS, now)
         elif wiring.port != port:

@@ -145,3 +145,15 @@ def test_a_full_table_takes_a_block_in_place_of_one_that_has_gone(scene):
     scene.change(entries=scene.policy.entries - {min(others(OLD))})
     scene.agent.run(30)
     assert not (scene.leaks or scene.passes(FREE))
+
+
+def test_port_security_that_goes_off_during_a_restart_waits_for_the_deny(scene):
+    scene.change(rules={(DENY, None, OLD)})
+    scene.agent.start({1: make_port(1, 1, None).id})
+    scene.change(entries=scene.policy.entries | {(OLD, "y", "10.0.0.2/32")})
+    passed = []
+    scene.agent.switch.after_bundle = lambda _: passed.append(scene.passes(FREE))
+    scene.agent.wire(make_port(1, 1, None))
+    scene.agent.run(1)
+    assert not any(passed)
+    assert not any(it.port.is_filtered for it in scene.agent.host.ports.wired.values())
