@@ -67,7 +67,7 @@ class Explanation(NamedTuple):
 
 def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
     if view.inherited_port:
-        text = "the port keeps its flows from before the agent started, until its groups are here"
+        text = "flows from before the agent started decide, until the port's groups are here"
         return Explanation(None, Reason.INHERITED, text)
     early = _before_rules(port, packet) if view.filtered else None
     if early and not early.allowed:
@@ -179,6 +179,9 @@ def _by_ranked_groups(view: PortView, packet: Packet, notes: list[str]) -> Expla
     for ranked in view.ranked:
         group_id, rank = ranked.group.id, ranked.rank
         matches, unsure = _ranked_matches(ranked, view, packet, notes)
+        if ranked.is_held and not (matches or unsure):
+            text = f"a change to group {group_id} waits for one that takes access away"
+            return Explanation(None, Reason.PENDING, text)
         if not (matches or (unsure and rank.action != Action.ALLOW)):
             continue
         action = rank.action if matches else Action.DENY
@@ -223,9 +226,10 @@ def _ranked_matches(
             continue
         match = Match(group.id, group.kind, rule.id, describe(rule))
         members = view.members.get(rule.remote or "")
-        if not is_exact or rule.remote in ranked.lost:
+        is_pending = group.rules.why_not(entry) or rule.remote in group.left_out
+        if rule.remote in ranked.lost or not (is_exact or is_pending):
             unsure.append(match)
-        elif group.rules.why_not(entry) or (rule.remote and (not members or members.missing)):
+        elif is_pending or (rule.remote and (not members or members.missing)):
             notes.append(f"rule {rule.id} of group {group.id} is pending")
         elif not members:
             matches.append(match)
@@ -293,7 +297,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
                 members, remote = view.members.get(rule.remote), describe_remote(rule.remote)
                 if members is None:
                     why_not = Reason.LOOKUP_LIMIT
-                elif why_not := members.missing:
+                elif why_not := members.missing or group.left_out.get(rule.remote):
                     state = "waits for" if why_not is Reason.PENDING else "has no room for"
                     notes.append(f"rule {rule.id} {state} {remote}")
                 elif peer := peer_in(rule.remote):
@@ -310,7 +314,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
         notes = [] if is_tracked else ["only stateless groups do, so a reply needs its own rule"]
         return Explanation(True, Reason.RULE, "a rule allows it", found[None], notes)
     if view.inherited_group:
-        text = "a pending group keeps its flows from before the agent started"
+        text = "a group still has flows from before the agent started"
         return Explanation(None, Reason.INHERITED, text, (), notes)
     for reason, text in _DROPS.items():
         if reason in found:

@@ -14,7 +14,14 @@ from networking_fastsg.model.rules import (
     stateless_entry,
 )
 from networking_fastsg.pipeline import order
-from networking_fastsg.pipeline.views import GroupKind, GroupView, PortView, RankedView, SetView
+from networking_fastsg.pipeline.views import (
+    GroupKind,
+    GroupView,
+    PortView,
+    RankedView,
+    Reason,
+    SetView,
+)
 
 
 class StoredPort(NamedTuple):
@@ -48,7 +55,9 @@ def view_of(
         entries = port.rules[group_id]
         # A group with a priority always tracks connections.
         stateless = kind is not GroupKind.RANKED and stateless_entry(group_id) in entries
-        return GroupView(group_id, kind, SetView(entries), fits, stateless)
+        past_limit = named[group_id][limits.MAX_REMOTE_SETS_PER_GROUP :]
+        left_out = dict.fromkeys(past_limit, Reason.LOOKUP_LIMIT)
+        return GroupView(group_id, kind, SetView(entries), fits, stateless, left_out)
 
     def kind_of(group_id: str) -> GroupKind:
         if group_id not in port.attached:

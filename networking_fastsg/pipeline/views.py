@@ -4,10 +4,11 @@ import enum
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, Self
 
+from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import SCOPE_SETS
-from networking_fastsg.model.sets import SetKind
+from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline import dispatch, states
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.parts import PartKey, Stage
@@ -71,6 +72,8 @@ class GroupView(NamedTuple):
     # Whether it fits within the port's lookups.
     looked_up: bool
     stateless: bool
+    # The remote sets that its rules name and that its own flow does not look up, each with why.
+    left_out: Mapping[str, Reason]
 
 
 class RankedView(NamedTuple):
@@ -78,13 +81,18 @@ class RankedView(NamedTuple):
     rank: Rank
     # The remote sets that the switch cannot have.
     lost: frozenset[str]
+    # It may still drop all that a rule could match which it no longer has, or can now enforce.
+    is_held: bool = False
 
     @classmethod
     def of(cls, host: Host, group_id: str, rank: Rank, direction: Direction) -> Self:
         rules = SetView.of(host, PartKey(SetKind.RULES.of(group_id)))
         lost = (it.name for it in host.groups.lost_remotes(group_id) if it.direction is direction)
-        group = GroupView(group_id, GroupKind.RANKED, rules, looked_up=True, stateless=False)
-        return cls(group, rank, frozenset(lost))
+        left_out = _left_out(host, group_id, direction)
+        group = GroupView(
+            group_id, GroupKind.RANKED, rules, looked_up=True, stateless=False, left_out=left_out
+        )
+        return cls(group, rank, frozenset(lost), rank.blocks and group_id in host.groups.held)
 
 
 class PortView(NamedTuple):
@@ -95,7 +103,7 @@ class PortView(NamedTuple):
     members: Mapping[str, SetView]
     pending: Sequence[str]
     knows_scopes: bool
-    # Flows from before the agent started still decide: for the port, or for a pending group.
+    # Flows from before the agent started still decide: for the port, or for a plain group.
     inherited_port: bool
     inherited_group: bool
     # In the order of evaluation.
@@ -117,12 +125,13 @@ class PortView(NamedTuple):
                 SetView.of(host, PartKey(SetKind.RULES.of(group))),
                 group in looked_up,
                 host.groups.is_stateless(group),
+                _left_out(host, group, direction),
             )
             for group in sorted(host.ports.looking_up(wiring).plain)
             if group in host.groups.installed
         ]
         order = dispatch.steps(wiring, host.groups, direction)
-        named = [group_id for group_id, _ in order.steps]
+        deciding = [group_id for group_id, rank in order.steps if rank.enforces]
         installed = (step for step in order.steps if step[0] in host.groups.installed)
         ranked = [RankedView.of(host, *step, direction) for step in installed]
         every = (*groups, *(view.group for view in ranked))
@@ -135,14 +144,41 @@ class PortView(NamedTuple):
             {k.name: SetView.of(host, k, members) for k in remotes if k in host.workshop.parts},
             pending,
             sets.keys() >= SCOPE_SETS,
-            wiring.state in states.UNTOUCHED or any(map(host.inheritance.has_group, named)),
-            any(map(host.inheritance.has_group, pending)),
+            wiring.state in states.UNTOUCHED or _have_older_flows(host, deciding, direction),
+            _have_older_flows(host, looked_up, direction),
             ranked,
             order.denies_rest,
             wiring.closed,
             SetView.of(host, PartKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
             wiring.in_force.steps,
         )
+
+
+def _named_sets(host: Host, group_id: str, direction: Direction) -> list[PartKey]:
+    rules = host.workshop.parts[PartKey(SetKind.RULES.of(group_id))]
+    return sorted(key for key in rules.remotes if key.direction is direction)
+
+
+def _left_out(host: Host, group_id: str, direction: Direction) -> dict[str, Reason]:
+    looked_up = set(host.groups.remotes(group_id, direction))
+    return {
+        key.name: Reason.PENDING if at < limits.MAX_REMOTE_SETS_PER_GROUP else Reason.LOOKUP_LIMIT
+        for at, key in enumerate(_named_sets(host, group_id, direction))
+        if id_of(key.name) not in looked_up
+    }
+
+
+def _have_older_flows(host: Host, group_ids: Iterable[str], direction: Direction) -> bool:
+    """True if a lookup in these groups meets flows that the held sets do not account for."""
+    for group_id in group_ids:
+        if host.inheritance.flows_of(group_id):
+            return True
+        if group_id in host.groups.installed:
+            keys = [PartKey(SetKind.RULES.of(group_id)), *_named_sets(host, group_id, direction)]
+            parts = (it for it in map(host.workshop.parts.get, keys) if it and it.is_live)
+            if any(it.inherited if it.stage is Stage.ON else it.flows for it in parts):
+                return True
+    return False
 
 
 def _kind(host: Host, wiring: Wiring, group: str) -> GroupKind:
