@@ -66,7 +66,7 @@ class Explain(command.Command):
         if unchecked:
             print(unchecked, file=self.app.stderr if parsed_args.json else self.app.stdout)
         for answer in answers:
-            if answer["verdict"] != "allowed":
+            if answer["verdict"] == "dropped":
                 raise exceptions.CommandError(
                     "Dropped at the {direction} of {port_id}.".format_map(answer)
                 )
@@ -74,6 +74,11 @@ class Explain(command.Command):
             if answer["host"].get("verdict") == "dropped":
                 raise exceptions.CommandError(
                     "The rules allow it, but the host of {port_id} drops it.".format_map(answer)
+                )
+        for answer in answers:
+            if answer["verdict"] != "allowed":
+                raise exceptions.CommandError(
+                    "There is no verdict for the {direction} of {port_id}.".format_map(answer)
                 )
 
 
@@ -160,7 +165,7 @@ def _describe(answer: dict[str, Any]) -> Iterator[str]:
         return f"rule {rule['id']}{description} {rest}"
 
     yield "Port {port_id}, {direction}: {packet}".format_map(answer)
-    if unknown := answer.get("unknown"):
+    if answer["verdict"] != "undecided" and (unknown := answer.get("unknown")):
         yield from (f"  NOT KNOWN: {it}" for it in unknown)
         yield f"  Apart from that, {answer['verdict']}: {named(answer['text'])}"
     else:

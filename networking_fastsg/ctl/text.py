@@ -54,7 +54,8 @@ def _pending_port(port: Result) -> str:
 
 def explain(result: Result) -> Iterator[str]:
     yield "Port {port}, {direction}: {packet}".format_map(result)
-    unknown, verdict = result.get("unknown", ()), _VERDICTS[result["allowed"]]
+    verdict = _VERDICTS[result["allowed"]]
+    unknown = () if result["allowed"] is None else result.get("unknown", ())
     yield from (f"NOT KNOWN: {it}" for it in unknown)
     yield f"{f'Apart from that, {verdict.lower()}' if unknown else verdict}: {result['text']}"
     for match in result["matches"]:
@@ -68,7 +69,8 @@ def explain(result: Result) -> Iterator[str]:
     if trace["error"]:
         yield f"NOT CONFIRMED by the switch: {trace['error']}"
     elif result["confirmed"] is None:
-        yield f"The switch's trace {action} it."
+        # A trace would have to guess at what is not known.
+        yield from () if result.get("unknown") else [f"The switch's trace {action} it."]
     elif result["confirmed"] and result["reason"] == CONNECTION_LIMIT:
         yield "The switch's trace confirms that the rules allow it. A trace knows no limits."
     elif result["confirmed"] and unknown:

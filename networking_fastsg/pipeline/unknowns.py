@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from networking_fastsg.model.addresses import Member
 from networking_fastsg.model.ranks import Action
+from networking_fastsg.model.rules import ERROR_TYPES, TOO_BIG
 from networking_fastsg.pipeline.explain import Explanation, explain
 from networking_fastsg.pipeline.matching import covering_rules, find_peer
 from networking_fastsg.pipeline.packet import DHCP_REPLY, DHCP_REQUEST, Packet, PortAddresses
@@ -13,8 +14,6 @@ from networking_fastsg.pipeline.views import GroupView, PortView, Reason, SetVie
 _OPENING = {4: {8, 13, 15}, 6: {128}}
 # The replies and errors, which connection tracking counts towards a connection that is open.
 _BELONGING = {4: {0, 14, 16, 18, 3, 4, 5, 11, 12}, 6: {129, 140, 1, 2, 3, 4}}
-# Hop-by-hop options, routing, fragment, AH and destination options.
-_IPV6_HEADERS = {0, 43, 44, 51, 60}
 _OTHER_PORT = 49152
 
 
@@ -33,17 +32,17 @@ def of(
             _depends_on_connections(view, packet, said)
         ),
         "the switch steps over this IPv6 header, and judges the protocol behind it": (
-            packet.version == 6
-            and packet.protocol in _IPV6_HEADERS
-            and said.reason is not Reason.ANTI_SPOOFING
-            and (view.filtered or bool(view.ranked))
+            said.reason is Reason.EXTENSION_HEADER
+        ),
+        "it depends on which MACs an exception to the quarantine has let packets in from": (
+            said.allowed is None and said.reason is Reason.BUILT_IN
         ),
     }
     return [text for text, holds in doubts.items() if holds]
 
 
 def _depends_on_peer_mac(view: PortView, packet: Packet, said: Explanation) -> bool:
-    if said.reason is Reason.ANTI_SPOOFING:
+    if said.allowed is None or said.reason is Reason.ANTI_SPOOFING:
         return False
     names = {
         rule.remote
@@ -96,5 +95,9 @@ def _depends_on_connections(view: PortView, packet: Packet, said: Explanation) -
         stateless = {group.id for group in view.groups if group.stateless}
         needs_tracking = view.filtered and stateless.isdisjoint(it.group for it in said.matches)
         return needs_tracking and icmp_type not in _OPENING[packet.version]
+    is_error = icmp_type in ERROR_TYPES[packet.version]
+    if said.reason is Reason.DENY and said.matches and is_error:
+        # A deny holds an error by its own headers, whichever connection it is about.
+        return packet.transport == TOO_BIG[packet.version] and not packet.is_flooded
     is_by_rules = said.allowed is False and said.reason is not Reason.ANTI_SPOOFING
     return is_by_rules and not packet.is_flooded and icmp_type in _BELONGING[packet.version]

@@ -162,6 +162,7 @@ def test_an_audit_counts_each_error_once_that_its_group_would_drop(lab):
             lab, subject, "ingress", BLOCKED[4], "icmp", icmp_type=icmp_type, icmp_code=code
         )
         assert said["reason"] == "deny"
+        assert bool(said["unknown"]) == passes
         assert any("unless egress denies it too" in it for it in said["notes"]) == passes
 
 

@@ -98,7 +98,7 @@ def test_the_text_names_the_group_its_class_and_the_member(scene):
     assert f"of tenant group {scene.app['id']}: ingress IPv4 tcp port 80 from the members" in friend
     assert f"through member {scene.friend.id} ({scene.friend.address()}/32)" in friend
     assert friend.endswith("Confirmed by the switch's trace.\n")
-    stranger = text("ingress 203.0.113.1 tcp --port 80")
+    stranger = text("ingress 203.0.113.1 tcp --port 80 --peer-mac fa:16:3e:aa:00:99")
     assert "DROPPED: no rule allows it" in stranger
     assert f"rule {scene.rules['friends']} admits only the members" in stranger
     assert f"rule {scene.rules['dccp']} cannot be enforced" in stranger

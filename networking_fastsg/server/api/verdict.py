@@ -36,6 +36,10 @@ _DISCREET = {
     Reason.DENY: "a provider group denies it",
     Reason.NO_RULE: "no rule allows it",
 }
+_HOST_DOUBTS: dict[str, str] = {
+    Reason.INHERITED: "The host does not know, since flows from before its agent started decide",
+    Reason.PENDING: "The host does not know, since it is in the middle of a change",
+}
 _DISABLED = "disabled"
 _DISABLED_TEXT = "the port is disabled, and passes nothing whatever its rules say"
 
@@ -155,6 +159,6 @@ def _host(said: HostAnswer, verdict: str) -> dict[str, Any]:
     if not said.verdict:
         return {"answer": "silent", "cause": said.reason}
     if said.verdict == verdict_of(None):
-        cause = "The host does not know, since flows from before its agent started still decide"
+        cause = _HOST_DOUBTS.get(said.reason, "The host does not know")
         return {"answer": "silent", "cause": cause, **said._asdict()}
     return {"answer": "same" if said.verdict == verdict else "different", **said._asdict()}
