@@ -38,7 +38,8 @@ RANKS_BY_ACTION = {_ACTION.load(code): Rank(action, 0) for action, code in _CODE
 HEADERS_CHECKED = Bits(FLAGS_REG, 12)
 # The bits below are free between two verdicts, each of which sets one of them to 0.
 ERROR_LOOKUP = Bits(FLAGS_REG, 10, 2)
-# A group in audit mode has matched an error that was turned round.
+# A group in audit mode has matched an error that was turned round. Before conntrack this bit is
+# the gate's WAS_FRAGMENT.
 AUDITED = Bits(FLAGS_REG, 8)
 # The audit group at hand has counted this packet. Each of a port's first few has a bit to keep it.
 _HAS_COUNTED = Bits(FLAGS_REG, 7)
@@ -74,8 +75,7 @@ def port_flow(
     actions = [DENIED.copy_to(DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
     have_counted = itertools.cycle(_HAVE_COUNTED)
     for group_id, rank in groups:
-        code = _CODES[rank.action] if rank.enforces else _AUDIT
-        step = _ACTION.load(code) + _step(layout.register_value(group_id), tables)
+        step = _ACTION.load(_code(rank)) + _step(layout.register_value(group_id), tables)
         if rank.action == Action.DENY:
             step = layout.IN_DENY.load(1) + step + layout.IN_DENY.load(0)
         if not rank.enforces:
@@ -89,9 +89,14 @@ def port_flow(
 
 
 def count_flow(group_id: str, rank: Rank) -> Flow:
-    """The switch's counter of this flow is the group's. Each action and mode has its own."""
-    priority = 10 + 2 * _CODES[rank.action] + rank.enforces
-    return of.acting(layout.COUNT_TABLE, priority, [*layout.is_group(group_id), COUNTED.equals(0)])
+    """The switch's counter of this flow is the group's. Each action and mode has its own.
+
+    A port that still has the group with its earlier action or mode is not counted.
+    """
+    due = of.bits_equal({COUNTED: 0, _ACTION: _code(rank)})
+    return of.acting(
+        layout.COUNT_TABLE, 10 + _CODES[rank.action], [*layout.is_group(group_id), due]
+    )
 
 
 def not_ip_flow(direction: Direction, group_id: str) -> Flow:
@@ -106,6 +111,10 @@ def unsure_flows(group_id: str, widest: Rule) -> Iterator[Flow]:
         table = TABLES[widest.direction].lookup(by).extra
         for fields in layout.rule_matches(widest, by):
             yield of.acting(table, 10, [*layout.is_group(group_id), *fields], _UNSURE.load(1))
+
+
+def _code(rank: Rank) -> int:
+    return _CODES[rank.action] if rank.enforces else _AUDIT
 
 
 def _step(group: bytes, tables: layout.Tables) -> bytes:
