@@ -29,6 +29,9 @@ groups:
   - alert: FastsgDrift
     expr: increase(fastsg_drift_flows_total[15m]) > 0
     annotations: {summary: Something else changes fastsg's flows.}
+  - alert: FastsgRecomputeDiffers
+    expr: increase(fastsg_recompute_differences_total[30m]) > 0
+    annotations: {summary: A fault in fastsg. Report it with the agent's log.}
   - alert: FastsgUpdatesLost
     expr: increase(fastsg_syncs_total{reason=~"gap|difference"}[15m]) > 5
   - alert: FastsgSlow

@@ -6,13 +6,19 @@ import json
 import pathlib
 import re
 import subprocess
+import types
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from networking_fastsg.agent.control.metrics import HostCollector
+from networking_fastsg.model.rules import Direction, rule_entry
 from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.sandbox import wait_until
 from tests.behaviour.lab import Lab
+from tests.pipeline.faulty_switch import Agent
+from tests.pipeline.simulation import make_port, some_id
 from tests.server.rest import new_project
 from tests.support.connection_table import PATIENCE, Pair, table_of_size
 
@@ -94,6 +100,30 @@ def test_drift_is_counted(scene, scrape):
     scene.home.switch.ofctl("add-flow", "br-int", "table=114,priority=7,actions=drop")
     scene.json("resync")
     assert scrape()["fastsg_drift_flows_total"] > before
+
+
+def test_a_difference_from_a_fresh_computation_is_counted_and_heals(monkeypatch):
+    """In this process, since only a fault in fastsg makes one."""
+
+    def count_after_comparing():
+        agent.now += RECOMPUTE_INTERVAL
+        agent.run(5)
+        families = HostCollector(agent.engine, types.SimpleNamespace(status=None)).collect()
+        values = {sample.name: sample.value for it in families for sample in it.samples}
+        return values["fastsg_recompute_differences_total"]
+
+    agent, group = Agent(monkeypatch.setattr), some_id("group")
+    agent.server.change({f"rules:{group}": [rule_entry("ssh", "ingress", "IPv4", 6, 22, 22)]})
+    agent.wire(make_port("port", 1, [group]))
+    agent.engine.change(lambda host, now: host.all_ports_seen(now))
+    agent.run(5)
+    assert count_after_comparing() == 0
+    lost = layout.group_flow(Direction.INGRESS, group, [])
+    agent.engine.change(lambda host, _: host.ledger.release([lost]))
+    assert lost.key not in agent.switch.flows
+    assert count_after_comparing() == 1
+    assert lost.key in agent.switch.flows
+    assert count_after_comparing() == 1
 
 
 def test_a_refused_bundle_is_counted(scene, scrape):
@@ -184,12 +214,21 @@ def audited(admin, scene):
     wait_until(lambda: not scene.json("status")["ranked_groups"], "the audit to end")
 
 
-def test_what_an_audit_matches_passes_and_is_counted(scene, scrape, audited):
-    counter = f"fastsg_matched_packets_total deny {audited['id']} audit"
+def test_what_an_audit_matches_passes_and_is_counted_apart(admin, scene, scrape, audited):
+    matched = f"fastsg_matched_packets_total deny {audited['id']}"
+    counter, web = f"{matched} audit", scene.friend.to(scene.server, "tcp", 80)
     assert scrape()[counter] == 0
-    assert scene.friend.to(scene.server, "tcp", 80).passes(timeout=30)
+    assert web.passes(timeout=30)
     wait_until(lambda: scrape()[counter] > 0, "the packets to be counted")
     assert "would be denied by" in scene.run(*scene.question("ingress friend tcp --port 80")).stdout
+
+    # The switch adds the packets of its cached flows to a counter only from time to time.
+    scene.home.switch.appctl("revalidator/purge")
+    scene.api.update("security_group", audited["id"], provider_mode="enforce")
+    wait_until(lambda: admin.status(audited)["status"] == "applied", "the deny to start")
+    assert {k: v for k, v in scrape().items() if matched in k} == {f"{matched} enforce": 0}
+    assert not web.passes()
+    wait_until(lambda: scrape()[f"{matched} enforce"] > 0, "the drops to be counted")
 
 
 @pytest.fixture(scope="module")
@@ -259,6 +298,11 @@ def test_promtool_accepts_the_alerts_and_they_fire_only_in_trouble(tmp_path):
             "FastsgHostsLag",
             *("fastsg_server_lagging_hosts", 0, 1),
             "See openstack security group host list.",
+        ),
+        case(
+            "FastsgRecomputeDiffers",
+            *("fastsg_recompute_differences_total", 0, 3),
+            "A fault in fastsg. Report it with the agent's log.",
         ),
         case(
             "FastsgOutOfSync",

@@ -32,7 +32,7 @@ _COUNTERS = {
 
 def serve(engine: Engine, limiter: Limiter, address: str, port: int) -> None:
     registry = prometheus_client.CollectorRegistry()
-    registry.register(_HostCollector(engine, limiter))
+    registry.register(HostCollector(engine, limiter))
     latency = prometheus_client.Histogram(
         "fastsg_apply_seconds",
         "From receiving an update until the switch has confirmed it.",
@@ -43,7 +43,7 @@ def serve(engine: Engine, limiter: Limiter, address: str, port: int) -> None:
     engine.on_applied = latency.observe
 
 
-class _HostCollector(Collector):
+class HostCollector(Collector):
     def __init__(self, engine: Engine, limiter: Limiter) -> None:
         self._engine = engine
         self._limiter = limiter
