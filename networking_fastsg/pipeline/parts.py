@@ -231,7 +231,9 @@ class Part:
         except Exception:
             flows, rule, is_in_force = [], None, False
         else:
-            keys = (key for key, _ in flows if of.table_of(key) not in _BY_CONNECTION)
+            # Version 0.2 gave a DHCP server only the first of its flows.
+            old = flows[:1] if self.key.direction else flows
+            keys = (key for key, _ in old if of.table_of(key) not in _BY_CONNECTION)
             is_in_force = all(key in self._ledger.flows for key in keys)
         if is_in_force:
             self._claim(flows, rule)

@@ -131,7 +131,9 @@ class Ports:
         """The projects whose ports look up each network's DHCP servers."""
         networks = collections.defaultdict(set)
         for wiring in self.wired.values():
-            if wiring.wanted.steps or wiring.in_force.steps:
+            # A running port that is closed until the server answers has a lease to keep.
+            has_lease = wiring.closed and wiring.state in states.RUNNING
+            if wiring.wanted.steps or wiring.in_force.steps or has_lease:
                 networks[wiring.port.network_id].add(wiring.port.project_id)
         return networks
 

@@ -2,10 +2,14 @@
 
 import pytest
 
-from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.model.addresses import Member, server_entry
+from networking_fastsg.model.ranks import Action, Rank
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, StoredScope
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import entry, sealing, tables
+from networking_fastsg.pipeline.gate import dhcp_servers, entry, sealing, tables
 from networking_fastsg.pipeline.ranking import port_flow
 from tests.pipeline.simulation import Rig, make_port, some_id
 
@@ -80,3 +84,43 @@ def test_a_router_stays_closed_until_it_is_known_to_be_on_no_denys_list():
     assert closing.key not in rig.switch
     assert sealed.isdisjoint(rig.switch.items())
     assert rig.admitted(router)
+
+
+@pytest.mark.parametrize("groups", [[GROUP], None], ids=["filtered", "unfiltered"])
+@pytest.mark.parametrize("late", ["nothing", "scopes", "rules", "servers"])
+@pytest.mark.parametrize("change", ["restart", "port", "upgrade"])
+def test_a_restart_keeps_a_port_sealed_and_its_dhcp_server_known(groups, late, change):
+    rig, port, deny = Rig(), make_port("vm", 1, groups), some_id("quarantine")
+    rank = Rank(Action.DENY, 0, quarantine=True)
+    servers = SetKind.MEMBERS.of(port.network_id)
+    server = server_entry(some_id("dhcp"), "10.0.0.2", "fa:16:3e:00:01:02")
+    listed = StoredScope(deny, "admin", "ports", rank, port_id=port.id)
+    rig.publish({RANKS: set(listed.entries()), servers: {server}})
+    rig.wire(port)
+    rig.run()
+    # A closed port has these too.
+    sealed = set(sealing.port_flows(port.place, port.addresses, (), True, False))
+    known = {layout.member_flow(way, servers, Member.parse(server)) for way in Direction}
+    found = set(dhcp_servers.flows(Direction.EGRESS, servers, Member.parse(server)))
+    kept, whole = sealed | known | found, dict(rig.switch)
+    assert kept <= whole.items()
+    if change == "upgrade":
+        # Version 0.2 has only a server's member flows.
+        kept = known
+        for key, _ in sealed | found:
+            del rig.switch[key]
+        rig.switch[port.owner_flow.key] = layout.owner_flow(port.id, 1, port.vlan).instructions
+
+    rules = {SetKind.RULES.of(deny), SetKind.RULES.of(GROUP)}
+    broken = {"nothing": (), "scopes": SCOPE_SETS, "rules": rules, "servers": {servers}}
+    rig.server.broken, rig.bundles = set(broken[late]), []
+    rig.start_agent({1: port.id}, is_forwarding=True)
+    rig.wire(make_port("vm", 1, groups, pair_macs=["fa:16:3e:0:0:9"]) if change == "port" else port)
+    rig.host.all_ports_seen(rig.now)
+    rig.run(30)
+    rig.server.broken = set()
+    rig.wire(port)
+    rig.run(60)
+    written = {key for bundle in rig.bundles for key in bundle}
+    assert written.isdisjoint(key for key, _ in kept)
+    assert rig.switch == whole
