@@ -14,13 +14,20 @@ from tests.behaviour.frames import ARP, BROADCAST, ICMPV6, IGMP, RARP, TCP, UDP
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule
 from tests.end_to_end.observing import PATIENCE
 from tests.support import dhcp
-from tests.support.quarantines import exception, quarantine
 
 EVERYTHING = (*any_traffic(), *any_traffic(egress=True))
 NOBODYS_MAC = "02:00:00:00:00:99"
 SOLICIT, ADVERTISE = frames.NEIGHBOUR_SOLICITATION, frames.NEIGHBOUR_ADVERTISEMENT
 TO_ALL = {"destination": "255.255.255.255", "destination_mac": BROADCAST}
 TO_DHCP_SERVERS = {"destination": "ff02::1:2", "destination_mac": "33:33:00:01:00:02"}
+
+
+def quarantine(lab, *ports):
+    return lab.rank(lab.group(*EVERYTHING), "deny", 0, only=ports, provider_quarantine=True)
+
+
+def exception(lab, rules, *ports):
+    return lab.rank(lab.group(*rules), "allow", 0, only=ports, provider_quarantine=True)
 
 
 def link_local(station):
@@ -58,6 +65,13 @@ def crossing(lab, probes, fences, sealed, server=None, forget=True):
     }
 
 
+def has_taken_over(compute):
+    if "rpc_loop - iteration:1 " not in compute.agent.log():
+        return False
+    status = json.loads(fastsg_ctl(compute, "status", "--json").stdout)
+    return status["ports"] and status["switch_confirmed"] and not status["pending_ports"]
+
+
 def test_nothing_that_needs_no_rule_crosses_a_quarantine(lab):
     network, group, hosts = lab.network(), lab.group(*EVERYTHING), lab.cloud.computes
     *sealed, near, far, near_filtered, far_filtered, impostor, server = lab.plug(
@@ -80,7 +94,7 @@ def test_nothing_that_needs_no_rule_crosses_a_quarantine(lab):
     kinds = {(probe.packet.protocol, probe.packet.port) for probe in probes}
     assert {(probe.packet.protocol, probe.packet.port) for probe, _ in before} == kinds
 
-    held = quarantine(lab.api, *sealed)
+    held = quarantine(lab, *sealed)
     lab.wait_applied(held)
     wait_until(lambda: not crossing(lab, probes, fences, sealed, server), "silence", PATIENCE)
 
@@ -98,6 +112,23 @@ def test_nothing_that_needs_no_rule_crosses_a_quarantine(lab):
     replies += [server.to(it, UDP, 546, source_port=547, source="fe80::1") for it in sealed]
     for lease in (requests, replies):
         lab.expect_copies(lease, fences, {(probe, probe.receiver) for probe in lease})
+
+    # Neither of these lapses while the agent restarts.
+    few = [it for it in probes if {it.sender, it.receiver} <= {*sealed, near}]
+
+    def holds_until_taken_over():
+        is_done = has_taken_over(lab.home)
+        assert not crossing(lab, few, fences, sealed, server)
+        for lease in (requests, replies):
+            assert set(lab.wire.copies(lease, fences)) == {(it, it.receiver) for it in lease}
+        return is_done
+
+    lab.home.agent.kill()
+    lab.home.agent.launch()
+    try:
+        wait_until(holds_until_taken_over, "the restart", 3 * PATIENCE, 0.5)
+    finally:
+        lab.home.agent.wait_ready()
 
     # The switch answers for the port, but not to an answer of its own: that would never end.
     asking = [it.to(sealed[0], ICMPV6, SOLICIT, 6) for it in (near, far)]
@@ -148,8 +179,8 @@ def test_an_exception_is_a_way_to_its_peer_and_to_nobody_else(lab, fields):
         *(lab.port(network, host, **UNFILTERED) for host in lab.cloud.computes),
     )
     fences = [(near, far), (far, near), (gateway, near)]
-    way_in = exception(lab.api, [rule("udp", 22, remote="192.0.2.0/24")], sealed)
-    lab.wait_applied(quarantine(lab.api, sealed), way_in)
+    way_in = exception(lab, [rule("udp", 22, remote="192.0.2.0/24")], sealed)
+    lab.wait_applied(quarantine(lab, sealed), way_in)
     advertisements = [
         it.to(sealed, ICMPV6, frames.ROUTER_ADVERTISEMENT, source=link_local(it))
         for it in (gateway, near, far)
@@ -186,7 +217,7 @@ def test_a_guest_with_cold_caches_keeps_its_lease_and_answers_an_exception(lab):
     gateway.namespace.ip(*(f"address add {it} dev lo" for it in remote.values()))
     peers = [*remote.values(), *neighbour.addresses]
     rules = [rule("tcp", 22, version=6 if ":" in it else 4, remote=it) for it in peers]
-    lab.wait_applied(quarantine(lab.api, *guests), exception(lab.api, rules, *guests))
+    lab.wait_applied(quarantine(lab, *guests), exception(lab, rules, *guests))
 
     for guest in guests:
         guest.namespace.ip(

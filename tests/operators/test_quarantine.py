@@ -70,7 +70,7 @@ def test_a_server_is_cut_off_but_for_its_exception(cloud, admin, project, scoped
     succeed(admin, f"port release --server {server} --wait")
     assert all(path.passes(PATIENCE) for path in (*others[:3], *late_paths))
     assert are_shut(others[3])
-    assert admin.find(GROUP, provider_quarantine=True, provider_action="allow") == []
+    assert admin.find(GROUP, name="quarantine-exception") == []
     assert marked(admin, "deny")[0]["provider_ports"] == [other.id]
 
 
