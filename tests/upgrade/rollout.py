@@ -25,7 +25,7 @@ def released_cloud(released: Version) -> contextlib.AbstractContextManager[Cloud
     usual = {"sync_interval": 3, "metrics_port": _METRICS_PORT}
     agents = [ComputeSpec(settings={"fastsg": it}) for it in (usual | {"stateless": True}, usual)]
     # No periodic audit comes in time, so what is repaired is repaired by the one at a start.
-    spec = CloudSpec(agents, settings={"fastsg": {"audit_interval": 86400}})
+    spec = CloudSpec(agents, dhcp=True, settings={"fastsg": {"audit_interval": 86400}})
     return _running(Cloud(spec), released)
 
 

@@ -2,20 +2,27 @@
 
 import contextlib
 import itertools
+import secrets
+import socket
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+
+import netaddr
 
 from networking_fastsg.sandbox import VM, Cloud, Compute, Resource, wait_until
 from networking_fastsg.sandbox.probes import Path
 from networking_fastsg.sandbox.soak.scene import pin_neighbours
+from tests.behaviour import frames
 from tests.end_to_end.observing import has_group, wait_shut
 from tests.server.rest import Caller
+from tests.support import dhcp
 from tests.upgrade.multicast import Multicast
 from tests.upgrade.stored import Stored
 from tests.upgrade.versions import Version
 
 # Longer than Neutron's agent waits for a call that a restarting server has lost.
 PATIENCE = 150
+_IPV6_ETHERTYPE = 0x86DD
 
 # UDP ports, by who is admitted to them.
 MEMBERS, OFFICE, FRIENDS, NOBODY, SCOPED, DENIED, MULTICAST = range(7000, 7007)
@@ -42,8 +49,9 @@ class Scene:
     """A server on each compute, in one tenant group, and a visitor that is not in it.
 
     An allow and a deny reach every port by scope, but for those of one exempt project. Each
-    project has a port without port security, and one port is in quarantine. The network is a VLAN:
-    the userspace datapath may drop a tunnelled packet whenever a device comes or goes.
+    project has a port without port security, and one port is in quarantine and keeps renewing its
+    lease. The network is a VLAN: the userspace datapath may drop a tunnelled packet whenever a
+    device comes or goes.
     """
 
     def __init__(self, cloud: Cloud, released: Version) -> None:
@@ -70,12 +78,14 @@ class Scene:
 
         home, away = cloud.computes
         other, unsecured = self.admin.as_project("exempt"), {"port_security_enabled": False}
-        first, exempt, ranked, quarantined = at_home = home.plug_many(
+        as_server = dhcp.as_server(cloud, self.network, home)
+        first, exempt, ranked, quarantined, dhcp_server = at_home = home.plug_many(
             [
                 tenant.create_port(self.network, [self.app]),
                 other.create_port(self.network, []),
                 tenant.create_port(self.network, [], **unsecured),
                 tenant.create_port(self.network, [self.app]),
+                self.admin.create_port(self.network, [], **unsecured, **as_server),
             ],
             wait=False,
         )
@@ -93,6 +103,7 @@ class Scene:
         for one, another in itertools.combinations([*at_home, *elsewhere], 2):
             pin_neighbours(one, another)
 
+        self._quarantined, self._listeners = quarantined, {"server": dhcp_server, "vm": ranked}
         self.held = second.to(first, "tcp", MEMBERS)
         self.allowed = [
             second.to(first, "udp", MEMBERS),
@@ -101,6 +112,7 @@ class Scene:
             visitor.to(ranked, "udp", NOBODY),
             first.to(plain, "udp", DENIED),
             first.to(untracked, "udp", MEMBERS),
+            quarantined.to(dhcp_server, "udp", 67, source_port=68),
         ]
         # One receiver is on the sender's host, and one is not.
         self.multicast = [
@@ -136,6 +148,40 @@ class Scene:
         self.quarantine = admin.update("security_group", quarantine["id"], **changed)
         self.wait_applied(self.app, self.baseline, self.deny, quarantine)
         wait_all_shut(*self.forbidden)
+
+    def hearing_the_quarantined(self) -> set[str]:
+        """Who gets its multicast DHCP request: the "server", another "vm", or both."""
+        sender, tag, heard = self._quarantined, secrets.token_bytes(frames.TAG_LENGTH), []
+        request = frames.Packet(
+            frames.UDP,
+            547,
+            source_port=546,
+            source=str(netaddr.EUI(sender.mac).ipv6_link_local()),
+            destination="ff02::1:2",
+            source_mac=sender.mac,
+            destination_mac="33:33:00:01:00:02",
+        )
+        with contextlib.ExitStack() as stack:
+
+            def tap(vm: VM) -> socket.socket:
+                sock = stack.enter_context(vm.namespace.socket(socket.AF_PACKET, socket.SOCK_RAW))
+                sock.bind(("eth0", _IPV6_ETHERTYPE))
+                sock.setblocking(False)
+                return sock
+
+            sending, taps = tap(sender), {name: tap(vm) for name, vm in self._listeners.items()}
+
+            def has_server_heard_twice() -> bool:
+                """By then all the copies of the first request have arrived."""
+                sending.send(*request.frames(tag, 546))
+                for name, sock in taps.items():
+                    with contextlib.suppress(BlockingIOError):
+                        if tag in sock.recv(2048):
+                            heard.append(name)
+                return heard.count("server") > 1
+
+            wait_until(has_server_heard_twice, "the DHCP server to hear", PATIENCE, 0.1)
+        return set(heard)
 
     def visits(self, port: int | None = None) -> list[Path]:
         """From the visitor to a UDP port of each server; by default to one that no rule names."""

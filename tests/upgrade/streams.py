@@ -65,13 +65,14 @@ def _tell(fate: str, name: str, probes: Sequence[Probe], answered: bool) -> str:
 def flowing(
     allowed: Sequence[Path], multicast: Sequence[Multicast], forbidden: Sequence[Path], tcp: Path
 ) -> Iterator[Streams]:
+    """A path with a fixed source port can have only one socket, which is the established one."""
     with contextlib.ExitStack() as stack:
 
         def start(path: Path, established: bool = False) -> Traffic:
             return stack.enter_context(path.traffic(_INTERVAL, established, _PATIENCE))
 
         yield Streams(
-            {f"new {path}": start(path) for path in allowed}
+            {f"new {path}": start(path) for path in allowed if not path.source_port}
             | {f"established {path}": start(path, established=True) for path in allowed}
             | {str(it): stack.enter_context(it.traffic(_INTERVAL)) for it in multicast},
             {str(path): stack.enter_context(path.traffic(_INTERVAL)) for path in forbidden},

@@ -53,6 +53,7 @@ def at_release(cloud, scene, rollout):
         published=published(cloud),
         metrics=metric_names(home),
         status_keys=rollout.status_keys(home),
+        hearing=scene.hearing_the_quarantined(),
     )
 
 
@@ -218,6 +219,11 @@ def test_stored_data_is_whole(cloud, scene, at_release, all_new, streams):
     assert at_release.published
     assert at_release.published - published(cloud) == set()
     streams.assert_unharmed()
+
+
+def test_a_quarantine_of_the_released_client_is_sealed(scene, at_release, all_new):
+    assert at_release.hearing == {"server", "vm"}
+    assert scene.hearing_the_quarantined() == {"server"}
 
 
 def test_an_agent_runs_with_the_removed_option_in_its_file(cloud, scene, current, all_new):
