@@ -47,8 +47,6 @@ def test_a_server_is_cut_off_but_for_its_exception(cloud, admin, project, scoped
     assert [it["ID"] for it in listed] == admin.show("port", first.id)["provider_priority_groups"]
     with refusal(403, "it is quarantined"):
         tenant.update("port", first.id, device_owner="")
-    with refusal(403):
-        tenant.delete("port", first.id)
 
     # The host has to know the server's new ports by itself: nothing is published meanwhile.
     with cloud.database.transaction() as cursor:

@@ -18,6 +18,8 @@ from tests.upgrade.streams import flowing
 
 # The tests' own changes, though undone, move these on.
 STAMPS = ("revision_number", "updated_at")
+# The flows by which a sealed port finds a DHCP server. The release has none.
+FINDS_A_SERVER = re.compile(r"metadata=0x[0-9a-f]{1,4}\b|arp_tpa=")
 PRINT_GRANT_TABLES = (
     "from networking_fastsg.pipeline import layout; print([*map(int, layout.GRANT_TABLES)])"
 )
@@ -81,7 +83,8 @@ def test_released_servers_work_on_the_new_schema(cloud, scene, rollout, streams)
 def quarantined_meanwhile(cloud, scene, released, rollout):
     """By the released client on the new schema, and at this step through a released server."""
     rollout.migrate()
-    port = scene.tenant.create_port(scene.network, [])
+    # Neutron's own policy keeps a member from deleting a port that has Nova's device owner.
+    port = scene.tenant.create_port(scene.network, [], device_owner="")
     released.openstack(scene.admin, f"port quarantine {port['id']}")
     return port
 
@@ -187,7 +190,8 @@ def test_agents_are_upgraded_one_at_a_time(
     switch, tables = compute.switch, released.python("-c", PRINT_GRANT_TABLES)
 
     def rules_and_members():
-        return [switch.flows(f"table={table}") for table in tables]
+        flows = (flow for table in tables for flow in switch.flows(f"table={table}"))
+        return sorted(flow for flow in flows if not FINDS_A_SERVER.search(flow))
 
     rollout.wait_settled(compute)
     before = rules_and_members()
@@ -197,7 +201,8 @@ def test_agents_are_upgraded_one_at_a_time(
     with switch.flow_mods() as mods:
         rollout.upgrade(compute.agent)
         rollout.wait_settled(compute)
-    assert [mod.text for mod in mods if mod.table in tables] == []
+    written = [mod.text for mod in mods if mod.table in tables]
+    assert [it for it in written if not (it.startswith("ADD") and FINDS_A_SERVER.search(it))] == []
     assert rules_and_members() == before
 
     scene.grant_and_revoke()
