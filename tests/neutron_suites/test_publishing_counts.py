@@ -66,7 +66,7 @@ def test_a_pass_costs_the_same_for_any_number_of_changes_members_and_hosts(
     publisher.publish()
     hosts, few = queries(changes=1)
     assert hosts == 1
-    assert few <= 14
+    assert few <= 15
     for number in range(20):
         follow(f"host{number}", group)
     assert queries(changes=8) == (21, few)

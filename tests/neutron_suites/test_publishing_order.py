@@ -21,6 +21,7 @@ from networking_fastsg.server.publishing import (
     backlog,
     filling,
     following,
+    ordering,
     publisher,
     quarantine,
     revisions,
@@ -213,7 +214,7 @@ def test_no_pass_lets_through_what_every_state_since_the_last_whole_one_forbids(
 @pytest.fixture
 def small_passes(monkeypatch):
     monkeypatch.setattr(backlog, "MARKERS_PER_PASS", 4)
-    monkeypatch.setattr(backlog, "MIXED_PER_PASS", 4, raising=False)
+    monkeypatch.setattr(backlog, "MIXED_PER_PASS", 4)
 
 
 def mark(address_group, cidrs, urgent, project):
@@ -270,6 +271,18 @@ def test_a_block_list_gains_before_it_loses(admin, scene, is_also_allowed):
     add_many(scene.blocked, addresses(20), admin.project)
     admin.change_addresses("remove", scene.blocked, PREFIXES[0])
     assert passes_until(lambda sets: not scene.is_blocked(sets)) <= 6
+    assert len(published()[name_of(scene.blocked)]) == 20
+
+
+def test_changes_that_both_narrow_and_widen_go_in_order_if_they_are_too_many(
+    admin, scene, monkeypatch
+):
+    monkeypatch.setattr(ordering, "MIXED_ENTRIES_PER_PASS", 2)
+    admin.create_rule(admin.create_group(), remote_address_group_id=scene.blocked["id"])
+    publisher.publish()
+    add_many(scene.blocked, addresses(20), admin.project)
+    admin.change_addresses("remove", scene.blocked, PREFIXES[0])
+    assert passes_until(lambda sets: not scene.is_blocked(sets)) == 10
     assert len(published()[name_of(scene.blocked)]) == 20
 
 
@@ -334,11 +347,12 @@ def test_filling_a_set_changes_no_other(admin, tenant, scene):
     members, own_members = (sets_of(it)[1] for it in (denied, own))
     Follower("host", members)
     publisher.publish()
+    before = published()[members]
     add_many(scene.blocked, addresses(20), admin.project)
     admin.set_groups(port, [own])
     begin_to_follow(own_members)
     filling.fill_in([own_members], passes=1)
-    assert len(published()[members]) == 1
+    assert published()[members] == before != stored(members)
 
 
 def test_a_source_that_was_set_aside_does_not_overtake_the_backlog(admin, scene):

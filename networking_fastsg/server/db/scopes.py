@@ -92,6 +92,7 @@ def _whole(which: Any) -> Any:
     return sa.union_all(settings, *_by_list(which), _BY_SERVER.where(which))
 
 
+_RANKED = _select().where(IS_RANKED)
 ALL = _whole(sa.true())
 OF_GROUPS = _whole(_groups.c.id.in_(_IDS))
 _FOR_PORTS = sa.union_all(
@@ -115,6 +116,10 @@ def stored(rows: Iterable[Any]) -> Iterator[StoredScope]:
     for group_id, owner, scope, action, priority, mode, mark, *named in rows:
         rank = Rank(Action(action), priority, Mode(mode), bool(mark))
         yield StoredScope(group_id, owner or "", scope, rank, *named)
+
+
+def ranks(db: Database) -> dict[str, Rank]:
+    return {it.group_id: it.rank for it in stored(db.execute(_RANKED))}
 
 
 def for_ports(db: Database, targets: Collection[Target], statement: Any = None) -> Scopes:

@@ -106,7 +106,8 @@ def settle(db: sa.Connection, taken: Collection[Marker], unfinished: Mapping[Sou
     """Removes the markers of a pass. One that stays moves to the queue for what is left of it."""
     remove(db, [marker.id for marker in taken if marker.source not in unfinished])
     for urgent in (True, False):
-        if ids := [it.id for it in taken if unfinished.get(it.source) == urgent != it.urgent]:
+        staying = (it for it in taken if unfinished.get(it.source) is urgent)
+        if ids := [it.id for it in staying if it.urgent != urgent]:
             db.execute(markers.update().where(_BY_ID).values(urgent=urgent), {"ids": ids})
 
 

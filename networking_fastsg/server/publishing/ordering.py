@@ -13,6 +13,7 @@ import collections
 import copy
 import dataclasses
 import datetime
+import itertools
 import math
 from collections.abc import Collection, Iterable, Iterator
 
@@ -32,6 +33,8 @@ from networking_fastsg.server.publishing.sources import ADDRESS, Source
 # The lifting of a deny waits for tenants' removals, but not for those made this much later.
 # Otherwise one tenant could keep it waiting for ever.
 LIFT_WAITS_FOR = datetime.timedelta(seconds=10)
+# The most entries that go together for sources that both narrow and widen. A source is never split.
+MIXED_ENTRIES_PER_PASS = 5_000
 
 _OLDEST = sa.func.min(markers.c.created_at)
 
@@ -107,7 +110,7 @@ class _PartialPass:
         ids = sa.select(markers.c.id).order_by(markers.c.id)
         both, narrows = known.markers_with(Effect.BOTH), known.markers_with(Effect.NARROWS)
         mixed = set(db.scalars(ids.where(is_taken, both)))
-        # The sources that may both narrow and widen, and the first such marker that is not taken.
+        # The sources that may both narrow and widen, and the first such marker that has to wait.
         self._mixed = {marker.source for marker in taken if marker.id in mixed}
         self._cut: float = db.scalar(ids.where(~is_taken, both).limit(1)) or math.inf
         self._left = _Unpublished(db.scalar(ids.where(~is_taken, narrows).limit(1)) is not None)
@@ -116,7 +119,9 @@ class _PartialPass:
 
     def choose(self, changes: Iterable[Change], room: int) -> list[Change]:
         steps = sorted(self._steps(changes), key=self._urgency)
+        self._bound_mixed(steps)
         held: set[_Step] = set()
+        # Each round holds another step, or is the last.
         while True:
             fitting = self._fitting([step for step in steps if step not in held], room)
             left = self._left_beside(steps, fitting)
@@ -149,10 +154,25 @@ class _PartialPass:
     def _is_mixed(self, step: _Step) -> bool:
         return step.source in self._mixed or step.effect == Effect.BOTH
 
+    def _is_past_cut(self, step: _Step) -> bool:
+        """Whether a source that both narrows and widens is left behind, and is older."""
+        first_id = self._first_id[step.source] if self._is_mixed(step) else math.inf
+        return self._cut < math.inf and self._cut <= first_id
+
+    def _bound_mixed(self, steps: list[_Step]) -> None:
+        """Moves the cut to the first source that does not fit beside the older ones."""
+        mixed = sorted(filter(self._is_mixed, steps), key=lambda it: self._first_id[it.source])
+        totals = itertools.accumulate(len(step.changes) for step in mixed)
+        for step, total in zip(mixed, totals, strict=True):
+            if total > MIXED_ENTRIES_PER_PASS and step.source != mixed[0].source:
+                self._cut = min(self._cut, self._first_id[step.source])
+
     def _fitting(self, steps: list[_Step], room: int) -> dict[_Step, list[Change]]:
         fitting = {}
         for step in steps:
-            if self._is_mixed(step) or step.source.kind == SetKind.SCOPES:
+            goes_whole = self._is_mixed(step) and not self._is_past_cut(step)
+            # A scope without all its exemptions would reach too far.
+            if goes_whole or step.source.kind == SetKind.SCOPES:
                 fitting[step] = step.changes
             elif room:
                 fitting[step] = step.changes[:room]
@@ -165,7 +185,7 @@ class _PartialPass:
             if Effect.NARROWS not in step.effect or fitting.get(step) == step.changes:
                 continue
             # It waits for older changes of its kind, so it must not hold them.
-            if self._is_mixed(step) and self._first_id[step.source] > self._cut:
+            if self._is_mixed(step) and self._is_past_cut(step):
                 continue
             if Effect.NARROWS in step.general:
                 left.is_general = True
@@ -177,7 +197,7 @@ class _PartialPass:
     def _waits(self, step: _Step, left: _Unpublished) -> bool:
         if Effect.WIDENS not in step.effect:
             return False
-        if self._cut < (self._first_id[step.source] if self._is_mixed(step) else math.inf):
+        if self._is_past_cut(step):
             return True
         if Effect.WIDENS in step.general and left.shrinking:
             made_at = self._made_at.get(step.source)
@@ -220,8 +240,11 @@ def _scope_steps(known: Roles, source: Source, changes: list[Change]) -> Iterato
         by_effect[effect].append(change)
         whole |= effect
         is_divisible &= label not in ("exempt", "rank")
+    # The mark moves an allow to the front, but also keeps it from ports that are not in quarantine.
+    if old.is_quarantine_exception != new.is_quarantine_exception and not old.is_plain:
+        whole = Effect.BOTH
     # A group without a rank has no entry that says so, and is a plain allow.
-    if old._replace(quarantine=False) != new._replace(quarantine=False):
+    elif old != new:
         if new.is_plain:
             whole |= effect_of(after, is_added=True)
         elif old.is_plain and (new.action != Action.ALLOW or not new.enforces):

@@ -12,12 +12,12 @@ import sqlalchemy as sa
 
 from networking_fastsg.model.effects import Effect, Role, effect_of, role_of
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.ranks import Action, Mode, Rank
+from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import remote_of
 from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, ranks_in
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.db import groups
+from networking_fastsg.server.db import groups, scopes
 from networking_fastsg.server.db.sets import entries, markers
 from networking_fastsg.server.publishing import sources
 from networking_fastsg.server.publishing.sources import ADDRESS
@@ -46,11 +46,6 @@ IS_SCOPE = (markers.c.kind == SetKind.SCOPES) & (
 _PUBLISHED_RANKS = sa.select(entries.c.source, entries.c.value).where(
     entries.c.set_name == RANKS, entries.c.value.like("rank %") | (entries.c.value == "quarantine")
 )
-_STORED_RANKS = (
-    sa.select(_groups.c.id, _settings)
-    .where(_groups.c.id == _settings.c.security_group_id)
-    .where(groups.IS_RANKED)
-)
 _PUBLISHED_RULES = sa.select(entries.c.set_name, REMOTE).distinct()
 _DELETED_RULES = _PUBLISHED_RULES.where(
     IS_PUBLISHED, markers.c.kind == SetKind.RULES, markers.c.urgent
@@ -65,12 +60,7 @@ _REMOTE_COLUMNS = {
 class Roles:
     def __init__(self, db: sa.Connection) -> None:
         self.published = ranks_in(" ".join(row) for row in db.execute(_PUBLISHED_RANKS))
-        self.stored = {
-            row.id: Rank(
-                Action(row.provider_action), row.provider_priority, Mode(row.provider_mode)
-            )
-            for row in db.execute(_STORED_RANKS)
-        }
+        self.stored = scopes.ranks(db)
         self._ranks = {*self.published.values(), *self.stored.values()}
         # The sets of denies and passes, with the role that those give them. Other sets only allow.
         self.blocking: dict[str, Role] = collections.defaultdict(lambda: Role.NONE)
