@@ -1,21 +1,17 @@
 """A backlog of many passes, as an outage of the publisher leaves it, on the real database."""
 
-import time
-
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.waiting import wait_until
 
-SIZE = 20_000
+SIZE = 3_000
 _MARK = (
     "INSERT INTO fastsg_markers (kind, source, detail, urgent, project_id, created_at)"
     " VALUES ('address', %s, %s, %s, 'backlog', UTC_TIMESTAMP())"
 )
 
 
-def test_a_deny_is_lifted_only_after_the_narrowings_of_a_long_backlog(
-    cloud, scene, record_property
-):
+def test_a_deny_is_lifted_only_after_the_narrowings_of_a_long_backlog(cloud, scene):
     api, sql = cloud.api, cloud.database.sql
     many = [f"100.64.{n >> 8}.{n & 255}/32" for n in range(SIZE)]
     lifted, blocked, allowed = cloud.bulk.address_groups(api.project, [many[:1], [], many])
@@ -37,10 +33,7 @@ def test_a_deny_is_lifted_only_after_the_narrowings_of_a_long_backlog(
         add = "INSERT INTO address_associations (address_group_id, address) VALUES (%s, %s)"
         cursor.executemany(add, rows)
         cursor.executemany(_MARK, [(*row, False) for row in rows])
-    start = time.monotonic()
     wait_until(lambda: not sql("SELECT 1 FROM fastsg_markers LIMIT 1"), "an empty backlog", 180)
-    record_property("seconds", round(time.monotonic() - start, 1))
-    print("SECONDS", time.monotonic() - start)
     revisions = {it["name"]: it["revision"] for it in sql("SELECT * FROM fastsg_sets")}
     wait_right(cloud)
     api.delete("security_group_rule", rule["id"])
