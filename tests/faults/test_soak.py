@@ -53,18 +53,31 @@ def test_what_is_expected_does_not_depend_on_how_an_id_is_spelled(cloud, scene):
     assert respelled.sets == plain.sets
 
 
-def test_a_short_soak(cloud, scene):
-    short = Soak(scene, seed=1, huge_size=500)
-    for _ in range(3):
+def test_a_short_soak_fails_only_for_the_deny_that_is_taken_off_in_its_last_round(cloud, scene):
+    short, label = Soak(scene, seed=1, huge_size=500), "short deny on the first host"
+    for _ in range(2):
         print(report.of_round(short.play_round()))
+    for group in short.denials[label].groups:
+        cloud.api.update("security_group", group["id"], provider_ports=[])
+    last = short.play_round()
     found = differences(cloud)
     short.lift_denies()
-    print(*report.summary(short.rounds), *report.of_changes(short), sep="\n")
-    assert short.denial.changes.total() == 3 * 10
-    assert short.denial.during_faults
-    assert report.failures(short.rounds, found) == []
+    print(report.of_round(last), *report.summary(short.rounds), *report.of_changes(short), sep="\n")
+    assert report.failures(short.rounds, found) == [
+        f"{last.fault}: {last.leaked} forbidden packets got past the {label}"
+    ]
+    assert [it.changes.total() for it in short.denials.values()] == [3 * 10, 3 * 10, 3 * 6]
+    assert all(it.during_faults and it.path.passes(timeout=60) for it in short.denials.values())
     assert all(actor.changes for actor in short.actors.values())
     assert short.hostile_api.accepted
+
+
+def test_the_report_names_the_faults_that_healed_late():
+    times = [("quick", 15), ("slow", 3), ("slow", 15.1)]
+    _, quick, slow, _, late, _ = report.summary([Round(*it, 0, 0, 0, [], {}) for it in times])
+    assert quick.split()[:7] == ["quick", "1", "/", "1", "1", "/", "1"]
+    assert slow.split()[:7] == ["slow", "2", "/", "2", "1", "/", "2"]
+    assert late == "Faults that took over 15 s to heal: slow"
 
 
 def rounds_with(name, values):

@@ -4,8 +4,10 @@ import collections
 import contextlib
 import functools
 import ipaddress
+import itertools
 import random
 import threading
+import time
 from collections.abc import Callable, Iterator
 
 from networking_fastsg.model.sets import SetKind
@@ -13,9 +15,12 @@ from networking_fastsg.sandbox.errors import ApiError, SandboxError
 from networking_fastsg.sandbox.soak.actor import Actor
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import Scene
+from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
-_DENIED_PORT = 7002
+# Neutron rewrites its whole copy of a list for each address. A longer one would only measure that.
+SHORT_LIST = 200
+_PORTS = itertools.count(7002)
 _FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.0")
 _RETRY_INTERVAL = 0.5
 _IN_FORCE = {"provider_scope": "ports", "provider_mode": "enforce"}
@@ -25,21 +30,23 @@ Step = Callable[[], object]
 
 
 class Denial(Actor):
-    """The server's own group allows the path. One of two groups denies it by one of two lists.
+    """The receiver's own group allows the path. One of two groups denies it by one of two lists.
 
     A step is repeated until it succeeds, and only then is the next one begun. So no fault leaves
     the API in a state that allows the path.
     """
 
-    def __init__(self, scene: Scene, size: int, rng: random.Random) -> None:
+    def __init__(
+        self, scene: Scene, sender: VM, receiver: VM, size: int, rng: random.Random
+    ) -> None:
         super().__init__(rng, 0, {})
         self._api = api = scene.cloud.api
-        self.path = scene.client.to(scene.server, "udp", _DENIED_PORT)
-        opening = api.create_rule(scene.group, "udp", _DENIED_PORT)
+        self.path = sender.to(receiver, "udp", next(_PORTS))
+        opening = api.create_rule(scene.group, "udp", self.path.port)
         if not self.path.passes(timeout=60 * scene.slowdown):
             raise SandboxError(f"rule {opening['id']} does not open {self.path}")
-        self._address = ipaddress.IPv4Network(scene.client.address())
-        # Each list has `size` entries, and only the client's address is on both.
+        self._address = ipaddress.IPv4Network(sender.address())
+        # Each list has `size` entries, and only the sender's address is on both.
         lists = [
             [str(self._address), *(f"{_FIRST_ADDRESS + 2 * n + odd}/32" for n in range(size - 1))]
             for odd in (0, 1)
@@ -48,13 +55,15 @@ class Denial(Actor):
         self._lists = scene.cloud.bulk.address_groups(api.project, lists)
         deny = {"provider_class": "provider", "provider_action": "deny", "provider_priority": 10}
         self.groups = [
-            api.create_group("denying", provider_ports=[scene.server.id], **deny, **its)
+            api.create_group("denying", provider_ports=[receiver.id], **deny, **its)
             for its in (_IN_FORCE, _OUT_OF_FORCE[0])
         ]
         for group in self.groups:
             self._set_named(group["id"], self._lists[0]["id"], True)
         wait_right(scene.cloud, 120 * scene.slowdown)
-        scene.home.wait_quiet()
+        self._kinds = [self._move_to_other_list, self._hand_over]
+        if size <= SHORT_LIST:
+            self._kinds.append(self._widen_and_restore)
         self._steps: collections.deque[Step] = collections.deque()
         self._is_done = threading.Event()
         # How many steps were made before the end of their round's fault.
@@ -67,13 +76,12 @@ class Denial(Actor):
     def begin_round(self) -> None:
         """Plans each kind of change once, in a random order."""
         self._is_done.clear()
-        kinds = [self._move_to_other_list, self._widen_and_restore, self._hand_over]
-        for plan in self._rng.sample(kinds, len(kinds)):
+        for plan in self._rng.sample(self._kinds, len(self._kinds)):
             self._steps += plan()
         self._made_before = self.changes.total()
 
-    def wait_within_fault(self, timeout: float) -> None:
-        self._is_done.wait(timeout)
+    def wait_within_fault(self, deadline: float) -> None:
+        self._is_done.wait(max(0, deadline - time.monotonic()))
         self.during_faults += self.changes.total() - self._made_before
 
     def end_round(self, timeout: float) -> None:
@@ -122,7 +130,7 @@ class Denial(Actor):
         if named:
             with _unless_done(409, "already exists"):
                 self._api.create_rule(
-                    {"id": group_id}, "udp", _DENIED_PORT, remote_address_group_id=list_id
+                    {"id": group_id}, "udp", self.path.port, remote_address_group_id=list_id
                 )
             return
         for rule in self._api.find("security_group_rule", security_group_id=group_id):

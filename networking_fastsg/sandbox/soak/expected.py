@@ -52,7 +52,8 @@ def lines_by(cursor: Any, key: str, line: str, source: str) -> dict[str, list[st
 
 class NeutronTables:
     """One snapshot of a cloud with VXLAN networks, filtered ports and stateful groups, of which
-    only ranked ones have a scope.
+    only ranked ones have a scope. It has no DHCP agent, so no port is a DHCP server, whatever it is
+    called, and the set of a network is empty.
     """
 
     def __init__(self, cursor: Any) -> None:

@@ -7,6 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from networking_fastsg.sandbox.soak import sizes
 from networking_fastsg.sandbox.soak.rounds import Round, Soak
 
+# Seconds within which the cloud should be right again after a fault.
+HEAL_TARGET = 15
+
 
 def of_round(played: Round) -> str:
     timed = [f"right after {played.recovery:.1f} s"] if played.recovery < math.inf else []
@@ -16,17 +19,21 @@ def of_round(played: Round) -> str:
 
 
 def summary(rounds: Sequence[Round]) -> Iterator[str]:
-    yield f"{'fault':32} survived  median s  worst s  look s     sent   lost  leaked"
+    in_time = f"in {HEAL_TARGET} s"
+    yield f"{'fault':32} survived  {in_time}  median s  worst s  look s     sent   lost  leaked"
     for fault in sorted({played.fault for played in rounds}):
         its = [played for played in rounds if played.fault == fault]
         times = [played.recovery for played in its]
         yield (
             f"{fault:32} {sum(not r.problems for r in its):4} /{len(its):2}"
+            f" {sum(it <= HEAL_TARGET for it in times):4} /{len(its):2}"
             f" {statistics.median(times):9.1f} {max(times):8.1f}"
             f" {statistics.median(r.look for r in its):7.1f} {sum(r.sent for r in its):8}"
             f" {sum(r.lost for r in its):6} {sum(r.leaked for r in its):7}"
         )
     yield f"Faults survived: {sum(not played.problems for played in rounds)} of {len(rounds)}"
+    late = sorted({played.fault for played in rounds if played.recovery > HEAL_TARGET})
+    yield f"Faults that took over {HEAL_TARGET} s to heal: {', '.join(late) or 'none'}"
     if len(rounds) < sizes.FEWEST_SAMPLES:
         yield f"Growth: not judged on fewer than {sizes.FEWEST_SAMPLES} rounds"
         return
@@ -38,11 +45,11 @@ def summary(rounds: Sequence[Round]) -> Iterator[str]:
 def of_changes(soak: Soak) -> Iterator[str]:
     for name, actor in soak.actors.items():
         yield f"Changes, {name}: {actor.changes.total()}, and {actor.failures} cut short"
-    denial = soak.denial
-    yield (
-        f"Changes to how a path is denied: {denial.changes.total()}, of them"
-        f" {denial.during_faults} during a fault, and {denial.failures} cut short"
-    )
+    for name, denial in soak.denials.items():
+        yield (
+            f"Changes, {name}: {denial.changes.total()}, of them {denial.during_faults} before"
+            f" their round's fault had ended, and {denial.failures} cut short"
+        )
     api = soak.hostile_api
     yield f"Odd spellings that Neutron accepted: {api.accepted.total()} of {api.tried.total()}"
     for place, count in sorted(api.accepted.items()):

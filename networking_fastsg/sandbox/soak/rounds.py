@@ -8,16 +8,18 @@ import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 
+from networking_fastsg.ctl.client import CtlError, ask
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.ctl import socket_of
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import blocking, comparison, sizes
 from networking_fastsg.sandbox.soak.actor import Actor
 from networking_fastsg.sandbox.soak.churn import Churn, Project
-from networking_fastsg.sandbox.soak.denial import Denial
-from networking_fastsg.sandbox.soak.faults import faults_of
+from networking_fastsg.sandbox.soak.denial import SHORT_LIST, Denial
+from networking_fastsg.sandbox.soak.faults import Fault, faults_of
 from networking_fastsg.sandbox.soak.huge import HugeSets
-from networking_fastsg.sandbox.soak.scene import Scene
+from networking_fastsg.sandbox.soak.scene import Scene, intruding
 from networking_fastsg.sandbox.soak.spelling import MisspellingApi
 
 _RECOVERY_SECONDS = 30
@@ -49,7 +51,7 @@ class Round:
 class Soak:
     """Beside the watched project's churn, a hostile one misspells ids, churns without a pause, and
     loads huge sets. The operator keeps changing which groups deny, pass or allow its traffic,
-    and how a path of the watched project is denied.
+    and how three paths of the watched project are denied.
     """
 
     def __init__(self, scene: Scene, seed: int, huge_size: int = 20_000) -> None:
@@ -62,7 +64,17 @@ class Soak:
         watched = Project(cloud.api, scene.network, "churn", [scene.group], "compute:nova")
         hostile = Project(self.hostile_api, member.create_network("10.0.8.0/22"), "hostile")
         self._huge = HugeSets(cloud, hostile.api, hostile.network, huge_size, rng("huge"))
-        self.denial = Denial(scene, huge_size, rng("denial"))
+        # A port that is only called a DHCP server must stay out of its network's set.
+        cloud.api.create_port(scene.network, [], scene.home.host, device_owner="network:dhcp")
+        # Only the second host's agent is restarted, and only the first lives to recompute.
+        self.denials = {
+            label: Denial(scene, sender, receiver, size, rng(label))
+            for label, sender, receiver, size in (
+                ("short deny on the first host", scene.client, scene.server, SHORT_LIST),
+                ("short deny on the second host", scene.server, scene.client, SHORT_LIST),
+                ("huge deny on the first host", scene.client, scene.server, huge_size),
+            )
+        }
         self.actors: dict[str, Actor] = {
             "watched project": Churn(cloud, watched, _PAUSE, rng("churn")),
             "hostile project": Churn(cloud, hostile, 0, rng("hostile")),
@@ -74,6 +86,7 @@ class Soak:
         self._faults = faults_of(cloud)
         self._order = self._each_in_turn(list(self._faults), rng("order"))
         self._seed = seed
+        self._recompute_differences: dict[str, int] = {}
         # A host that never hears of a deleted port keeps its groups for a while, used by no port.
         self._timeout = PREFETCH_LIFETIME + _RECOVERY_SECONDS * scene.slowdown
 
@@ -87,52 +100,80 @@ class Soak:
 
     def play_round(self) -> Round:
         name, scene, problems = next(self._order), self._scene, []
-        fault, rng = self._faults[name], random.Random(f"{self._seed} {len(self.rounds)}")
-        before = scene.pace * rng.uniform(1, 3)
-        during = scene.pace * rng.uniform(2, _LONGEST_FAULT)
-        self._huge.begin_round()
-        self.denial.begin_round()
+        changers: list[HugeSets | Denial] = [self._huge, *self.denials.values()]
+        for changer in changers:
+            changer.begin_round()
         began_in, recovery, look = epoch(scene.cloud), math.inf, 0.0
-        with scene.watched() as watch, self.denial.path.traffic(0.02 * scene.pace) as denied:
-            with contextlib.ExitStack() as acting:
-                for actor in self.actors.values():
-                    acting.enter_context(actor.running())
-                time.sleep(before)
-                with fault.inject(scene, rng):
-                    acting.enter_context(self.denial.running())
-                    time.sleep(during + fault.longer)
-                    self.denial.wait_within_fault(scene.pace * _LONGEST_FAULT - during)
-                ended = time.monotonic()
-                for actor in (*self.actors.values(), self.denial):
-                    actor.stop()
+        with scene.watched() as watch, contextlib.ExitStack() as probing:
+            denied = {
+                label: probing.enter_context(intruding(denial.path, scene.pace))
+                for label, denial in self.denials.items()
+            }
+            ended = self._act_through(self._faults[name])
             try:
                 look = comparison.wait_right(scene.cloud, self._timeout)
                 for traffic in (watch.established, watch.new):
                     traffic.first_passed(after=time.monotonic(), timeout=self._timeout)
                 healed = time.monotonic()
                 # What is left of the round's own changes is watched too, but not timed.
-                self._huge.end_round(self._timeout)
-                self.denial.end_round(self._timeout)
+                for changer in changers:
+                    changer.end_round(self._timeout)
                 comparison.wait_right(scene.cloud, self._timeout)
                 recovery = healed - ended
             except WaitTimeout as error:
                 problems.append(str(error))
         if epoch(scene.cloud) != began_in:
             problems.append("the server started a new epoch")
-        if leaked := watch.leaked + len(denied.passed):
-            problems.append(f"{leaked} forbidden packets passed, {len(denied.passed)} past a deny")
+        leaks = {"tenant's rules": watch.leaked} | {it: len(denied[it].passed) for it in denied}
+        problems += [f"{n} forbidden packets got past the {it}" for it, n in leaks.items() if n]
         # A userspace switch that is starved of CPU drops packets, whatever its flows say.
-        if watch.lost and fault.hitless and scene.slowdown == 1:
+        if watch.lost and self._faults[name].hitless and scene.slowdown == 1:
             problems.append(watch.describe_loss())
-        measured = sizes.sample(scene, self._huge, self.denial.set_names)
+        problems += self._recompute_problems()
+        lists = [it for denial in self.denials.values() for it in denial.set_names]
+        measured, leaked = sizes.sample(scene, self._huge, lists), sum(leaks.values())
         self.rounds.append(
             Round(name, recovery, watch.sent, watch.lost, leaked, problems, measured, look)
         )
         return self.rounds[-1]
 
     def lift_denies(self) -> None:
-        for group in (*self.denial.groups, *self._operator.groups):
-            self._scene.cloud.api.update("security_group", group["id"], provider_scope="none")
+        for owner in (*self.denials.values(), self._operator):
+            for group in owner.groups:
+                self._scene.cloud.api.update("security_group", group["id"], provider_scope="none")
+
+    def _act_through(self, fault: Fault) -> float:
+        """Returns when the fault ended, after which no other change begins."""
+        scene, rng = self._scene, random.Random(f"{self._seed} {len(self.rounds)}")
+        with contextlib.ExitStack() as acting:
+            for actor in self.actors.values():
+                acting.enter_context(actor.running())
+            time.sleep(scene.pace * rng.uniform(1, 2))
+            # The fault strikes while the denies are being moved.
+            for denial in self.denials.values():
+                acting.enter_context(denial.running())
+            time.sleep(scene.pace * rng.uniform(0, 1))
+            with fault.inject(scene, rng):
+                latest = time.monotonic() + scene.pace * _LONGEST_FAULT
+                time.sleep(scene.pace * rng.uniform(2, _LONGEST_FAULT) + fault.longer)
+                for denial in self.denials.values():
+                    denial.wait_within_fault(latest)
+            for actor in (*self.actors.values(), *self.denials.values()):
+                actor.stop()
+            return time.monotonic()
+
+    def _recompute_problems(self) -> Iterator[str]:
+        """The counter starts again with its agent, so it is read in every round."""
+        for compute in self._scene.cloud.computes:
+            try:
+                status = ask(str(socket_of(compute)), {"command": "status"}, self._timeout)
+            except CtlError as error:
+                yield f"{compute.host}: {error}"
+                continue
+            count = status["counters"]["recompute_differences"]
+            if count not in (0, self._recompute_differences.get(compute.host)):
+                yield f"{compute.host}: {count} flows have differed from a fresh computation"
+            self._recompute_differences[compute.host] = count
 
     @staticmethod
     def _each_in_turn(faults: Sequence[str], rng: random.Random) -> Iterator[str]:

@@ -51,20 +51,22 @@ class Watch:
         return len(self.forbidden.passed)
 
 
+def intruding(forbidden: Path, pace: float) -> Traffic:
+    return forbidden.traffic(0.02 * pace, patience=_OVERLOADED_PATIENCE if pace > 1 else None)
+
+
 @contextlib.contextmanager
 def watching(allowed: Path, forbidden: Path, pace: float = 1) -> Iterator[Watch]:
     """A packet on an established connection and a new connection every 10 ms, and a forbidden
     one every 20 ms; on an overloaded machine, `pace` times further apart.
     """
-    patience = _OVERLOADED_PATIENCE if pace > 1 else None
+    patience = _OVERLOADED_PATIENCE if pace > 1 else _PATIENCE
     with (
-        allowed.traffic(
-            0.01 * pace, established=True, patience=patience or _PATIENCE
-        ) as established,
-        allowed.traffic(0.01 * pace, patience=patience or _PATIENCE) as new,
-        forbidden.traffic(0.02 * pace, patience=patience) as intruding,
+        allowed.traffic(0.01 * pace, established=True, patience=patience) as established,
+        allowed.traffic(0.01 * pace, patience=patience) as new,
+        intruding(forbidden, pace) as intruder,
     ):
-        yield Watch(established, new, intruding)
+        yield Watch(established, new, intruder)
 
 
 def pin_neighbours(one: VM, other: VM) -> None:
