@@ -18,7 +18,7 @@ from networking_fastsg.sandbox.soak.scene import Scene
 from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
-# Neutron rewrites its whole copy of a list for each address. A longer one would only measure that.
+# Only a list up to this size has its addresses changed, since Neutron reads all of it each time.
 SHORT_LIST = 200
 _PORTS = itertools.count(7002)
 _FIRST_ADDRESS = ipaddress.IPv4Address("198.18.0.0")

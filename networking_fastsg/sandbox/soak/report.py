@@ -47,8 +47,8 @@ def of_changes(soak: Soak) -> Iterator[str]:
         yield f"Changes, {name}: {actor.changes.total()}, and {actor.failures} cut short"
     for name, denial in soak.denials.items():
         yield (
-            f"Changes, {name}: {denial.changes.total()}, of them {denial.during_faults} before"
-            f" their round's fault had ended, and {denial.failures} cut short"
+            f"Changes, {name}: {denial.changes.total()}, of them at least {denial.during_faults}"
+            f" before their round's fault had ended, and {denial.failures} cut short"
         )
     api = soak.hostile_api
     yield f"Odd spellings that Neutron accepted: {api.accepted.total()} of {api.tried.total()}"
