@@ -11,7 +11,7 @@ from oslo_config import cfg
 
 from networking_fastsg.agent.compat.bridge import Binding
 from networking_fastsg.model.addresses import Prefix
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 
 

@@ -20,16 +20,16 @@ from typing import Any, NamedTuple, TypeVar
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from networking_fastsg.agent.mirror import Mirror
-from networking_fastsg.agent.survey import Difference
-from networking_fastsg.agent.switch import Connection, Dump, Rejected, SwitchError
+from networking_fastsg.agent.switch.connection import Connection, Dump, Rejected, SwitchError
+from networking_fastsg.agent.switch.flow_diff import Difference
+from networking_fastsg.agent.switch.reconciler import Mirror
 from networking_fastsg.model.messages import Update
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import entry, tables
+from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.host import Host
-from networking_fastsg.pipeline.states import State
+from networking_fastsg.pipeline.ports.states import State
 
 LOG = logging.getLogger(__name__)
 
@@ -95,7 +95,7 @@ class Engine:
         """Adopts what an earlier run left in the switch."""
 
         def adopt(host: Host, now: float) -> None:
-            dump = self._connect().dump(layout.ALL_TABLES)
+            dump = self._connect().dump(group_lookup.ALL_TABLES)
             is_forwarding = any(of.table_of(key) == tables.TRANSIENT for key in dump.foreign)
             host.take_over(dump.ours, settings, is_forwarding)
             host.keep_inherited_ports(port_ids_by_ofport, now)

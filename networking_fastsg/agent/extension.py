@@ -9,11 +9,12 @@ from neutron_lib.plugins.ml2 import ovs_constants
 from oslo_config import cfg
 
 from networking_fastsg.agent import control, startup
-from networking_fastsg.agent.compat import contract, empty_switch, port_cache, reconnects
-from networking_fastsg.agent.compat.loop import Loop
-from networking_fastsg.agent.compat.port_events import PortEvents
-from networking_fastsg.agent.questions import Questions
-from networking_fastsg.agent.rpc import Syncer
+from networking_fastsg.agent.compat import contract, empty_switch, reconnects
+from networking_fastsg.agent.compat.hooks import port_cache
+from networking_fastsg.agent.compat.hooks.loop import Loop
+from networking_fastsg.agent.compat.hooks.port_events import PortEvents
+from networking_fastsg.agent.rpc.explain_endpoint import Questions
+from networking_fastsg.agent.rpc.sync import Syncer
 
 
 class FastsgAgentExtension(l2_extension.L2AgentExtension):

@@ -12,12 +12,12 @@ from networking_fastsg.agent import bridge_setup, startup
 from networking_fastsg.agent.compat import accept_log, bridge
 from networking_fastsg.agent.compat.bridge import Binding, Device
 from networking_fastsg.agent.engine import Engine
-from networking_fastsg.agent.switch import Connection
+from networking_fastsg.agent.switch.connection import Connection
 from networking_fastsg.model.ids import folded
-from networking_fastsg.pipeline import layout
+from networking_fastsg.model.packet import PortAddresses
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import Host
-from networking_fastsg.pipeline.packet import PortAddresses
-from networking_fastsg.pipeline.wiring import Port
+from networking_fastsg.pipeline.ports.port import Port
 
 Check = Callable[[Host], bool]
 
@@ -35,7 +35,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         accept_log.use_our_tags()
         self.int_br = self.initialize_bridge(integration_bridge)
         self._bridge = integration_bridge
-        bridge.reserve_cookie(integration_bridge, layout.COOKIE)
+        bridge.reserve_cookie(integration_bridge, group_lookup.COOKIE)
         self._wired: dict[str, tuple[Device, Binding]] = {}
         # Gives the present state of a port. It must not ask the server.
         self.newest: Callable[[Device], Device] = lambda device: device

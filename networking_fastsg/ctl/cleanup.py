@@ -9,11 +9,10 @@ import subprocess
 
 from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import CtlError, Result
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline.connection_limits import parse_zones
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import group_lookup, tables
 
-_OURS = f"cookie={layout.COOKIE:#x}/-1"
+_OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
 # The flow that takes a port's packets into the firewall.
 _ENTRY = re.compile(r"table=60,.*\bpriority=100,in_port=(\d+)")
 

@@ -13,22 +13,22 @@ from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import recompute
-from networking_fastsg.pipeline.backoff import Backoff
-from networking_fastsg.pipeline.catch_up import CatchUp
-from networking_fastsg.pipeline.confirmed import Confirmed
-from networking_fastsg.pipeline.desired import Desired, Doubts, Expected, Limits, Sources
+from networking_fastsg.pipeline.flow_state.adopted import Inheritance
+from networking_fastsg.pipeline.flow_state.catch_up import CatchUp
+from networking_fastsg.pipeline.flow_state.confirmed import Confirmed
+from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
-from networking_fastsg.pipeline.groups import Groups
-from networking_fastsg.pipeline.inheritance import Inheritance
-from networking_fastsg.pipeline.ledger import Ledger
-from networking_fastsg.pipeline.link import Lane, Link, Want
-from networking_fastsg.pipeline.parts import Stage
-from networking_fastsg.pipeline.ports import Ports
+from networking_fastsg.pipeline.groups.activation import Groups
+from networking_fastsg.pipeline.groups.loader import Workshop
+from networking_fastsg.pipeline.groups.set_flows import Stage
+from networking_fastsg.pipeline.planner import Desired, Doubts, Expected, Limits, Sources
+from networking_fastsg.pipeline.ports.port import Port
+from networking_fastsg.pipeline.ports.registry import Ports
 from networking_fastsg.pipeline.problems import Problems
-from networking_fastsg.pipeline.replica import Arrival, Replica
-from networking_fastsg.pipeline.wiring import Port
-from networking_fastsg.pipeline.workshop import Workshop
+from networking_fastsg.pipeline.sync.backoff import Backoff
+from networking_fastsg.pipeline.sync.client import Lane, Link, Want
+from networking_fastsg.pipeline.sync.replica import Arrival, Replica
 
 # Seconds for which the groups of a port that is bound here are kept ready for its VM.
 PREFETCH_LIFETIME = 300.0

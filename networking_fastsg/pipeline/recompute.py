@@ -7,14 +7,15 @@ import sys
 from collections.abc import Generator
 
 from networking_fastsg.model.sets import id_of
-from networking_fastsg.pipeline import layout, read_back
-from networking_fastsg.pipeline.desired import Desired, Limits, Sources
-from networking_fastsg.pipeline.ledger import Ledger
+from networking_fastsg.pipeline.flow_state import read_back
+from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.read_back import Remote
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.groups.set_flows import Stage
 from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.parts import Stage
+from networking_fastsg.pipeline.planner import Desired, Limits, Sources
 from networking_fastsg.pipeline.problems import Problems
-from networking_fastsg.pipeline.read_back import Remote
-from networking_fastsg.pipeline.replica import HeldSet, Replica
+from networking_fastsg.pipeline.sync.replica import HeldSet, Replica
 
 _PORTS_PER_STEP = 50
 
@@ -51,7 +52,7 @@ def differences(
 
 
 def _owner(flow: Flow) -> object:
-    owner = layout.grant_owner(flow.key)
+    owner = group_lookup.grant_owner(flow.key)
     return read_back.user_of(owner) if owner else read_back.owner_of(flow)
 
 
@@ -74,5 +75,7 @@ def _unsettled(desired: Desired, known: set[object]) -> set[object]:
     for part in {*late, *(it for it in parts.values() if it.reach.groups & owners)}:
         name, direction = part.key
         owners.add(Remote(id_of(name), direction) if direction else id_of(name))
-        owners.update(map(read_back.user_of, filter(None, map(layout.grant_owner, part.inherited))))
+        owners.update(
+            map(read_back.user_of, filter(None, map(group_lookup.grant_owner, part.inherited)))
+        )
     return owners

@@ -2,11 +2,11 @@
 
 from networking_fastsg.sandbox.api import Api, Resource
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.computes.compute import Compute
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import ApiError, SandboxError, WaitTimeout
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 from networking_fastsg.sandbox.stack import Datapath, Stack
-from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
 __all__ = [

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from urllib.parse import urlencode
 
 from networking_fastsg.sandbox.errors import ApiError
-from networking_fastsg.sandbox.fabric import PHYSNET
+from networking_fastsg.sandbox.machine.fabric import PHYSNET
 
 Resource = dict[str, Any]
 

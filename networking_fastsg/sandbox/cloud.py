@@ -8,21 +8,21 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
-from networking_fastsg.sandbox import requirements
-from networking_fastsg.sandbox.agents import DhcpAgent
 from networking_fastsg.sandbox.api import Api
-from networking_fastsg.sandbox.broker import Broker
-from networking_fastsg.sandbox.broker_cluster import BrokerCluster
-from networking_fastsg.sandbox.bulk import BulkLoader
-from networking_fastsg.sandbox.compute import Compute
-from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.auth.identity import make_identity
+from networking_fastsg.sandbox.backends.broker import Broker
+from networking_fastsg.sandbox.backends.broker_cluster import BrokerCluster
+from networking_fastsg.sandbox.backends.bulk import BulkLoader
+from networking_fastsg.sandbox.backends.database import Database
+from networking_fastsg.sandbox.backends.galera import Galera
+from networking_fastsg.sandbox.computes.agents import DhcpAgent
+from networking_fastsg.sandbox.computes.compute import Compute
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.fabric import Fabric
-from networking_fastsg.sandbox.galera import Galera
-from networking_fastsg.sandbox.identity import make_identity
+from networking_fastsg.sandbox.machine import requirements
+from networking_fastsg.sandbox.machine.fabric import Fabric
+from networking_fastsg.sandbox.machine.service import Service
+from networking_fastsg.sandbox.machine.site import Janitor, Site
 from networking_fastsg.sandbox.server import ApiPort, Server
-from networking_fastsg.sandbox.service import Service
-from networking_fastsg.sandbox.site import Janitor, Site
 from networking_fastsg.sandbox.spec import CloudSpec
 
 

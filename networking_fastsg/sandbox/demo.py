@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 from networking_fastsg.sandbox.api import Resource
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.compute import Compute
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.compute import Compute
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.probes import Path
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.probes import Path
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
-from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
 MEMBERS = 200

@@ -10,10 +10,11 @@ import threading
 import time
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import bench, demo, requirements, soak, stack
+from networking_fastsg.sandbox import bench, demo, soak, stack
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.machine import requirements
+from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 
 _STARTED = time.monotonic()

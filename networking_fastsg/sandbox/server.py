@@ -7,12 +7,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from networking_fastsg.sandbox import processes, settings
+from networking_fastsg.sandbox import settings
 from networking_fastsg.sandbox.api import Api
-from networking_fastsg.sandbox.broker import Broker
-from networking_fastsg.sandbox.database import Database
-from networking_fastsg.sandbox.identity import Identity
-from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.auth.identity import Identity
+from networking_fastsg.sandbox.backends.broker import Broker
+from networking_fastsg.sandbox.backends.database import Database
+from networking_fastsg.sandbox.machine import processes
+from networking_fastsg.sandbox.machine.service import Service
 from networking_fastsg.sandbox.spec import CloudSpec, Settings
 
 

@@ -3,7 +3,7 @@
 import configparser
 from pathlib import Path
 
-from networking_fastsg.sandbox.fabric import PHYSNET
+from networking_fastsg.sandbox.machine.fabric import PHYSNET
 from networking_fastsg.sandbox.spec import Driver, Settings
 
 PASTE = """\

@@ -6,38 +6,39 @@ from neutron_lib.services import base
 
 from networking_fastsg import options
 from networking_fastsg.server import service, startup
-from networking_fastsg.server.api import (
-    definition,
-    dhcp_guard,
-    extensions,
-    group_settings,
-    guards,
-    hidden_addresses,
-    limits,
-    port_changes,
-    port_groups,
-    port_guards,
-    priority_definition,
-    quarantine_definition,
-    quarantine_guards,
-    quarantine_marks,
-    quarantined_servers,
-    rule_quota,
-    scope_definition,
-    status,
-    tenant_reading,
-    verdict,
+from networking_fastsg.server.api import extensions
+from networking_fastsg.server.api.definitions import (
+    provider_class,
+    provider_priority,
+    provider_quarantine,
+    provider_scope,
 )
+from networking_fastsg.server.api.groups import (
+    attributes,
+    hidden_addresses,
+    rule_quota,
+    tenant_reads,
+)
+from networking_fastsg.server.api.guards import (
+    dhcp_guard,
+    group_guards,
+    limits,
+    port_guards,
+    quarantine_guards,
+)
+from networking_fastsg.server.api.ports import port_changes, port_groups
+from networking_fastsg.server.api.quarantine import marks, servers
+from networking_fastsg.server.api.routes import status, verdict
 from networking_fastsg.server.compat import rest, shortcuts
-from networking_fastsg.server.publishing import upkeep
+from networking_fastsg.server.publishing import periodic_jobs
 
 
 class FastsgPlugin(base.ServicePluginBase):
     supported_extension_aliases = [  # noqa: RUF012 (Neutron declares it so)
-        definition.ALIAS,
-        scope_definition.ALIAS,
-        priority_definition.ALIAS,
-        quarantine_definition.ALIAS,
+        provider_class.ALIAS,
+        provider_scope.ALIAS,
+        provider_priority.ALIAS,
+        provider_quarantine.ALIAS,
         status.ALIAS,
         verdict.ALIAS,
     ]
@@ -51,24 +52,24 @@ class FastsgPlugin(base.ServicePluginBase):
         rest.append_api_extensions_path(list(extensions.__path__))
         # First, so that the wrappers below go round them.
         shortcuts.register()
-        group_settings.register()
+        attributes.register()
         port_groups.register()
         port_changes.register()
-        tenant_reading.register()
-        guards.register()
+        tenant_reads.register()
+        group_guards.register()
         port_guards.register()
         quarantine_guards.register()
-        quarantined_servers.register()
-        quarantine_marks.register()
+        servers.register()
+        marks.register()
         dhcp_guard.register()
         limits.register()
         rule_quota.register()
         hidden_addresses.register()
         hidden_addresses.reveal()
         self.add_workers(service.workers())
-        quarantine_marks.catch_up()
+        marks.catch_up()
         # Changes made while the plugin was off left no markers.
-        upkeep.request_audit()
+        periodic_jobs.request_audit()
 
     def start_rpc_listeners(self) -> list[Any]:
         return service.start_rpc_listeners()

@@ -12,21 +12,15 @@ from networking_fastsg.model import calls, messages
 from networking_fastsg.model.fields import Wire
 from networking_fastsg.server.compat.workers import periodic
 from networking_fastsg.server.diagnosis import reports
-from networking_fastsg.server.publishing import (
-    checking,
-    quarantine,
-    reading,
-    sync,
-    turnstile,
-    upkeep,
-)
+from networking_fastsg.server.publishing import failed_sources, periodic_jobs
+from networking_fastsg.server.rpc import call_limiter, check_call, fetch_call, sync_call
 
 LOG = logging.getLogger(__name__)
 
 _LEFTOVER_INTERVAL = 2
 _METRICS_RETRY = 5
 
-_may_refuse = oslo_messaging.expected_exceptions(turnstile.TryLater)
+_may_refuse = oslo_messaging.expected_exceptions(call_limiter.TryLater)
 
 
 class Endpoint:
@@ -37,27 +31,27 @@ class Endpoint:
     @_may_refuse
     def sync(self, _context: Any, host: str, request: object) -> Wire:
         asked = messages.SyncRequest.from_wire(request)
-        reply = sync.answer(host, asked)
+        reply = sync_call.answer(host, asked)
         reports.note(host, behind=bool(asked.wanted))
         return reply.to_wire()
 
     @_may_refuse
     def check(self, _context: Any, host: str, request: object) -> Wire:
         asked = calls.CheckRequest.from_wire(request)
-        reply = checking.answer(host, asked)
+        reply = check_call.answer(host, asked)
         reports.note(host, asked.health)
         return reply.to_wire()
 
     @_may_refuse
     def fetch(self, _context: Any, host: str, request: object) -> Wire:
         asked = calls.ReadRequest.from_wire(request)
-        with (turnstile.BULK_LOADS if asked.bulk else turnstile.FETCHES).turn():
-            return reading.answer(host, asked).to_wire()
+        with (call_limiter.BULK_LOADS if asked.bulk else call_limiter.FETCHES).turn():
+            return fetch_call.answer(host, asked).to_wire()
 
     @_may_refuse
     def repair(self, _context: Any, host: str, request: object) -> Wire:
-        with turnstile.REPAIRS.turn():
-            return reading.answer(host, calls.ReadRequest.from_wire(request)).to_wire()
+        with call_limiter.REPAIRS.turn():
+            return fetch_call.answer(host, calls.ReadRequest.from_wire(request)).to_wire()
 
 
 def start_rpc_listeners() -> list[Any]:
@@ -73,12 +67,12 @@ def workers() -> list[Any]:
     options.register()
     conf = cfg.CONF.fastsg
     return [
-        _every(_LEFTOVER_INTERVAL, upkeep.publish_leftovers),
-        _every(_LEFTOVER_INTERVAL, upkeep.break_up_markers),
-        _every(_LEFTOVER_INTERVAL, quarantine.retry_due),
-        _every(_LEFTOVER_INTERVAL, upkeep.audit_if_requested),
-        _every(conf.audit_interval, upkeep.request_audit),
-        _every(conf.retention / 4, upkeep.collect),
+        _every(_LEFTOVER_INTERVAL, periodic_jobs.publish_leftovers),
+        _every(_LEFTOVER_INTERVAL, periodic_jobs.break_up_markers),
+        _every(_LEFTOVER_INTERVAL, failed_sources.retry_due),
+        _every(_LEFTOVER_INTERVAL, periodic_jobs.audit_if_requested),
+        _every(conf.audit_interval, periodic_jobs.request_audit),
+        _every(conf.retention / 4, periodic_jobs.collect),
         _every(conf.retention / 4, reports.collect),
         *([_every(_METRICS_RETRY, serve_metrics)] if conf.server_metrics_port else []),
     ]

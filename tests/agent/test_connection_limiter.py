@@ -4,8 +4,9 @@ import types
 
 import pytest
 
-from networking_fastsg.agent import connection_limiter, health
 from networking_fastsg.agent.compat.privileged import ProgramError
+from networking_fastsg.agent.connection_limits import limiter
+from networking_fastsg.agent.rpc import health
 from networking_fastsg.pipeline.connection_limits import Table, Zone
 from networking_fastsg.pipeline.problems import Problem
 from tests.agent.test_questions import SSH, asking
@@ -41,7 +42,7 @@ class Scene:
         self.rig = host_with([A], {f"rules:{A}": [ssh()]})
         self.host, self.datapath = self.rig.host, Datapath()
         engine = types.SimpleNamespace(read=self._run, change=self._run)
-        self.look = connection_limiter.Limiter(engine, self.datapath).look
+        self.look = limiter.Limiter(engine, self.datapath).look
         self.look(0)
 
     def _run(self, job):

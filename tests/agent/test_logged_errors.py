@@ -13,7 +13,7 @@ from oslo_log import log
 
 from networking_fastsg import options
 from networking_fastsg.agent.engine import Engine
-from networking_fastsg.agent.switch import SwitchError
+from networking_fastsg.agent.switch.connection import SwitchError
 
 def connect():
     raise SwitchError("there is no switch")

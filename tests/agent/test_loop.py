@@ -2,7 +2,7 @@
 
 import types
 
-from networking_fastsg.agent.compat.loop import Loop
+from networking_fastsg.agent.compat.hooks.loop import Loop
 
 PLUGGED = {"added": [{"name": "tap", "ofport": 7}], "modified": [], "removed": []}
 

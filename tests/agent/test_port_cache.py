@@ -12,7 +12,7 @@ from oslo_config import cfg
 from oslo_utils import uuidutils
 
 from networking_fastsg import options
-from networking_fastsg.agent.compat import port_cache
+from networking_fastsg.agent.compat.hooks import port_cache
 
 PORT_ID, HELD = uuidutils.generate_uuid(), 5
 

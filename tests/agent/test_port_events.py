@@ -10,7 +10,7 @@ from neutron.objects.ports import Port, PortBindingLevel
 from oslo_utils import uuidutils
 
 from networking_fastsg import options
-from networking_fastsg.agent.compat import port_events
+from networking_fastsg.agent.compat.hooks import port_events
 
 PORT_ID, SEGMENT_ID = uuidutils.generate_uuid(), uuidutils.generate_uuid()
 

@@ -6,12 +6,12 @@ import types
 
 import pytest
 
-from networking_fastsg.agent import questions
+from networking_fastsg.agent.rpc import explain_endpoint
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.pipeline.gate.placement import Placement
-from networking_fastsg.pipeline.ports import HANDOVER
+from networking_fastsg.pipeline.ports.port import Port
+from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.problems import Problem
-from networking_fastsg.pipeline.wiring import Port
 from tests.ctl.test_explain_pure import ADDRESSES, PEER, PORT, A, B, host_with, ssh
 
 SSH = {"peer": PEER, "protocol": "tcp", "port": "22"}
@@ -25,7 +25,7 @@ def asking(host):
     mirror = types.SimpleNamespace(confirmed=True)
     engine = types.SimpleNamespace(read=lambda job: job(host, 0), mirror=mirror)
     device = {"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]}
-    return questions.Questions(types.SimpleNamespace(engine=engine, ports={PORT: device}))
+    return explain_endpoint.Questions(types.SimpleNamespace(engine=engine, ports={PORT: device}))
 
 
 @pytest.mark.parametrize(("last", "verdict"), [("10.0.0.3/31", "allowed"), ("10.0.0.3", "dropped")])
@@ -56,7 +56,7 @@ def test_a_member_that_waits_for_the_end_of_a_handover_is_not_said_to_be_allowed
 
 
 def test_a_port_with_too_many_rules_is_declined(monkeypatch):
-    monkeypatch.setattr(questions, "_MOST_RULES", 1)
+    monkeypatch.setattr(explain_endpoint, "_MOST_RULES", 1)
     assert asker([ssh("one")]).answer(PORT, SSH).verdict == "allowed"
     assert "too many rules" in asker([ssh("one"), ssh("two")]).answer(PORT, SSH).reason
 
@@ -65,7 +65,7 @@ def test_endless_questions_get_a_fifth_of_the_time(monkeypatch):
     """Each look at the clock takes 10 ms, and so does an answer."""
     host, ticks = asker([ssh()]), itertools.count()
     clock = types.SimpleNamespace(monotonic=lambda: next(ticks) / 100)
-    monkeypatch.setattr(questions, "time", clock)
+    monkeypatch.setattr(explain_endpoint, "time", clock)
     answered = sum(bool(host.answer(PORT, SSH).verdict) for _ in range(5_000))
     assert 0.19 < answered / next(ticks) < 0.21
 

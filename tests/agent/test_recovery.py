@@ -4,7 +4,7 @@ from unittest import mock
 
 from neutron_lib.plugins.ml2 import ovs_constants
 
-from networking_fastsg.agent.compat.recovery import Recovery
+from networking_fastsg.agent.compat.hooks.recovery import Recovery
 
 
 def test_a_port_that_is_treated_later_or_fails_still_has_its_network_set_up():

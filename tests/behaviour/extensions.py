@@ -4,8 +4,8 @@ import contextlib
 import re
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.echo import Echo
-from networking_fastsg.sandbox.probes import Path
+from networking_fastsg.sandbox.computes.echo import Echo
+from networking_fastsg.sandbox.computes.probes import Path
 from tests.behaviour.lab import any_traffic, rule
 from tests.end_to_end.observing import PATIENCE, wait_shut
 

@@ -4,7 +4,7 @@ import contextlib
 import json
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour.lab import Lab
 from tests.support.connection_table import (
     PATIENCE,

@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import netaddr
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour import frames, nested_frames
 from tests.behaviour.frames import ICMPV6, TCP, UDP
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule

@@ -13,14 +13,14 @@ import subprocess
 import pytest
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
-from networking_fastsg.agent import wire
+from networking_fastsg.agent.switch import openflow_messages
 from networking_fastsg.model import limits, scopes
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.processes import run
+from networking_fastsg.sandbox.machine.processes import run
 from tests.behaviour import frames
 from tests.behaviour.frames import ARP, BROADCAST, ICMPV6, TAG_LENGTH, UDP, Packet
 from tests.pipeline.simulation import UPLINK, Rig, make_port, some_id
@@ -52,9 +52,14 @@ class CountingSwitch:
     def write(self, flows):
         header = struct.Struct("!BBHI")
         messages = [header.pack(ofp.OFP_VERSION, ofp.OFPT_HELLO, header.size, 0)]
-        messages.append(wire.bundle_control(1, ofp.ONF_BCT_OPEN_REQUEST))
-        messages += [wire.bundled_add(1, layout.COOKIE, *flow) for flow in flows.items()]
-        messages += [wire.bundle_control(1, ofp.ONF_BCT_COMMIT_REQUEST), wire.barrier(2)]
+        messages.append(openflow_messages.bundle_control(1, ofp.ONF_BCT_OPEN_REQUEST))
+        messages += [
+            openflow_messages.bundled_add(1, group_lookup.COOKIE, *flow) for flow in flows.items()
+        ]
+        messages += [
+            openflow_messages.bundle_control(1, ofp.ONF_BCT_COMMIT_REQUEST),
+            openflow_messages.barrier(2),
+        ]
         with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as stream:
             sock.settimeout(300)
             sock.connect(str(self._folder / "br0.mgmt"))

@@ -7,7 +7,7 @@ import netaddr
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour import frames
 from tests.behaviour.frames import ARP, ICMPV6, NOT_IP, SCTP, TCP, UDP
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule

@@ -6,9 +6,9 @@ import json
 import netaddr
 import pytest
 
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour import frames
 from tests.behaviour.frames import ARP, BROADCAST, ICMPV6, IGMP, RARP, TCP, UDP
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule

@@ -9,7 +9,7 @@ import socket
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.probes import Connection, Path
+from networking_fastsg.sandbox.computes.probes import Connection, Path
 from tests.behaviour.lab import any_traffic, ids, rule
 
 _SERVICES = list(itertools.product(("tcp", "udp"), (4, 6)))

@@ -4,7 +4,7 @@ import json
 import random
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour.frames import ARP, BROADCAST
 from tests.behaviour.lab import UNFILTERED, any_traffic, rule
 from tests.behaviour.wire import Station

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.server.rest import Caller
 
 PAIR_MAC, OPEN_MAC = "fa:16:3e:aa:00:01", "fa:16:3e:aa:00:02"

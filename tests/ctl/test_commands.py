@@ -7,9 +7,9 @@ import socket
 import stat
 import sys
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import socket_of
+from networking_fastsg.sandbox.computes.ctl import socket_of
 
 
 def test_status(scene):
@@ -28,7 +28,7 @@ def test_verify_names_the_differences_and_resync_repairs_them(scene):
     def damage_and_verify():
         """Is tried again if the agent's own periodic repair comes first."""
         switch.ofctl("del-flows", "br-int", "table=113,tcp,tp_dst=9100")
-        for cookie, address in ((layout.COOKIE, "203.0.113.5"), (1, "203.0.113.0/24")):
+        for cookie, address in ((group_lookup.COOKIE, "203.0.113.5"), (1, "203.0.113.0/24")):
             flow = f"cookie={cookie},table=114,priority=7,ip,nw_src={address},actions=drop"
             switch.ofctl("add-flow", "br-int", flow)
         done = scene.run("verify")

@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.support.connection_table import PATIENCE, status, zones
 
 pytestmark = pytest.mark.long

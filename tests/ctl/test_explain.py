@@ -6,7 +6,7 @@ import pytest
 
 from networking_fastsg.ctl.main import main
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import socket_of
+from networking_fastsg.sandbox.computes.ctl import socket_of
 from tests.ctl.conftest import OPEN_MAC, PAIR_MAC
 
 ALLOWED_BY_RULE = {

@@ -4,9 +4,9 @@ import collections
 
 import pytest
 
-from networking_fastsg.pipeline.explain import explain
-from networking_fastsg.pipeline.packet import Packet, PortAddresses
-from networking_fastsg.pipeline.views import PortView
+from networking_fastsg.model.packet import Packet, PortAddresses
+from networking_fastsg.pipeline.explain.verdicts import explain
+from networking_fastsg.pipeline.explain.views import PortView
 from tests.pipeline.leaks import History, shrink_limits
 from tests.pipeline.policy import PACKETS
 

@@ -6,14 +6,14 @@ import pytest
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import member_entry
+from networking_fastsg.model.packet import Packet, PortAddresses
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
 from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES, cloud_entry
-from networking_fastsg.pipeline.explain import explain
+from networking_fastsg.pipeline.explain.verdicts import explain
+from networking_fastsg.pipeline.explain.views import GroupKind, PortView, Reason
 from networking_fastsg.pipeline.gate.placement import Placement
-from networking_fastsg.pipeline.packet import Packet, PortAddresses
-from networking_fastsg.pipeline.ports import HANDOVER
-from networking_fastsg.pipeline.views import GroupKind, PortView, Reason
-from networking_fastsg.pipeline.wiring import Port
+from networking_fastsg.pipeline.ports.port import Port
+from networking_fastsg.pipeline.ports.registry import HANDOVER
 from tests.pipeline.simulation import Rig
 
 ADDRESSES = PortAddresses.of({"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]})

@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.agent.control.metrics import HostCollector
 from networking_fastsg.model.rules import Direction, rule_entry
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.sandbox import wait_until
 from tests.behaviour.lab import Lab
@@ -89,7 +89,7 @@ def test_a_change_is_timed_and_its_flows_are_counted(scene, scrape):
     for name in ("fastsg_apply_seconds_sum", "fastsg_revision", "fastsg_flow_mods_total"):
         assert after[name] > before[name]
     for table in (60, 113, 114):
-        flows = scene.home.switch.flows(f"table={table},cookie={layout.COOKIE}/-1")
+        flows = scene.home.switch.flows(f"table={table},cookie={group_lookup.COOKIE}/-1")
         assert after[f"fastsg_flows {table}"] == len(flows) > 0
     assert after["fastsg_syncs_total start"] >= 1
     assert after["fastsg_problems"] >= 1
@@ -118,7 +118,7 @@ def test_a_difference_from_a_fresh_computation_is_counted_and_heals(monkeypatch)
     agent.engine.change(lambda host, now: host.all_ports_seen(now))
     agent.run(5)
     assert count_after_comparing() == 0
-    lost = layout.group_flow(Direction.INGRESS, group, [])
+    lost = group_lookup.group_flow(Direction.INGRESS, group, [])
     agent.engine.change(lambda host, _: host.ledger.release([lost]))
     assert lost.key not in agent.switch.flows
     assert count_after_comparing() == 1

@@ -9,9 +9,9 @@ import socket
 
 import pytest
 
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour import extensions
 from tests.behaviour.conftest import lab  # noqa: F401
 from tests.behaviour.gate import hold_gate

@@ -7,17 +7,16 @@ import types
 
 import pytest
 
-from networking_fastsg.pipeline import layout
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import group_lookup, tables
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Driver, wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from networking_fastsg.sandbox.soak.scene import pin_neighbours, watching
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.support.controls import change_driver
 from tests.support.upgrade_check import upgrade_check
 
 ALLOWED, FORBIDDEN = 7000, 7001
-OURS = f"cookie={layout.COOKIE:#x}/-1"
+OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
 DRIVERS = (Driver.OPENVSWITCH, Driver.IPTABLES_HYBRID, Driver.FASTSG)
 
 

@@ -3,10 +3,10 @@
 import contextlib
 import re
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.bench import hosts
-from networking_fastsg.server.publishing import delivery
+from networking_fastsg.server.publishing import notifier
 
 # Long enough for a loaded machine. A path that works answers at once.
 PATIENCE = 60
@@ -14,7 +14,7 @@ PATIENCE = 60
 
 def has_group(compute, group):
     value = group["id"].replace("-", "")
-    table = layout.TABLES["ingress"].group
+    table = group_lookup.TABLES["ingress"].group
     return bool(compute.switch.flows(f"table={table},xxreg2=0x{value}"))
 
 
@@ -27,7 +27,7 @@ def assert_joins_many_hosts(cloud, compute, group, join):
     count = "SELECT COUNT(*) AS n FROM fastsg_entries WHERE set_name = %s"
     wait_published(cloud)
     members = cloud.database.sql(count, f"members:{group['id']}")[0]["n"]
-    with hosts.simulated(cloud.broker, delivery.MANY_HOSTS, group["id"], {}) as fleet:
+    with hosts.simulated(cloud.broker, notifier.MANY_HOSTS, group["id"], {}) as fleet:
         mark = compute.agent.log_mark()
         join()
         fleet.wait_members(members + 1)

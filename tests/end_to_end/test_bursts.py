@@ -3,7 +3,7 @@
 import itertools
 import re
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
 from tests.end_to_end.observing import PATIENCE, was_reported_up
 from tests.support import logs
@@ -24,8 +24,10 @@ def test_each_network_is_wired_in_one_step_and_a_disabled_port_is_left_out(cloud
             disabled, *vms = home.plug_many(ports, wait=False)
         home.wait_active(vms)
     # A bundle has the flows of its ports, and none of the agent's own come between them.
-    steps = [list(run) for _, run in itertools.groupby(mods, lambda m: m.cookie == layout.COOKIE)]
-    owners = [sum(mod.table == layout.OWNER_TABLE for mod in step) for step in steps]
+    steps = [
+        list(run) for _, run in itertools.groupby(mods, lambda m: m.cookie == group_lookup.COOKIE)
+    ]
+    owners = [sum(mod.table == group_lookup.OWNER_TABLE for mod in step) for step in steps]
     assert sorted(filter(None, owners)) == [5, 6]
     assert not logs.lines_with(home.agent.log(mark), "Cannot wire")
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
 from tests.end_to_end.observing import (
     PATIENCE,
@@ -66,13 +66,13 @@ def test_a_member_is_one_flow_mod(cloud, tenant, local_ports):
         tenant.create_rule(web, "tcp", 81)
         assert member.to(server, "tcp", 81).passes(PATIENCE)
         home.wait_quiet()
-    assert len(caused(new_rule, web)) == len(layout.By)
+    assert len(caused(new_rule, web)) == len(group_lookup.By)
 
     mark = home.agent.log_mark()
     with home.switch.flow_mods() as renaming:
         tenant.update("port", server.id, name="renamed")
         wait_until(lambda: was_reported_up(home, server, mark), "the agent to process the port")
-    assert [mod for mod in caused(renaming, web) if mod.cookie == layout.COOKIE] == []
+    assert [mod for mod in caused(renaming, web) if mod.cookie == group_lookup.COOKIE] == []
 
 
 def test_a_host_gets_only_what_it_follows(cloud, tenant):
@@ -154,7 +154,7 @@ def test_changes_through_several_workers_all_arrive(cloud, tenant):
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(change, range(8)))
-    tables = layout.TABLES["ingress"]
+    tables = group_lookup.TABLES["ingress"]
     counted = [(tables.member, "xxreg3", web), (tables.member, "xxreg3", addresses)]
     counted.append((tables.rule, "xxreg2", web))
     wait_until(lambda: [flows(*what) for what in counted] == [9, 8, 10], "every change to arrive")

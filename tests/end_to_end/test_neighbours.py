@@ -9,14 +9,14 @@ import uuid
 import pytest
 
 from networking_fastsg.model import scopes
-from networking_fastsg.pipeline import layout
-from networking_fastsg.pipeline.loader import SLICE
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.end_to_end.observing import PATIENCE, wait_published, wait_shut, withheld
 from tests.server.rest import Caller, scopes_removed
 
-INGRESS = layout.TABLES["ingress"]
+INGRESS = group_lookup.TABLES["ingress"]
 
 
 @pytest.fixture

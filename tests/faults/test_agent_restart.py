@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from networking_fastsg.pipeline import layout
-from networking_fastsg.pipeline.gate import tables
+from networking_fastsg.pipeline.flows import group_lookup, tables
 from networking_fastsg.sandbox.soak.comparison import differences
 from tests.faults import checks
 from tests.faults.checks import LONG, grants, hitless, leave_stale_flow, plug, remove, sweep
@@ -34,7 +33,7 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
     assert change.is_in_force()
     # Two flows each for the new rule and the revoked one, and one for the member that left.
     assert sorted(mod.command for mod in grants(mods)) == 2 * ["ADD"] + 3 * ["DEL_STRICT"]
-    added = [mod for mod in mods if mod.cookie == layout.COOKIE and mod.command == "ADD"]
+    added = [mod for mod in mods if mod.cookie == group_lookup.COOKIE and mod.command == "ADD"]
     # Those of the new rule, and the list of ports that the leaver was on.
     assert len(added) == 3
     assert [mod.table for mod in added].count(tables.BUCKET) == 1
@@ -187,7 +186,7 @@ def with_neighbour(scene, tmp_path):
 
 def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_neighbour, recovers):
     switch = scene.home.switch
-    ours = switch.flows(f"cookie={layout.COOKIE:#x}/-1")
+    ours = switch.flows(f"cookie={group_lookup.COOKIE:#x}/-1")
     with hitless(scene), scene.home.agent.down():
         leave_stale_flow(scene)
     theirs = switch.flows("dl_src=02:00:00:00:00:07")
@@ -195,8 +194,8 @@ def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_ne
 
     with hitless(scene):
         sweep(scene)
-    assert switch.flows(f"cookie={layout.COOKIE:#x}/-1") == ours
+    assert switch.flows(f"cookie={group_lookup.COOKIE:#x}/-1") == ours
     # A repair compares the whole switch, and so meets their flows.
-    switch.ofctl("add-flow", "br-int", f"table={layout.OWNER_TABLE},priority=7,actions=drop")
+    switch.ofctl("add-flow", "br-int", f"table={group_lookup.OWNER_TABLE},priority=7,actions=drop")
     recovers()
     assert switch.flows("dl_src=02:00:00:00:00:07") == theirs

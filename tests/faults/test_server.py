@@ -7,7 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pymysql
 import pytest
 
-from networking_fastsg.sandbox import processes, wait_until
+from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
 from networking_fastsg.sandbox.soak.interception import Updates
 from tests.faults.checks import Door, hitless, plug, remove, waiting

@@ -6,7 +6,8 @@ import pathlib
 
 import pytest
 
-from networking_fastsg.sandbox import processes, soak
+from networking_fastsg.sandbox import soak
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.soak import load, report, sizes
 from networking_fastsg.sandbox.soak.comparison import differences
 from networking_fastsg.sandbox.soak.expected import NeutronTables

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.soak.comparison import differences, wait_right
 from tests.faults.checks import (
@@ -18,8 +18,8 @@ from tests.faults.checks import (
     udp_ports,
 )
 
-INGRESS = layout.TABLES[Direction.INGRESS]
-OURS = f"cookie={layout.COOKIE:#x}"
+INGRESS = group_lookup.TABLES[Direction.INGRESS]
+OURS = f"cookie={group_lookup.COOKIE:#x}"
 WRITE_FAILED = "Cannot write to the switch"
 
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from networking_fastsg.sandbox import demo, wait_until
-from networking_fastsg.sandbox.ctl import socket_of
+from networking_fastsg.sandbox.computes.ctl import socket_of
 from tests.end_to_end.observing import PATIENCE, wait_shut
 from tests.manual import pages
 from tests.operators.conftest import admin, scoped  # noqa: F401

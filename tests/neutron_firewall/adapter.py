@@ -9,7 +9,7 @@ import types
 from neutron.tests.common import conn_testers
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.probes import Path
+from networking_fastsg.sandbox.computes.probes import Path
 from tests.behaviour.lab import UNFILTERED
 
 _PATIENCE = 30

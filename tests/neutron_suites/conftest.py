@@ -11,7 +11,7 @@ from neutron_lib.db import api as db_api
 from oslo_config import cfg
 
 from networking_fastsg.sandbox import ApiError
-from networking_fastsg.server.publishing import delivery
+from networking_fastsg.server.publishing import notifier
 from tests.neutron_suites import base
 from tests.server import rest
 
@@ -92,6 +92,6 @@ def tenant(caller):
 def sent(server, monkeypatch):
     """The outcome of each pass that has something to tell hosts."""
     outcomes = []
-    monkeypatch.setattr(delivery, "send", lambda it: it.updates and outcomes.append(it))
-    monkeypatch.setattr(delivery, "prompt", lambda hosts: None)
+    monkeypatch.setattr(notifier, "send", lambda it: it.updates and outcomes.append(it))
+    monkeypatch.setattr(notifier, "prompt", lambda hosts: None)
     return outcomes

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from networking_fastsg.model.calls import CheckRequest, ReadRequest
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import checking, reading, store
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.rpc import check_call, fetch_call
 
 MEBIBYTE = 1 << 20
 
@@ -32,7 +33,7 @@ class Follower:
             self.fetch(name)
 
     def read(self, wanted, bulk=True):
-        reply = reading.answer(self.host, ReadRequest(self.epoch, self.revision, wanted, bulk))
+        reply = fetch_call.answer(self.host, ReadRequest(self.epoch, self.revision, wanted, bulk))
         self.epoch, self.revision = reply.epoch, reply.revision
         self.replies.append(reply)
         return reply
@@ -64,7 +65,7 @@ class Follower:
         return CheckRequest(self.epoch, self.revision, held, **fields)
 
     def check(self, **fields):
-        reply = checking.answer(self.host, self.request(**fields))
+        reply = check_call.answer(self.host, self.request(**fields))
         self.revision = reply.revision
         return reply
 

@@ -16,8 +16,9 @@ from networking_fastsg.model import limits
 from networking_fastsg.model.health import Health, HostAnswer
 from networking_fastsg.server import waiting
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.diagnosis import asking, reports
-from networking_fastsg.server.publishing import delivery, publisher, status
+from networking_fastsg.server.diagnosis import host_queries, reports
+from networking_fastsg.server.publishing import notifier, publisher
+from networking_fastsg.server.status import applied
 from tests.neutron_suites.publishing import addresses, load_addresses
 from tests.neutron_suites.test_shortcut_counts import rows_read
 from tests.neutron_suites.test_status_confirmation import Host, no_waiting  # noqa: F401
@@ -176,8 +177,8 @@ def host(database, monkeypatch):
     add_agents(database, [host.name])
     reports.note(host.name, HEALTH)
     reports.write()
-    monkeypatch.setattr(asking.Asker, "_call", call)
-    monkeypatch.setattr(asking, "_PATIENCE", 60)
+    monkeypatch.setattr(host_queries.Asker, "_call", call)
+    monkeypatch.setattr(host_queries, "_PATIENCE", 60)
     return host
 
 
@@ -262,12 +263,12 @@ def test_a_tenant_that_keeps_asking_is_answered_without_waiting(admin, tenant, h
 
     group = tenant.create_group()
     port = Host(admin, host.name, group).plug(tenant.create_network(), group)
-    monkeypatch.setattr(status, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
-    status.time.sleep = lambda _: sleep(0.5)
-    monkeypatch.setattr(status, "_PATIENCE", 1)
-    monkeypatch.setattr(status, "_prompted_at", {})
-    monkeypatch.setattr(delivery, "prompt", prompts.extend)
-    monkeypatch.setattr(asking.Asker, "ask", slow_answer)
+    monkeypatch.setattr(applied, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
+    applied.time.sleep = lambda _: sleep(0.5)
+    monkeypatch.setattr(applied, "_PATIENCE", 1)
+    monkeypatch.setattr(applied, "_prompted_at", {})
+    monkeypatch.setattr(notifier, "prompt", prompts.extend)
+    monkeypatch.setattr(host_queries.Asker, "ask", slow_answer)
     tenant.create_rule(group, "tcp", 443)
     publisher.publish()
 

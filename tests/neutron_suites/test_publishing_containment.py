@@ -10,19 +10,18 @@ from networking_fastsg.model.messages import SyncRequest
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import sets as tables
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.entries.sources import ADDRESS, Source
+from networking_fastsg.server.hosts import subscriptions
 from networking_fastsg.server.publishing import (
-    backlog,
-    filling,
-    following,
+    backfill,
+    failed_sources,
+    periodic_jobs,
     publisher,
-    quarantine,
     revisions,
-    sources,
-    store,
-    sync,
-    upkeep,
 )
-from networking_fastsg.server.publishing.sources import ADDRESS, Source
+from networking_fastsg.server.publishing.markers import backlog
+from networking_fastsg.server.rpc import sync_call
 from tests.neutron_suites.publishing import (
     MEBIBYTE,
     Follower,
@@ -113,11 +112,11 @@ def test_a_port_with_many_addresses_takes_several_passes_and_small_sources_go_fi
 
 
 def test_a_set_is_filled_in_though_it_changes_after_every_slice(tenant, sent):
-    address_group, size = tenant.create("address_group"), 3 * filling.SOURCES_PER_SLICE
+    address_group, size = tenant.create("address_group"), 3 * backfill.SOURCES_PER_SLICE
     name = load_addresses(address_group, addresses(size, start=10))
-    following.follow(following.Caller("host", "1.1", "", 0), [name])
+    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), [name])
     for step in range(5):
-        filling.fill_in([name], passes=1)
+        backfill.fill_in([name], passes=1)
         before, behind = addresses(1, step)[0], addresses(1, 10 + step)[0]
         tenant.change_addresses("add", address_group, before)
         tenant.change_addresses("remove", address_group, behind)
@@ -133,7 +132,7 @@ def test_a_marker_for_a_whole_address_group_is_broken_up(tenant, sent):
     load_addresses(address_group, addresses(1_200, start=1))
     with store.transaction() as db:
         backlog.add(db, {Source(SetKind.ADDRESSES, address_group["id"].upper()): False})
-    upkeep.break_up_markers()
+    periodic_jobs.break_up_markers()
     host.take(sent)
     assert (len(sent), host.sets[name]) == (3, stored(name))
     assert not run_sql(sa.select(tables.markers).where(backlog.IS_CHANGE))
@@ -145,8 +144,8 @@ def test_a_set_that_is_followed_again_while_it_is_collected_comes_whole(tenant, 
     host.sets.clear()
     host.check()
     run_sql(tables.sets.update().values(used_at=datetime.datetime(2000, 1, 1)))
-    monkeypatch.setattr(upkeep, "_MAX_COLLECTING_PASSES", 1)
-    upkeep.collect()
+    monkeypatch.setattr(periodic_jobs, "_MAX_COLLECTING_PASSES", 1)
+    periodic_jobs.collect()
     assert len(run_sql(sa.select(tables.entries))) == 2_500 - revisions.ENTRIES_PER_PASS
     assert host.fetch(name)
     assert host.sets[name] == stored(name)
@@ -172,7 +171,7 @@ def test_a_source_that_fails_is_set_aside_shown_and_retried(admin, tenant, sent,
     assert status["causes"] == [
         "A member port cannot be published (RuntimeError); the server's log says why"
     ]
-    assert (tenant.status(other)["status"], upkeep.audit()) == ("applied", 0)
+    assert (tenant.status(other)["status"], periodic_jobs.audit()) == ("applied", 0)
 
     def state():
         shown = admin.request("GET", "security-group-publisher")["security_group_publisher"]
@@ -180,12 +179,12 @@ def test_a_source_that_fails_is_set_aside_shown_and_retried(admin, tenant, sent,
 
     assert state() == (1, [(1,)])
     end_pauses()
-    quarantine.retry_due()
+    failed_sources.retry_due()
     assert state() == (1, [(2,)])
     poison.clear()
     sent.clear()
     end_pauses()
-    quarantine.retry_due()
+    failed_sources.retry_due()
     host.take(sent)
     assert (state(), host.sets[members]) == ((0, []), stored(members))
 
@@ -229,14 +228,14 @@ def test_healthy_sources_converge_beside_a_poisoned_one(caller, sent, poison, se
                 host.fetch(rng.choice(names))
             case "retry":
                 end_pauses()
-                quarantine.retry_due()
+                failed_sources.retry_due()
         host.take(sent)
         sent.clear()
 
     def settle():
         publisher.publish()
         end_pauses()
-        quarantine.retry_due()
+        failed_sources.retry_due()
         host.take(sent)
         sent.clear()
         for name in set(names) - host.sets.keys():
@@ -264,8 +263,8 @@ def test_a_set_of_which_nothing_can_be_published_is_not_sent_empty(tenant, sent,
 
 
 def test_an_agent_of_the_old_version_gets_one_large_group_a_reply(tenant, sent, monkeypatch):
-    monkeypatch.setattr(sync, "LARGEST_GROUP", MEBIBYTE)
-    monkeypatch.setattr(sync, "_BESIDES", 100_000)
+    monkeypatch.setattr(sync_call, "LARGEST_GROUP", MEBIBYTE)
+    monkeypatch.setattr(sync_call, "_BESIDES", 100_000)
     groups = [tenant.create_group() for _ in range(4)]
     for group, size in zip(groups, (2_000, 2_000, 13_000), strict=False):
         address_group = tenant.create("address_group")
@@ -273,13 +272,13 @@ def test_an_agent_of_the_old_version_gets_one_large_group_a_reply(tenant, sent, 
         load_addresses(address_group, addresses(size))
     first, second, huge, small = (sets_of(group)[0] for group in groups)
 
-    reply = sync.answer("old", SyncRequest("", 0, {}, (huge, first, second, small), bulk=True))
+    reply = sync_call.answer("old", SyncRequest("", 0, {}, (huge, first, second, small), bulk=True))
     assert (reply.snapshots.keys(), reply.deferred) == ({small}, (huge, first, second))
-    reply = sync.answer("old", SyncRequest("", 0, {}, (first, second, small), bulk=True))
+    reply = sync_call.answer("old", SyncRequest("", 0, {}, (first, second, small), bulk=True))
     assert (len(reply.snapshots), reply.deferred) == (3, (second,))
     assert size_on_wire(reply) < MEBIBYTE
     assert run_sql(sa.select(tables.failures.c.set_name)) == [(huge,)]
 
     held = {name: digest(entries) for name, entries in reply.snapshots.items()}
     check = SyncRequest(reply.epoch, reply.revision, held | {small: 1})
-    assert sync.answer("old", check).snapshots.keys() == {small}
+    assert sync_call.answer("old", check).snapshots.keys() == {small}

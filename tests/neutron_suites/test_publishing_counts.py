@@ -7,21 +7,15 @@ import pytest
 import sqlalchemy as sa
 from oslo_config import cfg
 
-from networking_fastsg.agent.rpc import UpdateEndpoint
+from networking_fastsg.agent.rpc.sync import UpdateEndpoint
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
 from networking_fastsg.model.messages import SyncRequest, Update
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing import (
-    checking,
-    delivery,
-    looking,
-    publisher,
-    sources,
-    store,
-    sync,
-)
-from networking_fastsg.server.publishing.batching import Batcher
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.publishing import notifier, publisher
+from networking_fastsg.server.rpc import check_call, host_reads, sync_call
+from networking_fastsg.server.rpc.batching import Batcher
 from tests.neutron_suites.base import statements
 from tests.neutron_suites.publishing import (
     MEBIBYTE,
@@ -81,11 +75,11 @@ def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join
 
 
 def test_many_hosts_get_one_broadcast_and_those_of_the_old_version_a_cast(group, join, monkeypatch):
-    for number in range(delivery.MANY_HOSTS):
+    for number in range(notifier.MANY_HOSTS):
         follow(f"host{number}", group)
-    sync.answer("old", SyncRequest("", 0, {}, sets_of(group)[:1]))
+    sync_call.answer("old", SyncRequest("", 0, {}, sets_of(group)[:1]))
     client = mock.Mock()
-    monkeypatch.setattr(delivery, "_client", lambda pid: client)
+    monkeypatch.setattr(notifier, "_client", lambda pid: client)
     join(group)
     publisher.publish()
     wait_until(lambda: client.prepare.call_count >= 2, "both casts")
@@ -99,15 +93,15 @@ def test_a_broadcast_tells_each_host_of_its_own_previous_update(
     tenant, group, join, sent, monkeypatch
 ):
     other = tenant.create_group()
-    for number in range(delivery.MANY_HOSTS):
+    for number in range(notifier.MANY_HOSTS):
         follow(f"Host{number}", group)
     follow("Host0", other)
     for joined in (group, other, group):
         join(joined)
         publisher.publish()
     client = mock.Mock()
-    monkeypatch.setattr(delivery, "_client", lambda pid: client)
-    delivery._cast_updates(sent[2])
+    monkeypatch.setattr(notifier, "_client", lambda pid: client)
+    notifier._cast_updates(sent[2])
     [cast] = client.prepare().cast.call_args_list
 
     def previous_at(host):
@@ -201,11 +195,11 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
         "stranger": CheckRequest("", 0, {}),
     }
     questions = [
-        looking.Question(host, check.port_revisions, functools.partial(checking.report, check))
+        host_reads.Question(host, check.port_revisions, functools.partial(check_call.report, check))
         for host, check in checks.items()
     ]
     with statements(database) as seen:
-        views, stale_ports = zip(*looking.look_at_all(questions), strict=True)
+        views, stale_ports = zip(*host_reads.look_at_all(questions), strict=True)
     # The third read is of the tickets, as before every write.
     assert verbs(seen) == ["SELECT", "SELECT", "SELECT", "UPDATE"]
     digests = [{name: view.digest(name) for name in view.followed} for view in views]
@@ -237,7 +231,7 @@ def test_a_port_that_a_lagging_node_shows_older_or_not_at_all_is_not_stale(
 
 def test_a_check_whose_batch_fails_is_answered_alone(group, monkeypatch):
     host = follow("host", group)
-    monkeypatch.setattr(looking, "_BATCHES", Batcher(lambda checks: 1 / 0, spacing=0))
+    monkeypatch.setattr(host_reads, "_BATCHES", Batcher(lambda checks: 1 / 0, spacing=0))
     assert host.check().differing == {}
 
 
@@ -247,7 +241,7 @@ def test_a_check_does_not_end_what_the_host_has_fetched_since(tenant, group, joi
     del host.sets[name]
     without_it = host.request()
     host.fetch(name)
-    checking.answer("host", without_it)
+    check_call.answer("host", without_it)
     join(group)
     publisher.publish()
     assert len(sent) == 1

@@ -17,18 +17,11 @@ from networking_fastsg.model.scopes import RANKS, SCOPES, Scopes, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import sets as tables
-from networking_fastsg.server.publishing import (
-    backlog,
-    filling,
-    following,
-    ordering,
-    publisher,
-    quarantine,
-    revisions,
-    sources,
-    store,
-)
-from networking_fastsg.server.publishing.sources import ADDRESS, Source
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.entries.sources import ADDRESS, Source
+from networking_fastsg.server.hosts import subscriptions
+from networking_fastsg.server.publishing import backfill, failed_sources, publisher, revisions
+from networking_fastsg.server.publishing.markers import backlog, ordering
 from tests.neutron_suites.publishing import Follower, addresses, load_addresses, sets_of
 from tests.neutron_suites.test_publishing_containment import end_pauses, run_sql, stored
 from tests.server.rest import new_project
@@ -63,7 +56,7 @@ def waiting():
 
 
 def begin_to_follow(*names):
-    following.follow(following.Caller("host", "1.1", "", 0), names)
+    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), names)
 
 
 def allowed(sets, ports):
@@ -196,7 +189,7 @@ def test_no_pass_lets_through_what_every_state_since_the_last_whole_one_forbids(
         run_sql(tables.entries.delete().filter_by(set_name=refilled))
         run_sql(tables.sets.delete().filter_by(name=refilled))
         begin_to_follow(refilled)
-        fill = functools.partial(filling.fill_in, [refilled], passes=1)
+        fill = functools.partial(backfill.fill_in, [refilled], passes=1)
         for _ in range(rng.randint(3, 7)):
             history.change()
             ever_allowed |= history.allowed_by_api()
@@ -351,16 +344,16 @@ def test_filling_a_set_changes_no_other(admin, tenant, scene):
     add_many(scene.blocked, addresses(20), admin.project)
     admin.set_groups(port, [own])
     begin_to_follow(own_members)
-    filling.fill_in([own_members], passes=1)
+    backfill.fill_in([own_members], passes=1)
     assert published()[members] == before != stored(members)
 
 
 def test_a_source_that_was_set_aside_does_not_overtake_the_backlog(admin, scene):
-    quarantine.set_aside(Source(ADDRESS, scene.blocked["id"], PREFIXES[0]), RuntimeError())
+    failed_sources.set_aside(Source(ADDRESS, scene.blocked["id"], PREFIXES[0]), RuntimeError())
     add_many(scene.blocked, addresses(20), admin.project)
     admin.change_addresses("remove", scene.blocked, PREFIXES[0])
     end_pauses()
-    quarantine.retry_due()
+    failed_sources.retry_due()
     assert scene.is_blocked(published())
     publisher.publish()
     assert published()[name_of(scene.blocked)] == stored(name_of(scene.blocked))

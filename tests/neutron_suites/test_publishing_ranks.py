@@ -13,11 +13,13 @@ from networking_fastsg.model.messages import SyncRequest
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.server.checks import priorities
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.compat.rest import dhcp_device_id
-from networking_fastsg.server.publishing import publisher, quarantine, sources, sync, upkeep
-from networking_fastsg.server.publishing.sources import Source
+from networking_fastsg.server.entries import sources
+from networking_fastsg.server.entries.sources import Source
+from networking_fastsg.server.publishing import failed_sources, periodic_jobs, publisher
+from networking_fastsg.server.rpc import sync_call
+from networking_fastsg.server.upgrade_checks import priorities
 from tests.neutron_suites.publishing import Follower, sets_of
 from tests.neutron_suites.test_stock_agents import report
 from tests.server.rest import refusal
@@ -30,7 +32,7 @@ def published(host, sent, name):
     publisher.publish()
     host.take(sent)
     sent.clear()
-    assert upkeep.audit() == 0
+    assert periodic_jobs.audit() == 0
     return host.sets[name]
 
 
@@ -131,7 +133,7 @@ def test_the_audit_removes_a_server_that_an_earlier_release_believed(admin, sent
         earlier.setattr(sources, "_member_rows", lambda _: iter([(name, as_entry(forged))]))
         host = Follower("host", name)
     assert host.sets[name] == {as_entry(forged)}
-    assert upkeep.audit() == 1
+    assert periodic_jobs.audit() == 1
     assert published(host, sent, name) == set()
 
 
@@ -157,7 +159,7 @@ def test_what_a_source_denied_stays_when_it_is_set_aside(admin, sent, action, st
     rule, rules = admin.create_rule(group, "tcp", 25), sets_of(group)[0]
     host = Follower("host", RANKS, rules)
     for source in (Source(SetKind.RULES, rule["id"]), Source(SetKind.SCOPES, group["id"])):
-        quarantine.set_aside(source, RuntimeError())
+        failed_sources.set_aside(source, RuntimeError())
     host.take(sent)
     assert any(rule["id"] in entry for entry in host.sets[rules]) == stays
     assert bool(host.sets[RANKS]) == stays
@@ -166,7 +168,7 @@ def test_what_a_source_denied_stays_when_it_is_set_aside(admin, sent, action, st
 def test_enforcement_does_not_start_or_widen_past_an_agent_that_cannot_follow(admin, database):
     for host, extensions in (("stock", []), ("released", ["fastsg"]), ("current", ["fastsg"])):
         report(host, extensions)
-    sync.answer("released", SyncRequest("", 0, {}, (SCOPES,)))
+    sync_call.answer("released", SyncRequest("", 0, {}, (SCOPES,)))
     Follower("current", SCOPES, RANKS)
     here, there = admin.create_member(), admin.create_member()
     bind(database, here, "current")

@@ -14,17 +14,11 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import locks
 from networking_fastsg.server.db import sets as tables
-from networking_fastsg.server.publishing import (
-    backlog,
-    filling,
-    following,
-    publisher,
-    retrying,
-    sources,
-    store,
-    upkeep,
-)
-from networking_fastsg.server.publishing.sources import Source
+from networking_fastsg.server.entries import retries, sources, store
+from networking_fastsg.server.entries.sources import Source
+from networking_fastsg.server.hosts import subscriptions
+from networking_fastsg.server.publishing import backfill, periodic_jobs, publisher
+from networking_fastsg.server.publishing.markers import backlog
 from tests.neutron_suites.base import statements
 from tests.neutron_suites.publishing import Follower, addresses, load_addresses, sets_of
 from tests.neutron_suites.test_publishing_containment import run_sql, stored
@@ -39,8 +33,8 @@ def publish_address_groups(count, size=3):
             made = {"id": str(uuid.uuid4()), "standard_attr_id": number}
             db.execute(sa.insert(models.AddressGroup).values(made))
         names.append(load_addresses(made, addresses(size)))
-    following.follow(following.Caller("host", "1.1", "", 0), names)
-    filling.fill_in(names, passes=100)
+    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), names)
+    backfill.fill_in(names, passes=100)
     return names
 
 
@@ -60,7 +54,7 @@ def test_an_audit_of_ten_times_the_sets_takes_no_more_queries_and_ten_times_the_
     def cost():
         rows.clear()
         with statements(database) as seen:
-            assert upkeep.audit() == 0
+            assert periodic_jobs.audit() == 0
         return len(seen), len(rows)
 
     for module in (sources, store):
@@ -73,7 +67,7 @@ def test_an_audit_of_ten_times_the_sets_takes_no_more_queries_and_ten_times_the_
 
 
 def test_an_audit_repairs_each_kind_of_damage_beside_a_set_that_cannot_be_read(sent, monkeypatch):
-    monkeypatch.setattr(upkeep, "_ENTRIES_PER_BATCH", 12)
+    monkeypatch.setattr(periodic_jobs, "_ENTRIES_PER_BATCH", 12)
     names = publish_address_groups(9)
     unreadable, lacking, surplus, misdigested = names[:4]
     host, read, asked = Follower("host", *names), sources.rows_of_sets, []
@@ -90,11 +84,11 @@ def test_an_audit_repairs_each_kind_of_damage_beside_a_set_that_cannot_be_read(s
 
     with monkeypatch.context() as patch:
         patch.setattr(sources, "rows_of_sets", failing)
-        assert upkeep.audit() == 1 + 3 + 1
+        assert periodic_jobs.audit() == 1 + 3 + 1
     assert max(asked) == 4
     host.take(sent)
     assert host.sets == {name: stored(name) for name in names}
-    assert upkeep.audit() == 0
+    assert periodic_jobs.audit() == 0
 
 
 def test_an_audit_that_loses_its_connection_is_run_again(sent, monkeypatch):
@@ -106,8 +100,8 @@ def test_an_audit_that_loses_its_connection_is_run_again(sent, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(db_exc.DBConnectionError):
         patch.setattr(sources, "rows_of_sets", lost)
-        upkeep.audit_if_requested()
-    upkeep.audit_if_requested()
+        periodic_jobs.audit_if_requested()
+    periodic_jobs.audit_if_requested()
     assert Follower("host").fetch(name)
 
 
@@ -127,7 +121,7 @@ def test_a_whole_address_group_is_compared_only_on_a_node_that_has_caught_up(
 
     monkeypatch.setattr(sources, "rows_of_sets", lagging)
     with statements(database) as seen:
-        upkeep.break_up_markers()
+        periodic_jobs.break_up_markers()
     host.take(sent)
     assert host.sets == {name: set()}
 
@@ -166,7 +160,7 @@ def test_the_claims_of_deleted_objects_are_collected(admin, tenant):
     tenant.delete("security_group", tenant.create_group()["id"])
     claimed = sa.select(locks.claims.c.object_id).distinct()
     assert len(run_sql(claimed)) == 4
-    upkeep.collect()
+    periodic_jobs.collect()
     assert {object_id for (object_id,) in run_sql(claimed)} == {kept["id"], remote["id"]}
 
 
@@ -186,7 +180,7 @@ def test_a_transaction_that_keeps_losing_holds_a_ticket_until_it_ends(server):
 
 
 def test_the_ticket_of_a_server_that_died_is_waited_for_once(server, monkeypatch):
-    monkeypatch.setattr(retrying, "_LONGEST_WAIT", 0.1)
+    monkeypatch.setattr(retries, "_LONGEST_WAIT", 0.1)
     run_sql(locks.tickets.insert().values(id="dead"))
     publisher.publish()
     assert run_sql(sa.select(locks.tickets)) == []

@@ -7,8 +7,8 @@ from neutron_lib.api import attributes
 from oslo_config import cfg
 
 from networking_fastsg.model import limits
-from networking_fastsg.server.checks import budget
 from networking_fastsg.server.compat.models import PortBinding
+from networking_fastsg.server.upgrade_checks import budget
 from tests.neutron_suites.base import statements
 from tests.server.rest import new_project, refusal, rule_body
 

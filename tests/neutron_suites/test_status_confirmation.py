@@ -10,15 +10,11 @@ from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import digest
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.sets import hosts, unconfirmed
-from networking_fastsg.server.publishing import (
-    looking,
-    publisher,
-    status,
-    store,
-    sync,
-    upkeep,
-)
-from networking_fastsg.server.publishing.batching import Batcher
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.publishing import periodic_jobs, publisher
+from networking_fastsg.server.rpc import host_reads, sync_call
+from networking_fastsg.server.rpc.batching import Batcher
+from networking_fastsg.server.status import applied
 from tests.neutron_suites.base import statements
 from tests.neutron_suites.publishing import Follower, sets_of
 
@@ -66,13 +62,13 @@ class ReleasedHost(Host):
         said = {"port_revisions": self.ports, "failed_groups": (ALL_GROUPS,) * failing}
         for _ in range(4):
             request = SyncRequest(self.epoch, self.revision, held, **said)
-            self.revision = sync.answer(self.host, request).revision
+            self.revision = sync_call.answer(self.host, request).revision
 
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch, sent):
-    monkeypatch.setattr(status, "_PATIENCE", 0)
-    monkeypatch.setattr(looking, "_BATCHES", Batcher(looking.look_at_all, spacing=0))
+    monkeypatch.setattr(applied, "_PATIENCE", 0)
+    monkeypatch.setattr(host_reads, "_BATCHES", Batcher(host_reads.look_at_all, spacing=0))
 
 
 @pytest.fixture
@@ -186,7 +182,7 @@ def test_a_forgotten_host_counts_until_it_returns_or_its_agent_is_deleted(
     with store.transaction() as db:
         db.execute(hosts.update().values(seen_at=sa.func.datetime("2000-01-01")))
     admin.update("security_group", scoped["id"], provider_scope="none")
-    upkeep.collect()
+    periodic_jobs.collect()
     assert hosts_of(scoped) == {"pending": ["gone", "returning"]}
 
     returning.catch_up()
@@ -198,7 +194,7 @@ def test_a_forgotten_host_counts_until_it_returns_or_its_agent_is_deleted(
     plugin, as_admin = directory.get_plugin(), context.get_admin_context()
     plugin.delete_agent(as_admin, plugin.get_agents(as_admin, {"host": ["gone"]})[0]["id"])
     assert admin.status(scoped)["status"] == "applied"
-    upkeep.collect()
+    periodic_jobs.collect()
     assert unconfirmed_hosts() == []
 
 
@@ -207,12 +203,12 @@ def test_nothing_piles_up_for_a_silent_host_or_a_stock_one(admin, tenant, networ
     port = Host(admin, "host", group).plug(network, group)
     for groups in ([], [group], []):
         tenant.set_groups(port, groups)
-    upkeep.collect()
+    periodic_jobs.collect()
     assert (unconfirmed_hosts(), hosts_of(group)) == (["host"], {"pending": ["host"]})
 
     change_agents(configurations="{}")
     assert hosts_of(group) == {}
-    upkeep.collect()
+    periodic_jobs.collect()
     assert unconfirmed_hosts() == []
 
 

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from networking_fastsg.server.checks import contents, flooding
 from networking_fastsg.server.diagnosis import reports
+from networking_fastsg.server.upgrade_checks import contents, flooding
 from tests.neutron_suites.base import statements
 from tests.neutron_suites.test_diagnosis import HEALTH, add_agents
 

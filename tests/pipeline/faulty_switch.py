@@ -7,11 +7,11 @@ import types
 
 from networking_fastsg import options
 from networking_fastsg.agent import engine as engine_module
-from networking_fastsg.agent import mirror as mirror_module
-from networking_fastsg.agent.switch import Dump, Rejected, SwitchError
-from networking_fastsg.pipeline import layout
+from networking_fastsg.agent.switch import reconciler as mirror_module
+from networking_fastsg.agent.switch.connection import Dump, Rejected, SwitchError
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.link import Lane
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline import simulation
 from tests.pipeline.flow_tables import FlowTables
 from tests.pipeline.server import Server
@@ -90,7 +90,7 @@ class _Connection:
 def _dumped(key, instructions):
     match = struct.pack("!HH", 1, 4 + len(of.match_of(key))) + of.match_of(key)
     rest = match + bytes(-len(match) % 8) + instructions
-    head = 48 + len(rest), of.table_of(key), of.priority_of(key), layout.COOKIE
+    head = 48 + len(rest), of.table_of(key), of.priority_of(key), group_lookup.COOKIE
     return struct.pack("!HB9xH10xQ16x", *head) + rest
 
 

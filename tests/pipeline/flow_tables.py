@@ -5,10 +5,10 @@ import functools
 import struct
 
 from networking_fastsg.model.rules import TCP, Direction
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import group_lookup
 
-_TABLES = layout.TABLES[Direction.EGRESS]
+_TABLES = group_lookup.TABLES[Direction.EGRESS]
 _SET_FIELD, _MOVE, _LOAD, _RESUBMIT = 25, 6, 7, 14
 _ALLOWED, _DENIED = 1, 2
 
@@ -61,16 +61,18 @@ class FlowTables(dict):
         return [key for key in self._tables[table] if all(has(key, *it) for it in wanted)]
 
     def has_port(self, ofport):
-        return self._best(layout.OWNER_TABLE, {_name(layout.PORT_REG.header): ofport}, True)
+        return self._best(
+            group_lookup.OWNER_TABLE, {_name(group_lookup.PORT_REG.header): ofport}, True
+        )
 
     def filters(self, ofport):
-        state = of.key(_TABLES.state, 100, [layout.PORT_REG.equals(ofport)])
+        state = of.key(_TABLES.state, 100, [group_lookup.PORT_REG.equals(ofport)])
         return state in self
 
     def accepts(self, ofport, peer, port):
         """A first TCP packet that the port sends."""
         fields = {
-            layout.PORT_REG: ofport,
+            group_lookup.PORT_REG: ofport,
             of.ETH_TYPE: of.ETH_TYPES[4],
             of.IP_PROTO: TCP,
             of.IP_DST[4]: int(peer),
@@ -79,7 +81,7 @@ class FlowTables(dict):
         packet = collections.defaultdict(int, {_name(f.header): it for f, it in fields.items()})
         for table in (_TABLES.ranked, _TABLES.port):
             self._look_up(table, packet)
-        return packet[_name(layout.FLAGS_REG.header)] & (_ALLOWED | _DENIED) == _ALLOWED
+        return packet[_name(group_lookup.FLAGS_REG.header)] & (_ALLOWED | _DENIED) == _ALLOWED
 
     def _best(self, table, packet, known_only=False):
         keys = [

@@ -3,9 +3,9 @@
 import random
 import sys
 
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.link import Lane
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.faulty_switch import Agent
 from tests.pipeline.policy import LISTS, PACKETS, PROJECTS, Policy
 from tests.pipeline.simulation import make_port
@@ -92,7 +92,7 @@ class History:
 
     def _some_fault(self):
         rng, switch = self.rng, self.agent.switch
-        tables = layout.TABLES[next(iter(layout.TABLES))]
+        tables = group_lookup.TABLES[next(iter(group_lookup.TABLES))]
         table = rng.choice([tables.member, tables.member, tables.rule, tables.group, tables.ranked])
         kinds = [None] * 6 + ["refuse", "refuse", "cut off", "no answer"]
         return rng.choice(

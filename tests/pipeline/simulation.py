@@ -3,13 +3,13 @@
 import random
 import uuid
 
-from networking_fastsg.pipeline import layout
+from networking_fastsg.model.packet import PortAddresses
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.host import Host
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.packet import PortAddresses
-from networking_fastsg.pipeline.wiring import Port
+from networking_fastsg.pipeline.ports.port import Port
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.server import Server
 
 UPLINK = 60_000
@@ -148,25 +148,25 @@ class Rig:
 
     def looks_up(self, port, group_id):
         """The switch's flow for the port names this group."""
-        key = layout.port_flow(next(iter(layout.TABLES)), port.ofport, []).key
-        return layout.register_value(group_id) in self.switch.get(key, b"")
+        key = group_lookup.port_flow(next(iter(group_lookup.TABLES)), port.ofport, []).key
+        return group_lookup.register_value(group_id) in self.switch.get(key, b"")
 
     def grants(self, port, group_id):
         """The rule and member flows that the port can match through this group, by the switch."""
         found = set()
-        for way in layout.TABLES:
-            actions = self.switch.get(layout.port_flow(way, port.ofport, []).key, b"")
-            if layout.register_value(group_id) not in actions:
+        for way in group_lookup.TABLES:
+            actions = self.switch.get(group_lookup.port_flow(way, port.ofport, []).key, b"")
+            if group_lookup.register_value(group_id) not in actions:
                 continue
-            named = self.switch.get(layout.group_flow(way, group_id, ()).key, b"")
-            rules = layout.rules_owners(way, group_id)
-            for key in filter(layout.grant_owner, self.switch):
-                remote = of.xxreg_value(of.exact_values(key), layout.REMOTE_XXREG)
-                is_member = of.table_of(key) == layout.TABLES[way].member
-                if remote in named and (is_member or layout.grant_owner(key) in rules):
+            named = self.switch.get(group_lookup.group_flow(way, group_id, ()).key, b"")
+            rules = group_lookup.rules_owners(way, group_id)
+            for key in filter(group_lookup.grant_owner, self.switch):
+                remote = of.xxreg_value(of.exact_values(key), group_lookup.REMOTE_XXREG)
+                is_member = of.table_of(key) == group_lookup.TABLES[way].member
+                if remote in named and (is_member or group_lookup.grant_owner(key) in rules):
                     found.add(key)
         return found
 
     def count(self, table_name):
-        tables = {getattr(tables, table_name) for tables in layout.TABLES.values()}
+        tables = {getattr(tables, table_name) for tables in group_lookup.TABLES.values()}
         return sum(of.table_of(key) in tables for key in self.switch)

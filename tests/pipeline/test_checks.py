@@ -3,8 +3,8 @@
 from networking_fastsg.model.rules import rule_entry
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.ports import HANDOVER
+from networking_fastsg.pipeline.ports.registry import HANDOVER
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 OLD, NEW = some_id("old"), some_id("new")

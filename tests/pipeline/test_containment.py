@@ -7,10 +7,10 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import CheckRequest
 from networking_fastsg.model.rules import Direction, Rule, provider_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.loader import SLICE
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 from tests.pipeline.test_host import members, rules_of, tcp
 
@@ -32,8 +32,10 @@ def neighbours(**options):
 
 
 def looked_up(rig, group=NOISY):
-    key = layout.group_flow(Direction.INGRESS, group, ()).key
-    return [name for name in (BIG, OTHER) if layout.register_value(name[-36:]) in rig.switch[key]]
+    key = group_lookup.group_flow(Direction.INGRESS, group, ()).key
+    return [
+        name for name in (BIG, OTHER) if group_lookup.register_value(name[-36:]) in rig.switch[key]
+    ]
 
 
 def half_loaded(rig):
@@ -89,7 +91,7 @@ def test_two_projects_load_in_turns():
     rig.call_all(*Lane)
     rig.bundles.clear()
     rig.run()
-    owners = [next(filter(None, map(layout.grant_owner, bundle))) for bundle in rig.bundles]
+    owners = [next(filter(None, map(group_lookup.grant_owner, bundle))) for bundle in rig.bundles]
     assert owners == owners[:2] * (SIZE // SLICE)
     assert owners[0] != owners[1]
 
@@ -209,7 +211,7 @@ def test_a_recomputation_mends_the_ledger_and_writes_nothing_else():
     half_loaded(rig)
     rig.run()
     right = dict(rig.switch)
-    stray = next(layout.rule_flows(QUIET, Rule.parse(tcp(9))))
+    stray = next(group_lookup.rule_flows(QUIET, Rule.parse(tcp(9))))
     rig.host.ledger.claim([stray])
     rig.host.ledger.release([rig.host.ports.wired[some_id("quiet")].dispatch[-1]])
     rig.write()
@@ -219,9 +221,9 @@ def test_a_recomputation_mends_the_ledger_and_writes_nothing_else():
 
 
 def test_an_exception_for_one_port_closes_that_port_alone(monkeypatch):
-    rig, sound = neighbours(), layout.port_flow
+    rig, sound = neighbours(), group_lookup.port_flow
     monkeypatch.setattr(
-        layout,
+        group_lookup,
         "port_flow",
         lambda *it, **more: 1 / 0 if it[1] == 3 and it[2] else sound(*it, **more),
     )

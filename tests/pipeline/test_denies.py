@@ -6,8 +6,8 @@ import pytest
 
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import group_lookup
 from tests.pipeline.faulty_switch import Agent
 from tests.pipeline.leaks import shrink_limits
 from tests.pipeline.policy import LISTS, PACKETS, PROJECTS, PROVIDERS, TENANTS, Policy
@@ -17,7 +17,7 @@ DENY, OWN, OTHER = PROVIDERS[0], TENANTS[0], TENANTS[1]
 OLD, NEW, _ = LISTS
 BLOCKED, _, FREE, _ = PACKETS[:4]
 BLOCK = OLD, "x", "10.0.0.1/32"
-MEMBER_TABLE = layout.TABLES[Direction.EGRESS].member
+MEMBER_TABLE = group_lookup.TABLES[Direction.EGRESS].member
 
 
 def others(name):

@@ -7,10 +7,11 @@ from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, StoredScope
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import dhcp_servers, entry, sealing, tables
-from networking_fastsg.pipeline.ranking import port_flow
+from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows.priorities import port_flow
+from networking_fastsg.pipeline.gate import entry
+from networking_fastsg.pipeline.gate.quarantine import dhcp_servers, sealing
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 GROUP = some_id("group")
@@ -100,7 +101,7 @@ def test_a_restart_keeps_a_port_sealed_and_its_dhcp_server_known(groups, late, c
     rig.run()
     # A closed port has these too.
     sealed = set(sealing.port_flows(port.place, port.addresses, (), True, False))
-    known = {layout.member_flow(way, servers, Member.parse(server)) for way in Direction}
+    known = {group_lookup.member_flow(way, servers, Member.parse(server)) for way in Direction}
     found = set(dhcp_servers.flows(Direction.EGRESS, servers, Member.parse(server)))
     kept, whole = sealed | known | found, dict(rig.switch)
     assert kept <= whole.items()
@@ -109,7 +110,9 @@ def test_a_restart_keeps_a_port_sealed_and_its_dhcp_server_known(groups, late, c
         kept = known
         for key, _ in sealed | found:
             del rig.switch[key]
-        rig.switch[port.owner_flow.key] = layout.owner_flow(port.id, 1, port.vlan).instructions
+        rig.switch[port.owner_flow.key] = group_lookup.owner_flow(
+            port.id, 1, port.vlan
+        ).instructions
 
     rules = {SetKind.RULES.of(deny), SetKind.RULES.of(GROUP)}
     broken = {"nothing": (), "scopes": SCOPE_SETS, "rules": rules, "servers": {servers}}

@@ -7,9 +7,9 @@ import pytest
 from networking_fastsg.model import scopes
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import stateless_entry
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.loader import SLICE
-from networking_fastsg.pipeline.ports import HANDOVER
+from networking_fastsg.pipeline.groups.scheduler import SLICE
+from networking_fastsg.pipeline.ports.registry import HANDOVER
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 from tests.pipeline.test_histories import History, fresh_start
 from tests.pipeline.test_host import members, members_of, rules_of, tcp

@@ -10,9 +10,9 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, rule_entry, traits
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
-from networking_fastsg.pipeline import layout
+from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
-from networking_fastsg.pipeline.link import Lane
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
@@ -218,14 +218,14 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
     if poison in ("rules", "members"):
         rig.server.broken = {f"{poison}:{poisoned}"}
     else:
-        sound = getattr(layout, poison)
+        sound = getattr(group_lookup, poison)
 
         def faulty(*arguments):
             if any(poisoned in argument for argument in arguments if isinstance(argument, str)):
                 raise RuntimeError("poisoned")
             return sound(*arguments)
 
-        monkeypatch.setattr(layout, poison, faulty)
+        monkeypatch.setattr(group_lookup, poison, faulty)
     for _ in range(STEPS):
         history.step()
     history.calm_down(15)
@@ -255,13 +255,17 @@ def test_healthy_sets_converge_beside_a_poisoned_one(seed, monkeypatch):
 
 def flows_of(rig, group, switch):
     """Those that decide what the group allows."""
-    owners = {it for way in Direction for it in layout.rules_owners(way, group)} | {
-        layout.members_owner(way, SetKind.MEMBERS.of(remote_id))
+    owners = {it for way in Direction for it in group_lookup.rules_owners(way, group)} | {
+        group_lookup.members_owner(way, SetKind.MEMBERS.of(remote_id))
         for way in Direction
         for remote_id in rig.host.groups.remotes(group, way)
     }
-    own = {layout.group_flow(way, group, (), by).key for way in Direction for by in layout.By}
-    return {k: it for k, it in switch.items() if k in own or layout.grant_owner(k) in owners}
+    own = {
+        group_lookup.group_flow(way, group, (), by).key
+        for way in Direction
+        for by in group_lookup.By
+    }
+    return {k: it for k, it in switch.items() if k in own or group_lookup.grant_owner(k) in owners}
 
 
 def test_the_histories_reach_every_kind_of_sync_and_flow():

@@ -7,11 +7,11 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import Page, ReadReply, ReadRequest
 from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, digest
-from networking_fastsg.pipeline import dispatch
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.ports import HANDOVER
-from networking_fastsg.pipeline.replica import GAP_WAIT
+from networking_fastsg.pipeline.ports import dispatch
+from networking_fastsg.pipeline.ports.registry import HANDOVER
+from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.replica import GAP_WAIT
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 WEB, DB, INFRA = map(some_id, ("web", "db", "infra"))

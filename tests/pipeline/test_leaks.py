@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from networking_fastsg.pipeline.holds import Holds
+from networking_fastsg.pipeline.ordering.holds import Holds
 from tests.pipeline.leaks import History, shrink_limits
 from tests.pipeline.policy import PACKETS
 

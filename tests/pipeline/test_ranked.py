@@ -8,9 +8,9 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.scopes import RANKS
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout, ranking
-from networking_fastsg.pipeline.link import Lane
-from networking_fastsg.pipeline.loader import SLICE
+from networking_fastsg.pipeline.flows import group_lookup, priorities
+from networking_fastsg.pipeline.groups.scheduler import SLICE
+from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 OWN, BLOCK, OPEN = map(some_id, ("own", "block", "open"))
@@ -40,7 +40,7 @@ def has(rig, *flows):
 
 
 def evaluates(rig, port, ranks, denies_rest=False):
-    return has(rig, ranking.port_flow(EGRESS, port.ofport, ranks.items(), denies_rest))
+    return has(rig, priorities.port_flow(EGRESS, port.ofport, ranks.items(), denies_rest))
 
 
 def is_closed(rig, port):
@@ -48,7 +48,7 @@ def is_closed(rig, port):
 
 
 def looks_up_list(rig):
-    return has(rig, layout.group_flow(EGRESS, BLOCK, [LIST]))
+    return has(rig, group_lookup.group_flow(EGRESS, BLOCK, [LIST]))
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_while_a_list_loads_running_ports_have_the_other_rules_and_new_ones_noth
     newcomers = make_port("new", 3, [OWN]), make_port("new and bare", 4, None)
     rig.wire(*newcomers)
     rig.fetch_small()
-    assert has(rig, layout.group_flow(EGRESS, BLOCK, []))
+    assert has(rig, group_lookup.group_flow(EGRESS, BLOCK, []))
     # The allow would let through what the list is there to stop.
     assert evaluates(rig, VM, {BLOCK: DENY})
     assert rig.admitted(VM)
@@ -182,17 +182,17 @@ def test_a_rule_that_cannot_be_enforced_drops_all_that_it_could_match(rig):
     rig.publish({rules_of(BLOCK): [rule(33, 80), rule(17, remote=LIST)]})
     block(rig)
     for protocol in (33, 17):
-        assert has(rig, *ranking.unsure_flows(BLOCK, Rule.parse(rule(protocol))))
+        assert has(rig, *priorities.unsure_flows(BLOCK, Rule.parse(rule(protocol))))
     assert "drop all that they could match" in rig.host.problems.causes[BLOCK]
     rig.server.broken = set()
     rig.run(5)
     assert looks_up_list(rig)
-    assert not has(rig, *ranking.unsure_flows(BLOCK, Rule.parse(rule(17))))
+    assert not has(rig, *priorities.unsure_flows(BLOCK, Rule.parse(rule(17))))
 
 
 def test_an_exception_in_a_deny_drops_all_that_reaches_it(rig, monkeypatch):
-    sound = ranking.count_flow
-    monkeypatch.setattr(ranking, "count_flow", lambda *it: 1 / 0 if BLOCK in it else sound(*it))
+    sound = priorities.count_flow
+    monkeypatch.setattr(priorities, "count_flow", lambda *it: 1 / 0 if BLOCK in it else sound(*it))
     first = Rank(Action.ALLOW, 0)
     rig.publish({RANKS: everywhere({OPEN: first, BLOCK: DENY})})
     rig.run()

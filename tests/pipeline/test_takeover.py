@@ -2,9 +2,9 @@
 
 from networking_fastsg.model.rules import Direction, Rule, rule_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.states import State
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.ports.states import State
 from tests.pipeline.simulation import Rig, make_port, some_id
 
 GROUP = some_id("group")
@@ -32,7 +32,9 @@ def restarted_without_the_group(before, switch, **options):
 
 def test_a_port_keeps_the_releases_flows_until_its_groups_can_pass_replies_whatever_the_budget():
     before = running(WEB)
-    second = {it for t in layout.TABLES.values() for it in t.lookup(layout.By.CONNECTION)}
+    second = {
+        it for t in group_lookup.TABLES.values() for it in t.lookup(group_lookup.By.CONNECTION)
+    }
     released = {key: it for key, it in before.switch.items() if of.table_of(key) not in second}
     rig = restarted_without_the_group(before, released, budget=1)
     assert rig.host.ports.wired[PORT.id].state is State.INHERITED
@@ -43,7 +45,10 @@ def test_a_port_keeps_the_releases_flows_until_its_groups_can_pass_replies_whate
 
 def test_a_group_stays_stateless_while_a_restarted_agent_waits_for_it():
     before = running([*WEB, stateless_entry(GROUP)])
-    assert layout.port_flow(Direction.INGRESS, 1, [GROUP], stateless=True) in before.switch.items()
+    assert (
+        group_lookup.port_flow(Direction.INGRESS, 1, [GROUP], stateless=True)
+        in before.switch.items()
+    )
     rig = restarted_without_the_group(before, before.switch)
     assert rig.host.ports.wired[PORT.id].state is State.RESUMED
     assert rig.switch == before.switch

@@ -10,8 +10,10 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.server import ApiPort, Server
 from networking_fastsg.server.compat.models import AddressAssociation
-from networking_fastsg.server.publishing import backlog, filling, publisher, sources, store
-from networking_fastsg.server.publishing.sources import ADDRESS, Source
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.entries.sources import ADDRESS, Source
+from networking_fastsg.server.publishing import backfill, publisher
+from networking_fastsg.server.publishing.markers import backlog
 from tests.neutron_suites.publishing import Follower, addresses
 from tests.support import contention, races
 from tests.support.interleaving import PATIENCE, interleave, status_of
@@ -96,7 +98,7 @@ def test_ports_that_join_one_group_on_different_nodes_do_not_conflict(cloud, ten
 def test_a_large_set_is_filled_in_under_churn_on_the_other_nodes(cloud, record_property):
     first, *others = cloud.database.nodes
     slices = 8
-    size = slices * filling.SOURCES_PER_SLICE
+    size = slices * backfill.SOURCES_PER_SLICE
     [group] = cloud.bulk.address_groups("churn", [addresses(size)])
     name, changes = SetKind.ADDRESSES.of(group["id"]), []
 
@@ -120,7 +122,7 @@ def test_a_large_set_is_filled_in_under_churn_on_the_other_nodes(cloud, record_p
         contention.follow(host, name)
         lost_before = lost_by(first)
         with contention.rivals([node.url for node in others], churn):
-            assert not filling.fill_in([name], passes=2 * slices)
+            assert not backfill.fill_in([name], passes=2 * slices)
             assert first.sql("SELECT 1 FROM fastsg_sets WHERE name = %s AND ready", name)
         lost = lost_by(first) - lost_before
         catch_up(first)

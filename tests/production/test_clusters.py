@@ -10,7 +10,7 @@ import amqp
 import pytest
 
 from networking_fastsg.sandbox import ApiError, wait_until
-from networking_fastsg.sandbox.broker_cluster import MESSAGE_LIMIT
+from networking_fastsg.sandbox.backends.broker_cluster import MESSAGE_LIMIT
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.rounds import epoch
 from tests.faults.checks import Door, hitless, plug, remove

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl, socket_of
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl, socket_of
 from tests.support.connection_table import PATIENCE, zones
 
 NOBODY = pwd.getpwnam("nobody")

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
-from networking_fastsg.sandbox import Cloud, CloudSpec, SandboxError, processes, wait_until
-from networking_fastsg.sandbox.netns import NETNS_DIR
-from networking_fastsg.sandbox.site import KEPT_LOGS_DIR, Site
+from networking_fastsg.sandbox import Cloud, CloudSpec, SandboxError, wait_until
+from networking_fastsg.sandbox.machine import processes
+from networking_fastsg.sandbox.machine.netns import NETNS_DIR
+from networking_fastsg.sandbox.machine.site import KEPT_LOGS_DIR, Site
 
 
 def leftovers(site: Site) -> list[object]:

@@ -4,9 +4,10 @@ import shutil
 
 import pytest
 
-from networking_fastsg.sandbox import SandboxError, emulator, emulator_image, stack
+from networking_fastsg.sandbox import SandboxError, stack
+from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.main import main
-from networking_fastsg.sandbox.site import Site
+from networking_fastsg.sandbox.qemu import emulator, emulator_image
 
 
 def refusal(capsys: pytest.CaptureFixture[str], name: str = "refused") -> str:

@@ -2,7 +2,7 @@
 
 import threading
 
-from networking_fastsg.server.diagnosis import asking
+from networking_fastsg.server.diagnosis import host_queries
 
 
 def test_calls_that_hang_are_capped_and_a_silent_host_is_asked_again_once_it_has_checked(
@@ -15,9 +15,9 @@ def test_calls_that_hang_are_capped_and_a_silent_host_is_asked_again_once_it_has
         assert broker_is_back.wait(60)
         raise TimeoutError
 
-    monkeypatch.setattr(asking, "_PATIENCE", 0.01)
-    monkeypatch.setattr(asking.Asker, "_call", call)
-    asker = asking.Asker()
+    monkeypatch.setattr(host_queries, "_PATIENCE", 0.01)
+    monkeypatch.setattr(host_queries.Asker, "_call", call)
+    asker = host_queries.Asker()
     try:
         causes = [
             asker.ask(host, check_age, "port", {}).reason

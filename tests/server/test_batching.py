@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing import looking, turnstile
-from networking_fastsg.server.publishing.batching import Batcher
+from networking_fastsg.server.rpc import call_limiter, host_reads
+from networking_fastsg.server.rpc.batching import Batcher
 
 
 def test_questions_asked_during_a_batch_share_the_next_one():
@@ -45,9 +45,9 @@ def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_thre
         return questions
 
     batcher = Batcher(look_at_all, spacing=0)
-    monkeypatch.setattr(looking, "_BATCHES", batcher)
+    monkeypatch.setattr(host_reads, "_BATCHES", batcher)
     with ThreadPoolExecutor(64) as pool:
-        checks = [pool.submit(looking.look, number) for number in range(1_000)]
+        checks = [pool.submit(host_reads.look, number) for number in range(1_000)]
 
         def count():
             return sum(it.done() for it in checks), sum(batches) + len(batcher._waiting)
@@ -59,5 +59,5 @@ def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_thre
             may_finish.set()
     # In two batches of 0.2 s, 1,000 hosts make 47 checks: one every 7 to 10 s each.
     assert 47 <= held <= 48
-    assert sum(isinstance(it.exception(), turnstile.TryLater) for it in checks) == refused
-    assert looking.look("later") == "later"
+    assert sum(isinstance(it.exception(), call_limiter.TryLater) for it in checks) == refused
+    assert host_reads.look("later") == "later"

@@ -1,7 +1,7 @@
 import threading
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing.courier import Courier
+from networking_fastsg.server.publishing.cast_queue import Courier
 
 
 def test_a_stuck_errand_holds_up_no_caller_and_only_so_many_wait_behind_it():

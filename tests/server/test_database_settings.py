@@ -11,8 +11,10 @@ from networking_fastsg import options
 from networking_fastsg.model.messages import SyncRequest
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing import publisher, quarantine, store, sync, upkeep
-from networking_fastsg.server.publishing.sources import Source
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.entries.sources import Source
+from networking_fastsg.server.publishing import failed_sources, periodic_jobs, publisher
+from networking_fastsg.server.rpc import sync_call
 from tests.neutron_suites.publishing import Follower, sets_of
 from tests.server.rest import refusal, scopes_removed
 from tests.support import contention, races
@@ -90,20 +92,20 @@ def test_calls_and_periodic_jobs_need_one_connection(api_cloud, tenant):
     with contention.publishing_here(api_cloud.database.url) as host:
         follower = Follower(host, rules, members, addresses)
         assert follower.check(port_revisions={"gone": 1}).stale_ports == {"gone": -1}
-        assert rules in sync.answer(host, SyncRequest("", 0, {}, (rules,))).snapshots
+        assert rules in sync_call.answer(host, SyncRequest("", 0, {}, (rules,))).snapshots
 
-        quarantine.set_aside(Source(SetKind.MEMBERS, port["id"]), ValueError())
+        failed_sources.set_aside(Source(SetKind.MEMBERS, port["id"]), ValueError())
         sql("UPDATE fastsg_failures SET retry_at = '2000-01-01'")
-        quarantine.retry_due()
+        failed_sources.retry_due()
         assert not sql("SELECT 1 FROM fastsg_failures WHERE source = %s", port["id"])
 
         tenant.delete("address_group", address_group["id"])
-        upkeep.break_up_markers()
+        periodic_jobs.break_up_markers()
         publisher.publish()
         sql("DELETE FROM fastsg_entries WHERE set_name = %s", members)
-        assert upkeep.audit() == 2
+        assert periodic_jobs.audit() == 2
         sql("UPDATE fastsg_sets SET used_at = '2000-01-01' WHERE name = %s", addresses)
-        upkeep.collect()
+        periodic_jobs.collect()
         assert not sql("SELECT 1 FROM fastsg_sets WHERE name = %s", addresses)
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from networking_fastsg.pipeline.connection_limits import parse_zones
 from networking_fastsg.sandbox import Datapath, wait_until
-from networking_fastsg.sandbox.ctl import fastsg_ctl
+from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.behaviour.frames import TAG_LENGTH, UDP
 from tests.behaviour.lab import any_traffic, rule
 

@@ -13,7 +13,9 @@ from oslo_db.sqlalchemy import engines
 
 from networking_fastsg.model import calls
 from networking_fastsg.server.db.sets import followers, hosts
-from networking_fastsg.server.publishing import delivery, following, store
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.hosts import subscriptions
+from networking_fastsg.server.publishing import notifier
 
 # Kolla's size, and without the overflow that would hide the need for a second connection.
 POOL_OF_ONE = {"max_pool_size": 1, "max_overflow": 0}
@@ -38,7 +40,7 @@ def publishing_here(url):
     host = f"host-{uuid.uuid4()}"
     with (
         mock.patch.object(db_api.CONTEXT_WRITER, "get_engine", lambda: _thread.engine),
-        mock.patch.multiple(delivery, send=lambda outcome: None, prompt=lambda hosts: None),
+        mock.patch.multiple(notifier, send=lambda outcome: None, prompt=lambda hosts: None),
         connected(url),
     ):
         follow(host)
@@ -49,7 +51,7 @@ def publishing_here(url):
 
 
 def follow(host, *names):
-    following.follow(following.Caller(host, calls.RPC_VERSION, "", 0), names)
+    subscriptions.follow(subscriptions.Caller(host, calls.RPC_VERSION, "", 0), names)
 
 
 @store.retried

@@ -4,9 +4,10 @@ import contextlib
 import signal
 from collections.abc import Iterator
 
-from networking_fastsg.sandbox import Compute, Driver, processes
+from networking_fastsg.sandbox import Compute, Driver
+from networking_fastsg.sandbox.computes.switch import Switch
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.server import ApiServer
-from networking_fastsg.sandbox.switch import Switch
 
 
 def change_driver(compute: Compute, driver: Driver) -> None:

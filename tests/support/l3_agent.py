@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from networking_fastsg.sandbox import Cloud, Compute
-from networking_fastsg.sandbox.agents import Agent
+from networking_fastsg.sandbox.computes.agents import Agent
 
 
 class L3Agent(Agent):

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from networking_fastsg.sandbox import VM
-from networking_fastsg.sandbox.probes import Probe
+from networking_fastsg.sandbox.computes.probes import Probe
 
 
 @dataclass

@@ -9,9 +9,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from networking_fastsg.alembic_migrations import VERSION_TABLE
 from networking_fastsg.sandbox import Cloud, CloudSpec, Compute, ComputeSpec, wait_until
-from networking_fastsg.sandbox.database import Database
+from networking_fastsg.sandbox.backends.database import Database
 from networking_fastsg.sandbox.errors import WaitTimeout
-from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.machine.service import Service
 from tests.upgrade.scene import PATIENCE
 from tests.upgrade.versions import Version
 

@@ -10,7 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import netaddr
 
 from networking_fastsg.sandbox import VM, Cloud, Compute, Resource, wait_until
-from networking_fastsg.sandbox.probes import Path
+from networking_fastsg.sandbox.computes.probes import Path
 from networking_fastsg.sandbox.soak.scene import pin_neighbours
 from tests.behaviour import frames
 from tests.end_to_end.observing import has_group, wait_shut

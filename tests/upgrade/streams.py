@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.sandbox.probes import Connection, Path, Probe, Traffic
+from networking_fastsg.sandbox.computes.probes import Connection, Path, Probe, Traffic
 from tests.upgrade.multicast import Arrivals, Multicast
 
 _INTERVAL = 0.025

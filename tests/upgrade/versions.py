@@ -10,9 +10,9 @@ from typing import Any
 
 import networking_fastsg
 from networking_fastsg.sandbox import Api, Compute
-from networking_fastsg.sandbox.ctl import socket_of
-from networking_fastsg.sandbox.processes import run
-from networking_fastsg.sandbox.service import Service
+from networking_fastsg.sandbox.computes.ctl import socket_of
+from networking_fastsg.sandbox.machine.processes import run
+from networking_fastsg.sandbox.machine.service import Service
 
 # Versions 0.2 and 0.1. A shallow clone lacks them: `git fetch --unshallow`.
 RELEASE = "ab2e307f027c245620c162821e94becaa49d11b1"

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 from neutron_lib.plugins.ml2 import ovs_constants
 from os_ken.app.ofctl import api as ofctl_api
 
-from networking_fastsg.agent.switch import SwitchError
+from networking_fastsg.agent.switch.connection import SwitchError
 
 # A port as Neutron's firewall drivers take it.
 Device = dict[str, Any]

@@ -10,7 +10,7 @@ from neutron.plugins.ml2.drivers.openvswitch.agent.openflow.native import br_int
 from neutron_lib.plugins.ml2 import ovs_constants
 
 from networking_fastsg.agent.compat import bridge
-from networking_fastsg.agent.switch import Connection
+from networking_fastsg.agent.switch.connection import Connection
 from networking_fastsg.pipeline.gate.entry import HOLD_FLOW
 
 

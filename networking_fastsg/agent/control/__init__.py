@@ -3,8 +3,8 @@
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from networking_fastsg.agent.connection_limiter import Limiter, remove_limits
-from networking_fastsg.agent.connection_table import ConnectionTable
+from networking_fastsg.agent.connection_limits.conntrack import ConnectionTable
+from networking_fastsg.agent.connection_limits.limiter import Limiter, remove_limits
 from networking_fastsg.agent.control import server
 from networking_fastsg.agent.control.commands import Commands
 from networking_fastsg.agent.firewall import FastsgFirewallDriver

@@ -7,19 +7,19 @@ from typing import Any
 from oslo_config import cfg
 from oslo_log import log as logging
 
-from networking_fastsg.agent import connection_reports
-from networking_fastsg.agent.connection_limiter import Limiter
+from networking_fastsg.agent.connection_limits import zone_reports
+from networking_fastsg.agent.connection_limits.limiter import Limiter
 from networking_fastsg.agent.control import differences, status
 from networking_fastsg.agent.control.server import Command, CommandError
 from networking_fastsg.agent.firewall import FastsgFirewallDriver
-from networking_fastsg.agent.survey import Difference
-from networking_fastsg.agent.switch import SwitchError
-from networking_fastsg.pipeline import unknowns
-from networking_fastsg.pipeline.explain import explain
+from networking_fastsg.agent.switch.connection import SwitchError
+from networking_fastsg.agent.switch.flow_diff import Difference
+from networking_fastsg.model.packet import Packet, PortAddresses
+from networking_fastsg.pipeline.explain import unknowns
+from networking_fastsg.pipeline.explain.verdicts import explain
+from networking_fastsg.pipeline.explain.views import PortView
 from networking_fastsg.pipeline.host import Host
-from networking_fastsg.pipeline.packet import Packet, PortAddresses
-from networking_fastsg.pipeline.views import PortView
-from networking_fastsg.pipeline.wiring import Port
+from networking_fastsg.pipeline.ports.port import Port
 
 LOG = logging.getLogger(__name__)
 
@@ -56,14 +56,14 @@ class Commands:
                 addresses,
                 packet,
                 view,
-                connection_reports.has_no_room(host, wiring),
+                zone_reports.has_no_room(host, wiring),
             )
 
         port, addresses, packet, view, has_no_room = self._engine.read(look)
         explanation = explain(view, addresses, packet)
         unknown = unknowns.of(view, addresses, packet, asked, explanation)
         if has_no_room:
-            explanation = connection_reports.without_room(explanation, view, packet)
+            explanation = zone_reports.without_room(explanation, view, packet)
         return {
             "port": port.id,
             "direction": packet.direction,

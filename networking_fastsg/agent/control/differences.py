@@ -4,7 +4,7 @@ import collections
 import ipaddress
 from typing import Any
 
-from networking_fastsg.agent.survey import Difference
+from networking_fastsg.agent.switch.flow_diff import Difference
 from networking_fastsg.pipeline import openflow as of
 
 _MAX_LISTED = 50

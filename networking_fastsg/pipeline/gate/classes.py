@@ -3,13 +3,7 @@
 import enum
 from collections.abc import Iterator
 
-from networking_fastsg.model.rules import ICMPV6, UDP, Direction
-from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import tables
-from networking_fastsg.pipeline.gate.placement import BridgeSettings
-from networking_fastsg.pipeline.layout import SPARE_REG
-from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.packet import (
+from networking_fastsg.model.packet import (
     DHCP_OF,
     DHCP_REPLY,
     DISCOVERY,
@@ -19,6 +13,12 @@ from networking_fastsg.pipeline.packet import (
     MULTICAST,
     ROUTER_ADVERTISEMENT,
 )
+from networking_fastsg.model.rules import ICMPV6, UDP, Direction
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import tables
+from networking_fastsg.pipeline.flows.group_lookup import SPARE_REG
+from networking_fastsg.pipeline.gate.placement import BridgeSettings
+from networking_fastsg.pipeline.openflow import Flow
 
 _RARP = 0x8035
 _VLAN_TAGS = (0x8100, 0x88A8)

@@ -10,16 +10,7 @@ REACH          no router would forward the neighbour discovery
 from collections.abc import Iterator
 
 from networking_fastsg.model.addresses import Prefix
-from networking_fastsg.model.rules import UDP, Direction
-from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline import outcomes
-from networking_fastsg.pipeline.gate import classes, screen, shared_macs, tables
-from networking_fastsg.pipeline.gate.classes import Class, icmpv6, is_class
-from networking_fastsg.pipeline.gate.placement import Placement
-from networking_fastsg.pipeline.gate.tables import UNFILTERED, WAS_FRAGMENT
-from networking_fastsg.pipeline.layout import NETWORK_REG, PORT_REG, TABLES
-from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.packet import (
+from networking_fastsg.model.packet import (
     DHCP_REPLY,
     DHCP_REQUEST,
     MLD_REPORTS,
@@ -29,11 +20,21 @@ from networking_fastsg.pipeline.packet import (
     ROUTER_SOLICITATION,
     PortAddresses,
 )
+from networking_fastsg.model.rules import UDP, Direction
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import megaflow_bits, tables
+from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, TABLES
+from networking_fastsg.pipeline.flows.tables import UNFILTERED, WAS_FRAGMENT
+from networking_fastsg.pipeline.gate import classes, dhcp_nd
+from networking_fastsg.pipeline.gate.classes import Class, icmpv6, is_class
+from networking_fastsg.pipeline.gate.forwarding import shared_macs
+from networking_fastsg.pipeline.gate.placement import Placement
+from networking_fastsg.pipeline.openflow import Flow
 
 _WAY = Direction.EGRESS
 _ACCEPT = of.resubmit(tables.ACCEPT_OR_INGRESS)
 _DROP = of.resubmit(tables.DROPPED)
-_REFUSE = outcomes.SPOOFED + _DROP
+_REFUSE = megaflow_bits.SPOOFED + _DROP
 _BY_CLASS = classes.classify(_WAY) + of.resubmit(tables.EGRESS)
 _SOLICITS, _ADVERTISES = icmpv6(NEIGHBOUR_SOLICITATION), icmpv6(NEIGHBOUR_ADVERTISEMENT)
 
@@ -51,7 +52,7 @@ def filtered_flows(place: Placement, addresses: PortAddresses) -> Iterator[Flow]
     def honest(priority: int, mac: bytes, *fields: bytes) -> Flow:
         note = shared_macs.note_sender(place, mac) if mac != addresses.mac else b""
         match = [port, of.ETH_SRC.equals(mac), *fields]
-        return of.acting(tables.SOURCE, priority, match, note, outcomes.HONEST, _BY_CLASS)
+        return of.acting(tables.SOURCE, priority, match, note, megaflow_bits.HONEST, _BY_CLASS)
 
     for mac, prefix in addresses.pairs:
         version = prefix.version
@@ -71,12 +72,14 @@ def filtered_flows(place: Placement, addresses: PortAddresses) -> Iterator[Flow]
         yield from _link_address_flows([port], mac)
     for link in addresses.ipv6_links:
         to_link = [port, of.IS_IP[6], _within(of.IP_DST[6], link)]
-        yield of.acting(tables.REACH, 20, to_link, screen.discovery())
+        yield of.acting(tables.REACH, 20, to_link, dhcp_nd.discovery())
 
 
 def unfiltered_flow(place: Placement, is_ranked: bool, learn: bytes) -> Flow:
     """`learn` notes the source MAC. It is left for later if a ranked group may drop the frame."""
-    actions = UNFILTERED.load(1) + outcomes.HONEST + _BY_CLASS if is_ranked else learn + _ACCEPT
+    actions = (
+        UNFILTERED.load(1) + megaflow_bits.HONEST + _BY_CLASS if is_ranked else learn + _ACCEPT
+    )
     return of.acting(tables.SOURCE, 100, [PORT_REG.equals(place.ofport)], actions)
 
 
@@ -102,9 +105,9 @@ def _class_flows() -> Iterator[Flow]:
         Class.ARP: _ACCEPT,
         Class.RARP: _ACCEPT,
         Class.MEMBERSHIP: _ACCEPT,
-        Class.DHCP: screen.dhcp(_WAY),
-        Class.DISCOVERY: screen.discovery(),
-        Class.PERMITTED_ETHERTYPE: screen.not_ip(_WAY),
+        Class.DHCP: dhcp_nd.dhcp(_WAY),
+        Class.DISCOVERY: dhcp_nd.discovery(),
+        Class.PERMITTED_ETHERTYPE: dhcp_nd.not_ip(_WAY),
     }
     for kind, actions in for_all.items():
         yield of.acting(tables.EGRESS, 10, [is_class(kind)], actions)
@@ -112,7 +115,7 @@ def _class_flows() -> Iterator[Flow]:
         check = of.resubmit(tables.LINK_ADDRESS)
         yield of.acting(tables.EGRESS, 20, [is_class(kind), filtered], check)
     for kind in (Class.OTHER_ETHERTYPE, Class.STACKED_TAGS):
-        hold = screen.not_ip(_WAY, may_hide_ip=kind is Class.STACKED_TAGS)
+        hold = dhcp_nd.not_ip(_WAY, may_hide_ip=kind is Class.STACKED_TAGS)
         yield of.acting(tables.EGRESS, 10, [is_class(kind), unfiltered], hold)
     yield of.acting(tables.EGRESS, 0, [], _REFUSE)
 
@@ -121,10 +124,10 @@ def _discovery_flows() -> Iterator[Flow]:
     # The switch shows a message that announces no MAC as announcing zeros.
     yield from _link_address_flows([], bytes(6))
     yield of.acting(tables.LINK_ADDRESS, 10, icmpv6(ROUTER_SOLICITATION), of.resubmit(tables.REACH))
-    for fields in screen.DISCOVERY_ON_LINK:
-        yield of.acting(tables.REACH, 20, fields, screen.discovery())
+    for fields in dhcp_nd.DISCOVERY_ON_LINK:
+        yield of.acting(tables.REACH, 20, fields, dhcp_nd.discovery())
     # The neighbour that asked may be on another subnet of the same link.
-    yield of.acting(tables.REACH, 10, _ADVERTISES, screen.FROM_LINK_LOCAL, _ACCEPT)
+    yield of.acting(tables.REACH, 10, _ADVERTISES, dhcp_nd.FROM_LINK_LOCAL, _ACCEPT)
     for table in (tables.LINK_ADDRESS, tables.TARGET, tables.REACH):
         yield of.acting(table, 0, [], _REFUSE)
 

@@ -8,10 +8,12 @@ from collections.abc import Iterator
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import forwarding, screen, tables
+from networking_fastsg.pipeline.flows import tables
+from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, SPARE_REG
+from networking_fastsg.pipeline.flows.tables import ENTERED
+from networking_fastsg.pipeline.gate import dhcp_nd
+from networking_fastsg.pipeline.gate.forwarding import unicast
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
-from networking_fastsg.pipeline.gate.tables import ENTERED
-from networking_fastsg.pipeline.layout import NETWORK_REG, PORT_REG, SPARE_REG
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
 # DVR has routed the frame on another host, and given it the MAC of this host's own router port.
@@ -37,7 +39,7 @@ def static_flows(settings: BridgeSettings) -> Iterator[Flow]:
 
 def closed_flows() -> Iterator[Flow]:
     yield GATE_FLOW
-    yield of.acting(tables.ACCEPTED_NORMAL, 50, [ENTERED.equals(1)], forwarding.FORWARD)
+    yield of.acting(tables.ACCEPTED_NORMAL, 50, [ENTERED.equals(1)], unicast.FORWARD)
 
 
 def takeover_flows() -> Iterator[Flow]:
@@ -48,7 +50,9 @@ def takeover_flows() -> Iterator[Flow]:
 def from_port(place: Placement, ranked_network: str | None) -> bytes:
     """`ranked_network` is the id of the port's network if it has ranked groups."""
     registers = of.load(PORT_REG, place.ofport) + of.load(NETWORK_REG, place.vlan) + ENTERED.load(1)
-    return registers + screen.prepare(Direction.EGRESS, ranked_network) + of.resubmit(tables.SOURCE)
+    return (
+        registers + dhcp_nd.prepare(Direction.EGRESS, ranked_network) + of.resubmit(tables.SOURCE)
+    )
 
 
 def port_flow(place: Placement, ranked_network: str | None) -> Flow:
@@ -66,7 +70,7 @@ def uplink_flows(place: Placement, settings: BridgeSettings, learns: bool) -> It
     yield of.acting(table, 10, [*local, _ROUTED_PHYSICAL.equals(0)], go_on)
     if learns:
         yield of.acting(
-            table, 20, [*local, _ROUTED.equals(0)], forwarding.learn_at_uplink(place), go_on
+            table, 20, [*local, _ROUTED.equals(0)], unicast.learn_at_uplink(place), go_on
         )
     if routed := _routed_physical(place, settings):
         yield of.acting(table, 10, [uplink, *routed[0]], routed[1])

@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Prefix
 from networking_fastsg.model.rules import UDP
-from networking_fastsg.pipeline import connections
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import entry, tables
+from networking_fastsg.pipeline.flows import connections, tables
+from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, SPARE_REG
+from networking_fastsg.pipeline.flows.tables import ENTERED
+from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
-from networking_fastsg.pipeline.gate.tables import ENTERED
-from networking_fastsg.pipeline.layout import NETWORK_REG, PORT_REG, SPARE_REG
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
 _TO_METADATA = (of.IS_IP[4], of.IP_DST[4].equals(Prefix.parse("169.254.169.254").packed))

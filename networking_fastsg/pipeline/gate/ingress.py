@@ -7,13 +7,14 @@ INGRESS_CLASS   by the frame's class: conntrack, a drop, or out without a rule
 from collections.abc import Iterator
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import connections
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import classes, flooding, screen, tables
+from networking_fastsg.pipeline.flows import connections, tables
+from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, TABLES
+from networking_fastsg.pipeline.flows.tables import UNFILTERED
+from networking_fastsg.pipeline.gate import classes, dhcp_nd
 from networking_fastsg.pipeline.gate.classes import Class, is_class
+from networking_fastsg.pipeline.gate.forwarding import flooding
 from networking_fastsg.pipeline.gate.placement import Placement
-from networking_fastsg.pipeline.gate.tables import UNFILTERED
-from networking_fastsg.pipeline.layout import NETWORK_REG, PORT_REG, TABLES
 from networking_fastsg.pipeline.openflow import Flow
 
 _WAY = Direction.INGRESS
@@ -33,15 +34,15 @@ def static_flows() -> Iterator[Flow]:
         Class.ARP: deliver,
         Class.DISCOVERY: deliver,
         Class.MEMBERSHIP: deliver,
-        Class.DHCP: screen.dhcp(_WAY),
-        Class.PERMITTED_ETHERTYPE: screen.not_ip(_WAY),
+        Class.DHCP: dhcp_nd.dhcp(_WAY),
+        Class.PERMITTED_ETHERTYPE: dhcp_nd.not_ip(_WAY),
     }
     for kind, actions in for_all.items():
         yield of.acting(table, 10, [is_class(kind)], actions)
     for_unfiltered = {
         Class.RARP: deliver,
-        Class.OTHER_ETHERTYPE: screen.not_ip(_WAY),
-        Class.STACKED_TAGS: screen.not_ip(_WAY, may_hide_ip=True),
+        Class.OTHER_ETHERTYPE: dhcp_nd.not_ip(_WAY),
+        Class.STACKED_TAGS: dhcp_nd.not_ip(_WAY, may_hide_ip=True),
     }
     for kind, actions in for_unfiltered.items():
         yield of.acting(table, 10, [is_class(kind), UNFILTERED.equals(1)], actions)
@@ -51,7 +52,7 @@ def port_flow(place: Placement, is_filtered: bool, ranked_network: str | None) -
     """`ranked_network` is the id of the port's network if it has ranked groups."""
     actions = of.output(place.ofport)
     if is_filtered or ranked_network is not None:
-        actions = UNFILTERED.load(not is_filtered) + screen.prepare(_WAY, ranked_network)
+        actions = UNFILTERED.load(not is_filtered) + dhcp_nd.prepare(_WAY, ranked_network)
         actions += classes.classify(_WAY) + of.resubmit(tables.INGRESS_CLASS)
     fields = [PORT_REG.equals(place.ofport), NETWORK_REG.equals(place.vlan)]
     return of.acting(tables.INGRESS, 10, fields, actions)

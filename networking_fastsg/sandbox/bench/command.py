@@ -5,12 +5,12 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from networking_fastsg.sandbox import requirements
 from networking_fastsg.sandbox.bench import chart, report
 from networking_fastsg.sandbox.bench.plan import QUICK, Measure, Plan, System
 from networking_fastsg.sandbox.bench.results import Results, describe_machine, merged
 from networking_fastsg.sandbox.bench.runner import Progress, Runner
 from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.machine import requirements
 from networking_fastsg.sandbox.stack import Datapath, Stack
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterator
 
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.stage import Record, Turns
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.vm import VM
 
 _FIRST_PORT = 7_000
 _WINDOW = 32

@@ -23,7 +23,7 @@ from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, R
 from networking_fastsg.model.messages import Update
 from networking_fastsg.model.scopes import SCOPES
 from networking_fastsg.model.sets import SetKind, digest
-from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.backends.broker import Broker
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.waiting import wait_until
 

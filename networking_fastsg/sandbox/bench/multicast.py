@@ -8,7 +8,7 @@ from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.neutron import NeutronStage
 from networking_fastsg.sandbox.bench.packets import Knock, Line
 from networking_fastsg.sandbox.bench.stage import Record, Turns
-from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.computes.vm import VM
 
 _SENDER = Knock("10.2.0.2", 5_004)
 # Frames on their way at once. Many more would overflow the switch's receive queue.

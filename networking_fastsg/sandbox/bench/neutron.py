@@ -8,7 +8,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.sandbox import processes
 from networking_fastsg.sandbox.api import Api, Resource
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.packets import Knock, Wire, to_monotonic
@@ -23,6 +22,7 @@ from networking_fastsg.sandbox.bench.stage import (
 )
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import SandboxError
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 from networking_fastsg.sandbox.waiting import wait_until
 

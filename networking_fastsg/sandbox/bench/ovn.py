@@ -9,7 +9,6 @@ import uuid
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from networking_fastsg.sandbox import fabric, processes
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.packets import Knock, Wire
 from networking_fastsg.sandbox.bench.plan import Plan, System
@@ -21,12 +20,13 @@ from networking_fastsg.sandbox.bench.stage import (
     Stage,
     timed,
 )
+from networking_fastsg.sandbox.computes.switch import Switch
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import MissingRequirement, SandboxError
-from networking_fastsg.sandbox.netns import Namespace
-from networking_fastsg.sandbox.service import Service
-from networking_fastsg.sandbox.site import Janitor, Site
-from networking_fastsg.sandbox.switch import Switch
-from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.machine import fabric, processes
+from networking_fastsg.sandbox.machine.netns import Namespace
+from networking_fastsg.sandbox.machine.service import Service
+from networking_fastsg.sandbox.machine.site import Janitor, Site
 
 _PROGRAMS = {"ovn-northd": "ovn-central", "ovn-controller": "ovn-host", "ip": "iproute2"}
 _LAYOUT = (

@@ -16,10 +16,10 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 from networking_fastsg.sandbox.bench.plan import PATIENCE
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.fabric import PHYSNET
-from networking_fastsg.sandbox.netns import Namespace
-from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.machine.fabric import PHYSNET
+from networking_fastsg.sandbox.machine.netns import Namespace
 from networking_fastsg.sandbox.waiting import wait_until
 
 _IP, _ARP = 0x0800, 0x0806

@@ -9,7 +9,7 @@ from networking_fastsg.sandbox.bench.neutron import NeutronStage, create_closed_
 from networking_fastsg.sandbox.bench.packets import Knock, wait_all_filtering
 from networking_fastsg.sandbox.bench.plan import PATIENCE
 from networking_fastsg.sandbox.bench.stage import STRANGER, Record
-from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.computes.vm import VM
 
 FIRST_RULE_PORT = 10_000
 _FEW_RULES = 4

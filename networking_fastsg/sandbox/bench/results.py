@@ -14,7 +14,7 @@ from typing import Self
 from networking_fastsg.sandbox import stack
 from networking_fastsg.sandbox.bench.plan import Plan
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.processes import run
+from networking_fastsg.sandbox.machine.processes import run
 
 
 @dataclasses.dataclass

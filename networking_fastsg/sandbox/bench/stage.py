@@ -12,9 +12,9 @@ from typing import NamedTuple
 from networking_fastsg.sandbox.bench import usage
 from networking_fastsg.sandbox.bench.packets import Knock, Line, Stream, Wire
 from networking_fastsg.sandbox.bench.plan import COARSE_INTERVAL, FINE_INTERVAL, Plan, System
-from networking_fastsg.sandbox.service import Service
-from networking_fastsg.sandbox.switch import Switch
-from networking_fastsg.sandbox.vm import VM
+from networking_fastsg.sandbox.computes.switch import Switch
+from networking_fastsg.sandbox.computes.vm import VM
+from networking_fastsg.sandbox.machine.service import Service
 
 LOCAL_CIDR = "10.0.0.0/22"
 REMOTE_CIDR = "10.1.0.0/16"

@@ -6,9 +6,9 @@ import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from networking_fastsg.sandbox import processes
-from networking_fastsg.sandbox.fabric import MANAGEMENT
-from networking_fastsg.sandbox.netns import Namespace
+from networking_fastsg.sandbox.machine import processes
+from networking_fastsg.sandbox.machine.fabric import MANAGEMENT
+from networking_fastsg.sandbox.machine.netns import Namespace
 
 _CALM_WINDOW = 0.1
 _CALM_CORES = 0.25

@@ -6,16 +6,16 @@ from collections.abc import Iterator
 from typing import Any
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import connections, layout
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.gate import shared
-from networking_fastsg.pipeline.gate.flooding import FloodLists
+from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flows import connections, group_lookup
+from networking_fastsg.pipeline.gate import base_flows
+from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
-from networking_fastsg.pipeline.ledger import Ledger
-from networking_fastsg.sandbox import fabric
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.compute import Compute
+from networking_fastsg.sandbox.computes.compute import Compute
 from networking_fastsg.sandbox.errors import WaitTimeout
+from networking_fastsg.sandbox.machine import fabric
 from networking_fastsg.sandbox.soak import observed
 from networking_fastsg.sandbox.soak.expected import NeutronTables, lines_by
 from networking_fastsg.sandbox.waiting import wait_until
@@ -69,16 +69,16 @@ def _in_published_sets(cursor: Any, tables: NeutronTables) -> Iterator[str]:
 
 def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
     dumped = observed.dump(compute.switch)
-    found = {key: actions for cookie, key, actions in dumped if cookie == layout.COOKIE}
+    found = {key: actions for cookie, key, actions in dumped if cookie == group_lookup.COOKIE}
     for cookie, key, _ in dumped:
-        if cookie != layout.COOKIE and of.table_of(key) in layout.OWN_TABLES:
+        if cookie != group_lookup.COOKIE and of.table_of(key) in group_lookup.OWN_TABLES:
             yield f"stray flow in table {of.table_of(key)}"
 
     uplinks = {
         kind: int(compute.switch.vsctl("get", "Interface", name, "ofport"))
         for kind, name in (("vxlan", "patch-tun"), ("vlan", f"int-br-{fabric.PHYSNET}"))
     }
-    flows = [*connections.static_flows(), *shared.flows(BridgeSettings(), is_closed=True)]
+    flows = [*connections.static_flows(), *base_flows.flows(BridgeSettings(), is_closed=True)]
     lists = FloodLists(of_lists := Ledger())
     bound = tables.ports_on(compute.host)
     groups: set[str] = set()
@@ -96,7 +96,7 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
         group_id
         for port_id in bound
         for group_id in tables.groups_of(port_id) + tables.ranked_of(port_id)
-        if layout.group_flow(Direction.INGRESS, group_id, ()).key in found
+        if group_lookup.group_flow(Direction.INGRESS, group_id, ()).key in found
     )
     wanted = dict([*flows, *tables.group_flows(groups)]) | of_lists.flows
     for key in wanted.keys() | found.keys():

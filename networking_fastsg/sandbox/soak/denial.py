@@ -11,11 +11,11 @@ import time
 from collections.abc import Callable, Iterator
 
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import ApiError, SandboxError
 from networking_fastsg.sandbox.soak.actor import Actor
 from networking_fastsg.sandbox.soak.comparison import wait_right
 from networking_fastsg.sandbox.soak.scene import Scene
-from networking_fastsg.sandbox.vm import VM
 from networking_fastsg.sandbox.waiting import wait_until
 
 # Only a list up to this size has its addresses changed, since Neutron reads all of it each time.

@@ -15,16 +15,16 @@ from neutron_lib import constants
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import Member, link_local_entry, member_entry, parse_mac
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.packet import PortAddresses
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, id_of
-from networking_fastsg.pipeline import connections, layout, ranking
-from networking_fastsg.pipeline.gate import flooding
+from networking_fastsg.pipeline.flows import connections, group_lookup, priorities
+from networking_fastsg.pipeline.gate.forwarding import flooding
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.packet import PortAddresses
-from networking_fastsg.pipeline.wiring import Port
-from networking_fastsg.sandbox.database import Row
+from networking_fastsg.pipeline.ports.port import Port
+from networking_fastsg.sandbox.backends.database import Row
 from networking_fastsg.sandbox.soak.observed import Attachment
 
 
@@ -158,19 +158,21 @@ class NeutronTables:
         for direction in Direction:
             yield from connections.dispatch(direction, ofport, groups)
             if ranked:
-                yield ranking.port_flow(direction, ofport, ranked)
+                yield priorities.port_flow(direction, ofport, ranked)
 
     def group_flows(self, group_ids: Collection[str]) -> Iterator[Flow]:
         for group_id in group_ids:
             rules = list(self._enforceable_rules(group_id))
             if group_id in self.ranks:
-                yield ranking.count_flow(group_id, self.ranks[group_id])
+                yield priorities.count_flow(group_id, self.ranks[group_id])
             for rule in rules:
-                yield from layout.rule_flows(group_id, rule)
+                yield from group_lookup.rule_flows(group_id, rule)
             for direction in Direction:
                 remotes = {r.remote for r in rules if r.remote and r.direction is direction}
-                for by in layout.By:
-                    yield layout.group_flow(direction, group_id, sorted(remotes, key=id_of), by)
+                for by in group_lookup.By:
+                    yield group_lookup.group_flow(
+                        direction, group_id, sorted(remotes, key=id_of), by
+                    )
                 for name in remotes:
                     yield from _member_flows(direction, name, frozenset(self.sets[name]))
 
@@ -183,7 +185,7 @@ class NeutronTables:
 @functools.lru_cache(maxsize=64)
 def _member_flows(direction: Direction, name: str, entries: frozenset[str]) -> list[Flow]:
     """Remembered for the sake of huge sets, which every comparison of every host needs."""
-    return [layout.member_flow(direction, name, Member.parse(entry)) for entry in entries]
+    return [group_lookup.member_flow(direction, name, Member.parse(entry)) for entry in entries]
 
 
 @functools.lru_cache(maxsize=4096)

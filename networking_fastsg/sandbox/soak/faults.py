@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline import layout
-from networking_fastsg.sandbox.broker_cluster import BrokerCluster
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.sandbox.backends.broker_cluster import BrokerCluster
+from networking_fastsg.sandbox.backends.galera import Galera
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.errors import WaitTimeout
-from networking_fastsg.sandbox.galera import Galera
-from networking_fastsg.sandbox.service import START_TIMEOUT, Service
+from networking_fastsg.sandbox.machine.service import START_TIMEOUT, Service
 from networking_fastsg.sandbox.soak.interception import Updates, port_updates_lost
 from networking_fastsg.sandbox.soak.scene import Scene
 
@@ -60,7 +60,7 @@ def _api_worker_killed(scene: Scene, rng: random.Random) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _flows_tampered_with(scene: Scene, rng: random.Random) -> Iterator[None]:
-    switch, tables = rng.choice(scene.cloud.computes).switch, layout.TABLES[Direction.INGRESS]
+    switch, tables = rng.choice(scene.cloud.computes).switch, group_lookup.TABLES[Direction.INGRESS]
     switch.ofctl("del-flows", "br-int", f"table={rng.choice([tables.rule, tables.member])}")
     switch.ofctl("add-flow", "br-int", f"table={tables.rule},priority=99,tcp,actions=drop")
     yield

@@ -9,7 +9,7 @@ from typing import Any
 import amqp
 
 from networking_fastsg.model import messages
-from networking_fastsg.sandbox.broker import Broker
+from networking_fastsg.sandbox.backends.broker import Broker
 
 # A call or cast as oslo.messaging sends it: method, version and args.
 Message = dict[str, Any]

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
-from networking_fastsg.agent import wire
+from networking_fastsg.agent.switch import openflow_messages
+from networking_fastsg.sandbox.computes.switch import Switch
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.switch import Switch
 
 DEAD_VLAN = 4095
 _HEADER = struct.Struct("!BBHI")
@@ -44,12 +44,14 @@ def dump(switch: Switch) -> list[tuple[int, bytes, bytes]]:
         sock.settimeout(600)  # An overloaded switch finishes its bundle first.
         sock.connect(str(switch.folder / "br-int.mgmt"))
         hello = _HEADER.pack(ofp.OFP_VERSION, ofp.OFPT_HELLO, _HEADER.size, 0)
-        sock.sendall(hello + wire.dump_request(1, ofp.OFPTT_ALL) + wire.barrier(2))
+        sock.sendall(
+            hello + openflow_messages.dump_request(1, ofp.OFPTT_ALL) + openflow_messages.barrier(2)
+        )
         while header := stream.read(_HEADER.size):
             _, kind, length, _ = _HEADER.unpack(header)
             message = header + stream.read(length - _HEADER.size)
             if kind == ofp.OFPT_MULTIPART_REPLY:
-                flows += wire.dumped_flows(message)
+                flows += openflow_messages.dumped_flows(message)
             elif kind == ofp.OFPT_BARRIER_REPLY:
                 return flows
     raise SandboxError(f"the switch of {switch.host} hung up during a dump")

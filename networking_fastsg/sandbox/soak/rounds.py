@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from networking_fastsg.ctl.client import CtlError, ask
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.ctl import socket_of
+from networking_fastsg.sandbox.computes.ctl import socket_of
 from networking_fastsg.sandbox.errors import WaitTimeout
 from networking_fastsg.sandbox.soak import blocking, comparison, sizes
 from networking_fastsg.sandbox.soak.actor import Actor

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from networking_fastsg.sandbox.cloud import Cloud
+from networking_fastsg.sandbox.computes.probes import Path, Traffic
+from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.probes import Path, Traffic
 from networking_fastsg.sandbox.soak.comparison import wait_right
-from networking_fastsg.sandbox.vm import VM
 
 IDLE_PORTS = 40
 ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001

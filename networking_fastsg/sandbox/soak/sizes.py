@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import processes
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.soak import observed
 from networking_fastsg.sandbox.soak.huge import HugeSets
 from networking_fastsg.sandbox.soak.scene import Scene

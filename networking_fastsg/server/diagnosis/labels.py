@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from neutron_lib.db.standard_attr import StandardAttribute
 
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import store
+from networking_fastsg.server.entries import store
 
 _groups, _rules = models.SecurityGroup.__table__, models.SecurityGroupRule.__table__
 _attributes = StandardAttribute.__table__

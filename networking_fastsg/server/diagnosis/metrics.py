@@ -8,8 +8,8 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from networking_fastsg.options import NAME
-from networking_fastsg.server.diagnosis import fleet
-from networking_fastsg.server.publishing import status
+from networking_fastsg.server.diagnosis import host_list
+from networking_fastsg.server.status import applied
 
 
 @functools.cache
@@ -22,7 +22,7 @@ def serve(address: str, port: int) -> None:
 
 class _CloudCollector(Collector):
     def collect(self) -> Iterator[Metric]:
-        publisher, states = status.of_publisher(), fleet.read(fleet.Page())
+        publisher, states = applied.of_publisher(), host_list.read(host_list.Page())
         for name, text, value in (
             (
                 "publishing_lag_seconds",
@@ -47,6 +47,6 @@ class _CloudCollector(Collector):
         ):
             yield GaugeMetricFamily(f"fastsg_server_{name}", text, value)
         hosts = GaugeMetricFamily("fastsg_server_hosts", "Open vSwitch agents.", labels=["driver"])
-        for driver in (NAME, fleet.STOCK):
+        for driver in (NAME, host_list.STOCK):
             hosts.add_metric([driver], sum(state.driver == driver for state in states))
         yield hosts

@@ -11,11 +11,10 @@ import netaddr
 import sqlalchemy as sa
 
 from networking_fastsg.model.addresses import mac_behind, member_entry
+from networking_fastsg.model.packet import Address, Packet
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
-from networking_fastsg.pipeline.packet import Address, Packet
-from networking_fastsg.server import addresses
 from networking_fastsg.server.compat import models
-from networking_fastsg.server.publishing import link_locals, queries, sources
+from networking_fastsg.server.entries import addresses, link_locals, queries, sources
 
 _groups, _bindings = models.SecurityGroup.__table__, models.SecurityGroupPortBinding.__table__
 _fixed_ips, _pairs = models.IPAllocation.__table__, models.AllowedAddressPair.__table__

@@ -7,14 +7,14 @@ from typing import Any
 import sqlalchemy as sa
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.packet import Packet
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import stored
-from networking_fastsg.pipeline.packet import Packet
-from networking_fastsg.pipeline.views import PortView
-from networking_fastsg.server.api import coverage
+from networking_fastsg.pipeline.explain import stored_views
+from networking_fastsg.pipeline.explain.views import PortView
 from networking_fastsg.server.compat import models
+from networking_fastsg.server.db import coverage
 from networking_fastsg.server.diagnosis import peers
-from networking_fastsg.server.publishing import sources, store
+from networking_fastsg.server.entries import sources, store
 
 _groups, _bindings = models.SecurityGroup.__table__, models.SecurityGroupPortBinding.__table__
 _OWNED_BINDINGS = _bindings.join(_groups, _groups.c.id == _bindings.c.security_group_id)
@@ -33,8 +33,8 @@ def view_of(port: Mapping[str, Any], packet: Packet, with_audit: bool) -> PortVi
         entries = _by_set(sources.rows_of_sets(db, names))
         rules = {it: entries[SetKind.RULES.of(it)] for it in group_ids}
         is_filtered = coverage.is_filtered(port)
-        return stored.view_of(
-            stored.StoredPort(
+        return stored_views.view_of(
+            stored_views.StoredPort(
                 is_filtered, attached, covered.plain, ranked, rules, entries[servers]
             ),
             packet.direction,

@@ -17,7 +17,7 @@ from networking_fastsg.model.health import Health
 from networking_fastsg.model.ids import folded
 from networking_fastsg.server.compat.models import Agent
 from networking_fastsg.server.db.sets import health
-from networking_fastsg.server.publishing import store
+from networking_fastsg.server.entries import store
 
 LOG = logging.getLogger(__name__)
 

@@ -17,8 +17,10 @@ from sqlalchemy import orm
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
-from networking_fastsg.server.publishing import backlog, link_locals, publisher, queries
-from networking_fastsg.server.publishing.sources import ADDRESS, Source
+from networking_fastsg.server.entries import link_locals, queries
+from networking_fastsg.server.entries.sources import ADDRESS, Source
+from networking_fastsg.server.publishing import publisher
+from networking_fastsg.server.publishing.markers import backlog
 
 _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"

@@ -9,8 +9,8 @@ from oslo_utils import timeutils
 
 from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.server.db.sets import CAUSE_LENGTH, failures
-from networking_fastsg.server.publishing import store
-from networking_fastsg.server.publishing.sources import ADDRESS, Source
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.entries.sources import ADDRESS, Source
 
 # Kinds of failure beside those of sources. The hosts' own requests retry these two.
 SET, REPLY = "set", "reply"

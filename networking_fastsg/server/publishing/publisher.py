@@ -9,18 +9,13 @@ from collections.abc import Collection, Sequence
 
 from oslo_log import log as logging
 
-from networking_fastsg.server.publishing import (
-    backlog,
-    delivery,
-    failures,
-    quarantine,
-    revisions,
-    store,
-)
-from networking_fastsg.server.publishing.backlog import Marker
-from networking_fastsg.server.publishing.ordering import Order
-from networking_fastsg.server.publishing.roles import Roles
-from networking_fastsg.server.publishing.sources import Source
+from networking_fastsg.server.entries import store
+from networking_fastsg.server.entries.sources import Source
+from networking_fastsg.server.publishing import failed_sources, failures, notifier, revisions
+from networking_fastsg.server.publishing.markers import backlog
+from networking_fastsg.server.publishing.markers.backlog import Marker
+from networking_fastsg.server.publishing.markers.ordering import Order
+from networking_fastsg.server.publishing.markers.roles import Roles
 
 LOG = logging.getLogger(__name__)
 
@@ -59,7 +54,7 @@ def _pass(filled: Collection[str]) -> tuple[bool, set[str]]:
         _publish_by_project()
         with store.transaction() as db:
             return True, Order(db, [], Roles(db)).holding_new(filled)
-    delivery.send(outcome)
+    notifier.send(outcome)
     return has_more or bool(outcome.unfinished), held
 
 
@@ -75,7 +70,7 @@ def _publish_chosen(filled: Collection[str]) -> tuple[revisions.Outcome, bool, s
 def _refresh(
     revision: store.Revision, marked: Collection[Marker], order: Order
 ) -> revisions.Outcome:
-    changes = quarantine.healthy_changes(revision.db, {marker.source for marker in marked})
+    changes = failed_sources.healthy_changes(revision.db, {marker.source for marker in marked})
     request_ids = filter(None, (marker.request_id for marker in marked))
     outcome = revisions.apply(revision, changes, request_ids, order.choose)
     backlog.settle(revision.db, marked, outcome.unfinished)
@@ -98,13 +93,13 @@ def _publish_by_project() -> None:
         with store.next_revision() as revision:
             db, its = revision.db, markers_of(set(some))
             outcome = _refresh(revision, its, Order(db, its, Roles(db)))
-        delivery.send(outcome)
+        notifier.send(outcome)
 
     shares = sorted(map(sorted, by_project.values()), key=len)
     for share in [share for share in shares if failures.error_of(attempt, share)]:
         found = failures.culprits(share, attempt)
-        for source, error in itertools.islice(found, quarantine.CULPRITS_PER_SEARCH):
-            quarantine.set_aside(source, error, [marker.id for marker in markers_of({source})])
+        for source, error in itertools.islice(found, failed_sources.CULPRITS_PER_SEARCH):
+            failed_sources.set_aside(source, error, [marker.id for marker in markers_of({source})])
 
 
 # Keyed by process id, since plugins are loaded before the fork and threads do not survive it.

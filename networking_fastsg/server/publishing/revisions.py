@@ -11,8 +11,8 @@ from networking_fastsg.model import messages
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.sets import digest
 from networking_fastsg.server.db.sets import followers, hosts, sets
-from networking_fastsg.server.publishing import sources, store
-from networking_fastsg.server.publishing.sources import Row, Source
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.entries.sources import Row, Source
 
 # It bounds the transaction, and keeps every update far below 1 MiB.
 ENTRIES_PER_PASS = 1_000

@@ -2,8 +2,8 @@
 
 from neutron_lib.api import extensions
 
-from networking_fastsg.server.api import priority_definition
+from networking_fastsg.server.api.definitions import provider_priority
 
 
 class Provider_priority(extensions.APIExtensionDescriptor):
-    api_definition = priority_definition
+    api_definition = provider_priority

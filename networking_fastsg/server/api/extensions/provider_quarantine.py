@@ -2,8 +2,8 @@
 
 from neutron_lib.api import extensions
 
-from networking_fastsg.server.api import quarantine_definition
+from networking_fastsg.server.api.definitions import provider_quarantine
 
 
 class Provider_quarantine(extensions.APIExtensionDescriptor):
-    api_definition = quarantine_definition
+    api_definition = provider_quarantine

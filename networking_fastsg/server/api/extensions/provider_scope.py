@@ -2,8 +2,8 @@
 
 from neutron_lib.api import extensions
 
-from networking_fastsg.server.api import scope_definition
+from networking_fastsg.server.api.definitions import provider_scope
 
 
 class Provider_scope(extensions.APIExtensionDescriptor):
-    api_definition = scope_definition
+    api_definition = provider_scope

@@ -1,7 +1,7 @@
 """Announces the verdict and the list of hosts to Neutron's extension manager."""
 
-from networking_fastsg.server.api import hosts, verdict
-from networking_fastsg.server.api.read_only import ReadOnlyExtension
+from networking_fastsg.server.api.definitions.read_only import ReadOnlyExtension
+from networking_fastsg.server.api.routes import hosts, verdict
 from networking_fastsg.server.compat.routes import ReadOnlyRoute
 
 

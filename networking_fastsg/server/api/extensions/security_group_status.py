@@ -1,7 +1,7 @@
 """Announces the status resources to Neutron's extension manager."""
 
-from networking_fastsg.server.api import status
-from networking_fastsg.server.api.read_only import ReadOnlyExtension
+from networking_fastsg.server.api.definitions.read_only import ReadOnlyExtension
+from networking_fastsg.server.api.routes import status
 from networking_fastsg.server.compat.routes import ReadOnlyRoute
 
 

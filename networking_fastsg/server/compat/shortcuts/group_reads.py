@@ -40,7 +40,7 @@ _RULES_OF = (
     .where(_groups.c.id.in_(sa.bindparam("ids", expanding=True)))
 )
 _KNOWN_EXTENSIONS = {
-    "networking_fastsg.server.api.group_settings",
+    "networking_fastsg.server.api.groups.attributes",
     "neutron.db.standardattrdescription_db",
     "neutron.services.revisions.revision_plugin",
     "neutron.services.tag.tag_plugin",

@@ -1,0 +1,1 @@
+"""Keeps one project from filling the host's connection table."""

@@ -1,0 +1,166 @@
+"""The agent's side of the RPC interface: it receives updates, and makes the core's calls."""
+
+import dataclasses
+import functools
+import queue
+from collections.abc import Callable, Mapping
+from typing import Any, Protocol
+
+import oslo_messaging
+from oslo_config import cfg
+from oslo_log import log as logging
+
+from networking_fastsg import transport
+from networking_fastsg.agent.engine import Engine, run_forever
+from networking_fastsg.agent.rpc import health
+from networking_fastsg.model import calls, fields, messages
+from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.fields import MalformedMessage, Wire
+from networking_fastsg.model.health import EXPLAIN_VERSION, HostAnswer
+from networking_fastsg.model.messages import Update
+from networking_fastsg.pipeline.host import Host
+from networking_fastsg.pipeline.sync.client import Lane
+
+LOG = logging.getLogger(__name__)
+
+# A server that is working on a call keeps saying so; silence means that the call was lost.
+# Without `retry`, oslo would wait for the broker in silence.
+CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry": 2}
+
+
+Answering = Callable[[str, Mapping[str, str]], HostAnswer]
+
+
+class PortCopies(Protocol):
+    """Neutron's own cache of ports, whose lost updates a check also heals."""
+
+    def revisions(self) -> Mapping[str, int]: ...
+
+    def refresh(self, held: Mapping[str, int], stored: Mapping[str, int]) -> None: ...
+
+
+class UpdateEndpoint:
+    """Versions: 1.0, ``update`` and ``report``; 1.1, ``explain``."""
+
+    target = oslo_messaging.Target(version=EXPLAIN_VERSION)
+
+    def __init__(self, engine: Engine, answer: Answering) -> None:
+        self._engine = engine
+        self._answer = answer
+
+    def update(self, _context: Any, update: object = None) -> None:
+        try:
+            parsed = Update.from_wire(update, cfg.CONF.host)
+        except MalformedMessage as error:
+            LOG.error("Ignoring a malformed update, and checking with the server: %s", error)
+            self.report(_context)
+        else:
+            self._engine.post(lambda host, now: host.receive(parsed, now))
+
+    def report(self, _context: Any) -> None:
+        """Somebody wants to know what this host has applied, which a check tells."""
+        self._engine.post(lambda host, _: host.link.checks.soon())
+
+    def explain(self, _context: Any, question: object) -> Wire:
+        port_id = fields.value(question, "port_id", str)
+        return self._answer(port_id, fields.mapping(question, "packet", str))._asdict()
+
+
+class Syncer:
+    """Makes the calls that the core asks for, with a thread for each lane."""
+
+    def __init__(self, engine: Engine, ports: PortCopies, answer: Answering) -> None:
+        self._engine = engine
+        self._answer = answer
+        self._ports = ports
+        self._transport = transport.create()
+        self._client = oslo_messaging.get_rpc_client(
+            self._transport,
+            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=calls.RPC_VERSION),
+            **CALL_OPTIONS,
+        )
+        self._requests: dict[Lane, queue.SimpleQueue[CheckRequest | ReadRequest]] = {
+            lane: queue.SimpleQueue() for lane in Lane
+        }
+        self._servers: list[Any] = []
+
+    def start(self) -> None:
+        for topic in (messages.AGENT_TOPIC, messages.BROADCAST_TOPIC):
+            target = oslo_messaging.Target(topic=topic, server=cfg.CONF.host)
+            endpoints = [UpdateEndpoint(self._engine, self._answer)]
+            self._servers.append(oslo_messaging.get_rpc_server(self._transport, target, endpoints))
+            self._servers[-1].start()
+        for lane in Lane:
+            run_forever(f"fastsg-{lane}", functools.partial(self._make_call, lane))
+        self._engine.after_turn = self._hand_out
+        self._engine.post(self._hand_out)
+
+    def stop(self) -> None:
+        for server in self._servers:
+            server.stop()
+        for server in self._servers:
+            server.wait()
+
+    def _hand_out(self, host: Host, now: float) -> None:
+        mirror = self._engine.mirror
+        for lane in (Lane.REPAIR, Lane.FETCH, Lane.BULK):
+            if read := host.next_read(lane, now):
+                self._requests[lane].put(read)
+        if check := host.next_check(mirror.confirmed, mirror.failing, now):
+            own = health.of(host, mirror, bool(check.pending))._asdict()
+            self._requests[Lane.CHECK].put(dataclasses.replace(check, health=own))
+
+    def _make_call(self, lane: Lane) -> None:
+        request = self._requests[lane].get()
+        try:
+            if isinstance(request, CheckRequest):
+                epoch = self._check(request)
+            else:
+                epoch = self._read(lane, request)
+        except Exception as error:
+            _log_failure(error)
+            self._engine.post(functools.partial(self._note_failure, lane))
+            return
+        if request.epoch and epoch != request.epoch:
+            LOG.warning("The server's state was rebuilt or rewound: reading all ports again")
+            revisions = self._ports.revisions()
+            self._ports.refresh(revisions, revisions)
+
+    def _check(self, request: CheckRequest) -> str:
+        revisions = {} if request.after else self._ports.revisions()
+        wire = dataclasses.replace(request, port_revisions=revisions).to_wire()
+        reply = CheckReply.from_wire(self._call("check", wire))
+        self._engine.post(lambda host, now: host.checked(request, reply, now))
+        if reply.stale_ports:
+            self._ports.refresh(revisions, reply.stale_ports)
+        return reply.epoch
+
+    def _read(self, lane: Lane, request: ReadRequest) -> str:
+        method = "repair" if lane is Lane.REPAIR else "fetch"
+        reply = ReadReply.from_wire(self._call(method, request.to_wire()))
+        self._engine.post(lambda host, now: host.was_read(lane, request, reply, now))
+        return reply.epoch
+
+    def _call(self, method: str, request: object) -> object:
+        return self._client.call({}, method, host=cfg.CONF.host, request=request)
+
+    def _note_failure(self, lane: Lane, host: Host, now: float) -> None:
+        self._engine.counters["sync_errors"] += 1
+        host.link.failed(lane, now)
+
+
+def _log_failure(error: Exception) -> None:
+    if isinstance(error, oslo_messaging.MessagingTimeout | oslo_messaging.MessageUndeliverable):
+        LOG.warning(
+            "No Neutron server answers fastsg's sync. Is fastsg in the server's service_plugins, "
+            "and is its RPC server running? Known rules stay in force; new ports stay closed."
+        )
+    elif "UnsupportedVersion" in (type(error).__name__, getattr(error, "exc_type", "")):
+        LOG.warning(
+            "A Neutron server runs an older fastsg than this agent: upgrade all servers first. "
+            "Known rules stay in force; new ports stay closed."
+        )
+    elif isinstance(error, oslo_messaging.MessagingException | MalformedMessage):
+        LOG.warning("A sync failed and will be retried: %s", str(error).partition("\n")[0])
+    else:
+        LOG.exception("A sync failed and will be retried")

@@ -1,0 +1,1 @@
+"""Writes flows to the switch, reads them back, and repairs what differs."""

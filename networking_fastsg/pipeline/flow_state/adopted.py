@@ -1,0 +1,172 @@
+"""What an earlier run of the agent, or the stock driver, left in the switch.
+
+Our old flows are claimed on behalf of their port, group or set, and so stay untouched until that
+owner's present state replaces them.
+"""
+
+import collections
+from collections.abc import Collection, Iterable, Mapping, Set
+
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flow_state import read_back
+from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.read_back import Remote, group_register, matched_ofport
+from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.gate import entry
+from networking_fastsg.pipeline.gate.forwarding import unicast
+from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
+from networking_fastsg.pipeline.gate.placement import Placement
+from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.ordering.holds import Reach
+from networking_fastsg.pipeline.ordering.lookups import Lookups
+
+# An ofport, a group, or nobody in particular.
+_Owner = int | str | None
+
+
+class Inheritance:
+    def __init__(self, ledger: Ledger, flood_lists: FloodLists) -> None:
+        self._ledger = ledger
+        self._flood_lists = flood_lists
+        self._flows: dict[_Owner, list[Flow]] = {}
+        # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
+        self._grants: dict[bytes, dict[bytes, bytes]] = {}
+        self._owner_flows: dict[int, bytes] = {}
+        self.filtered_ofports: set[int] = set()
+        self.stock_keys: Collection[bytes] = ()
+
+    @property
+    def has_ports(self) -> bool:
+        return bool(self._owner_flows)
+
+    @property
+    def is_used_up(self) -> bool:
+        return not (self._flows or self._grants)
+
+    def take(self, found: Mapping[bytes, bytes]) -> None:
+        new = {
+            key: instructions
+            for key, instructions in found.items()
+            if key not in self._ledger.flows and _is_worth_keeping(key)
+        }
+        self._ledger.claim(map(Flow._make, new.items()))
+        flows = self._sort_out_grants(new)
+        self._owner_flows = {
+            ofport: key
+            for key, _ in flows
+            if of.table_of(key) == group_lookup.OWNER_TABLE and (ofport := matched_ofport(key))
+        }
+        by_owner = collections.defaultdict(list)
+        for flow in flows:
+            owner = read_back.owner_of(flow)
+            unknown_port = isinstance(owner, int) and owner not in self._owner_flows
+            by_owner[None if unknown_port else owner].append(flow)
+        self._flows = dict(by_owner)
+        for ofport, key in self._owner_flows.items():
+            vlan = int.from_bytes(of.exact_values(key)[group_lookup.NETWORK_REG.header])
+            is_unfiltered = unicast.learned_port_flow(Placement(ofport, vlan)).key in found
+            self._flood_lists.add(ofport, vlan, not is_unfiltered)
+            if not is_unfiltered:
+                self.filtered_ofports.add(ofport)
+
+    def hand_over(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
+        """These owners' rule or member flows, or all that are left, with the claim on them."""
+        handed: dict[bytes, bytes] = {}
+        for owner in list(self._grants) if owners is None else owners:
+            handed |= self._grants.pop(owner, {})
+        return handed
+
+    def had_port(self, owner: Flow) -> bool:
+        """An earlier run wired this port, on the same ofport and VLAN."""
+        return self._owner_flows.get(matched_ofport(owner.key)) == owner.key
+
+    def had_port_unchanged(self, owner: Flow) -> bool:
+        return owner in self._flows.get(matched_ofport(owner.key), ())
+
+    @property
+    def ofports(self) -> Set[int]:
+        return self._owner_flows.keys()
+
+    def lookups(self, ofport: int) -> Lookups:
+        """What a port's old flows look up."""
+        out, back = (read_back.port(self._ledger.flows.get, ofport, way) for way in Direction)
+        if ofport not in self._owner_flows or out.is_closed:
+            return Lookups()
+        steps = max(out.lookups.steps, back.lookups.steps, key=len)
+        return Lookups(steps, out.lookups.plain | back.lookups.plain)
+
+    def reaches(self) -> dict[str | Remote, Reach]:
+        """Of the groups and sets that the old flows of ports use. Their projects are unknown."""
+        found = read_back.reaches(self._ledger.flows.get, self._owner_flows)
+        return {it: reach._replace(users=frozenset()) for it, reach in found.items()}
+
+    def is_filtered_by_stock(self, keys: Iterable[bytes]) -> bool:
+        return all(key in self.stock_keys for key in keys)
+
+    def ofports_of(self, port_id: str) -> list[int]:
+        value = group_lookup.register_value(port_id)
+        return [ofport for ofport, key in self._owner_flows.items() if group_register(key) == value]
+
+    def keep_ports(self, port_ids_by_ofport: Mapping[int, str]) -> None:
+        """Drops the flows of every port that has left, or whose ofport has a new owner."""
+        for ofport, key in list(self._owner_flows.items()):
+            port_id = port_ids_by_ofport.get(ofport)
+            if port_id is None or group_register(key) != group_lookup.register_value(port_id):
+                self.release_port(ofport)
+
+    def release_port(self, ofport: int) -> None:
+        if self._owner_flows.pop(ofport, None):
+            self._flood_lists.remove(ofport)
+            self.filtered_ofports.discard(ofport)
+        self._release(ofport)
+
+    def has_group(self, group_id: str) -> bool:
+        """In both forms. The first release's flows would allow no reply."""
+        return {of.table_of(key) for key, _ in self.flows_of(group_id)} >= group_lookup.GROUP_TABLES
+
+    def ranked_flows(self, port_id: str) -> list[Flow]:
+        """Those that name the port's ranked groups."""
+        ranked = {it.ranked for it in group_lookup.TABLES.values()}
+        flows = (it for ofport in self.ofports_of(port_id) for it in self._flows.get(ofport, ()))
+        return [flow for flow in flows if of.table_of(flow.key) in ranked]
+
+    def is_stateless(self, group_id: str) -> bool:
+        flows = self.flows_of(group_id)
+        return bool(flows) and group_lookup.stateless_mark(group_id) in flows
+
+    def flows_of(self, group_id: str) -> list[Flow]:
+        """The flows that switch a group on."""
+        return self._flows.get(group_id, [])
+
+    def keep_group(self, group_id: str, flows: list[Flow]) -> None:
+        """Takes over the claim on the flows that switch a group on."""
+        self._flows[group_id] = flows
+
+    def release_group(self, group_id: str) -> None:
+        """Only the flows that switch it on."""
+        self._release(group_id)
+
+    def release_ports_and_groups(self) -> None:
+        for owner in list(self._flows):
+            self._release(owner)
+
+    def _release(self, owner: _Owner) -> None:
+        self._ledger.release(self._flows.pop(owner, ()))
+
+    def _sort_out_grants(self, found: Mapping[bytes, bytes]) -> list[Flow]:
+        """Returns the other flows."""
+        grants: dict[bytes, dict[bytes, bytes]] = collections.defaultdict(dict)
+        others = []
+        for key, instructions in found.items():
+            if owner := group_lookup.grant_owner(key):
+                grants[owner][key] = instructions
+            else:
+                others.append(Flow(key, instructions))
+        self._grants = dict(grants)
+        return others
+
+
+def _is_worth_keeping(key: bytes) -> bool:
+    """The lists of ports are made afresh, and the flow that held the switch closed is done."""
+    return of.table_of(key) not in (tables.FLOOD, tables.BUCKET) and key != entry.HOLD_FLOW.key

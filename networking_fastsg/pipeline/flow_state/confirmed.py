@@ -1,0 +1,97 @@
+"""What the switch has confirmed: the ledger, except for the flows that are kept here.
+
+The core leaves the ledger safe after each of its steps, so a step that the switch takes whole needs
+no more thought. After a refused or lost bundle, or a restart of the switch, `catch_up.py` puts what
+is left here in order.
+"""
+
+import collections
+from collections.abc import Collection, Iterable, Mapping
+from typing import NamedTuple
+
+from networking_fastsg.pipeline.flow_state import read_back
+from networking_fastsg.pipeline.flow_state.desired import Changes, Ledger
+from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.openflow import Flow
+
+# In place of a flow's instructions: it has to be written, whatever the ledger has by then.
+UNKNOWN = b"?"
+
+
+class Entries(NamedTuple):
+    """The additions to, or the removals from, one group's rules or one set's members."""
+
+    owner: bytes
+    are_added: bool
+
+
+# What a flow belongs to: entries, an ofport, a group, or only its own key.
+Unit = Entries | int | str | bytes
+
+
+class Confirmed:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        # False from a new connection until every table has been compared with the ledger.
+        self.is_compared = True
+        # The keys that have yet to be written, oldest first.
+        self.units: dict[Unit, dict[bytes, None]] = collections.defaultdict(dict)
+        # Those that the switch has refused, and those of them that are not to be tried again yet.
+        self.refused: set[bytes] = set()
+        self.resting: set[bytes] = set()
+        self._unit_of: dict[bytes, Unit] = {}
+        # What the switch has under those keys.
+        self._old: Changes = {}
+
+    def __contains__(self, key: bytes) -> bool:
+        return key in self._old
+
+    @property
+    def is_complete(self) -> bool:
+        return self.is_compared and not self._old
+
+    def get(self, key: bytes) -> bytes | None:
+        """The instructions that the switch has."""
+        return self._old[key] if key in self._old else self.ledger.flows.get(key)
+
+    def changes(self, keys: Iterable[bytes] | None = None) -> Changes:
+        """What to write. Removals come first, to make room in a full table."""
+        new = [(key, self.ledger.flows.get(key)) for key in (self._old if keys is None else keys)]
+        return dict(sorted(new, key=lambda it: it[1] is not None))
+
+    def follow_ledger(self) -> bool:
+        """True if it has changed."""
+        previous = self.ledger.take_previous()
+        self.note_found({key: self._old.get(key, old) for key, old in previous.items()})
+        return bool(previous)
+
+    def note_found(self, found: Mapping[bytes, bytes | None]) -> None:
+        """Says what the switch has under these keys."""
+        self.note_written([key for key in found if key in self._old])
+        for key, old in found.items():
+            if (new := self.ledger.flows.get(key)) == old:
+                continue
+            unit: Unit
+            if owner := group_lookup.grant_owner(key):
+                unit = Entries(owner, new is not None)
+            else:
+                unit = read_back.owner_of(Flow(key, new or old or b"")) or key
+            self._old[key], self._unit_of[key], self.units[unit][key] = old, unit, None
+
+    def note_written(self, keys: Iterable[bytes]) -> None:
+        for key in keys:
+            if (unit := self._unit_of.pop(key, None)) is not None:
+                del self._old[key], self.units[unit][key]
+                self.refused.discard(key)
+                self.resting.discard(key)
+                if not self.units[unit]:
+                    del self.units[unit]
+
+    def note_refused(self, keys: Collection[bytes]) -> None:
+        """The others of their unit rest too, and go ahead of these at the next try."""
+        for key in keys:
+            unit = self.units[self._unit_of[key]]
+            unit[key] = unit.pop(key)
+        for owner in {self._unit_of[key] for key in keys}:
+            self.refused.update(self.units[owner])
+            self.resting.update(self.units[owner])

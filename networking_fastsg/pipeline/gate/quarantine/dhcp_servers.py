@@ -1,0 +1,49 @@
+"""Finds a network's DHCP servers for a sealed port, which may not broadcast.
+
+The flows are among the member flows of the network's set, so they come and go with its entries.
+A lookup finds one flow, and a request is for every server. So each server has a path in a tree,
+by the last digits of its MAC, and a request takes every path that is there.
+"""
+
+from collections.abc import Iterator
+
+from networking_fastsg.model.addresses import Member
+from networking_fastsg.model.rules import Direction
+from networking_fastsg.model.sets import id_of
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.openflow import Bits, Flow
+
+_TABLE = group_lookup.TABLES[Direction.EGRESS].member
+_DIGITS, _BASE = 3, 16
+# Until conntrack has seen a packet, its metadata is 0.
+_NODE, _ROOT = Bits.all_of(of.METADATA), 1
+
+
+def _visit(node: int) -> bytes:
+    return _NODE.load(node) + of.resubmit(_TABLE)
+
+
+# Both need the network's id in the register for a remote set.
+COPY_TO_EACH = _visit(_ROOT)
+# Gives an ARP request the destination MAC of the server that it asks for, if it asks for one.
+RESOLVE = of.resubmit(_TABLE)
+
+
+def flows(direction: Direction, set_name: str, member: Member) -> Iterator[Flow]:
+    """Besides its member flow. There are none for a member that is no DHCP server."""
+    if direction is Direction.INGRESS or not member.is_server or member.mac is None:
+        return
+    network = of.xxreg_equals(
+        group_lookup.REMOTE_XXREG, group_lookup.register_value(id_of(set_name))
+    )
+    to_server, node = of.set_field(of.ETH_DST, member.mac), _ROOT
+    for digit in member.mac.hex()[-_DIGITS:]:
+        children = (_visit(node * _BASE + it) for it in range(_BASE))
+        yield of.acting(_TABLE, 10, [*network, _NODE.equals(node)], *children)
+        node = node * _BASE + int(digit, _BASE)
+    send = of.on_a_copy(_NODE.load(0), to_server, of.resubmit(tables.ACCEPT_OR_INGRESS))
+    yield of.acting(_TABLE, 10, [*network, _NODE.equals(node)], send)
+    if member.prefix.version == 4:
+        asked = [of.IS_ARP, of.ARP_TPA.equals(member.prefix.packed)]
+        yield of.acting(_TABLE, 10, [*network, *asked], to_server)

@@ -1,0 +1,1 @@
+"""Loads the flows of the groups that this host's ports need, in bounded steps."""

@@ -1,0 +1,346 @@
+"""Keeps the parts that the ports' groups need, and switches each group on when they are loaded.
+
+A group's own flow is the switch. It looks up only the remote sets that are loaded, so a rule that
+waits for its set matches nothing yet and holds back nothing else.
+"""
+
+import collections
+from collections.abc import Collection, Iterator, Mapping
+from typing import NamedTuple
+
+from networking_fastsg.model import limits
+from networking_fastsg.model.effects import Role
+from networking_fastsg.model.ranks import Rank
+from networking_fastsg.model.rules import (
+    Direction,
+    Rule,
+    provider_entry,
+    remote_of,
+    stateless_entry,
+)
+from networking_fastsg.model.sets import SetKind, id_of
+from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flow_state import read_back
+from networking_fastsg.pipeline.flow_state.adopted import Inheritance
+from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.read_back import Remote
+from networking_fastsg.pipeline.flows import group_lookup, priorities
+from networking_fastsg.pipeline.groups.loader import Need, Workshop
+from networking_fastsg.pipeline.groups.set_flows import Part, PartKey, Stage
+from networking_fastsg.pipeline.openflow import Flow
+from networking_fastsg.pipeline.ordering.holds import Holds, Reach
+from networking_fastsg.pipeline.problems import Problem, Problems
+
+_DECIDED = (Stage.ON, Stage.REFUSED)
+_EXTRA_TABLES = group_lookup.RANKED_GROUP_TABLES - {group_lookup.COUNT_TABLE}
+
+
+class _Switch(NamedTuple):
+    """What a group's own flows say."""
+
+    remotes: frozenset[Remote] = frozenset()
+    stateless: bool = False
+    # For a deny or a pass, these drop all that its unenforceable rules could match.
+    unsure: frozenset[Flow] = frozenset()
+    # The others that only a ranked group has.
+    extra: frozenset[Flow] = frozenset()
+
+    def flows(self, group_id: str) -> list[Flow]:
+        flows = [*self.unsure, *self.extra]
+        for way in Direction:
+            names = sorted(SetKind.MEMBERS.of(it.id) for it in self.remotes if it.direction is way)
+            flows += [group_lookup.group_flow(way, group_id, names, by) for by in group_lookup.By]
+        return [*flows, group_lookup.stateless_mark(group_id)] if self.stateless else flows
+
+
+class Groups:
+    def __init__(
+        self,
+        workshop: Workshop,
+        ledger: Ledger,
+        inheritance: Inheritance,
+        problems: Problems,
+        unavailable: Collection[str],
+    ) -> None:
+        self.ranks: Mapping[str, Rank] = {}
+        # Of each group that is needed.
+        self.reaches: dict[str, Reach] = {}
+        # Switched off after an unexpected error.
+        self.broken: set[str] = set()
+        # The groups whose own flows wait for a narrowing.
+        self.held: set[str] = set()
+        # The groups that still look up a set for a rule of an earlier run.
+        self.with_old_remotes: set[str] = set()
+        self._whole: set[str] = set()
+        self._unavailable = unavailable
+        self._workshop = workshop
+        self._ledger = ledger
+        self._inheritance = inheritance
+        self._problems = problems
+        self._installed: dict[str, _Switch] = {}
+        self._flows: dict[str, list[Flow]] = {}
+        self._named: dict[str, list[PartKey]] = {}
+        self._old_reaches: Mapping[str | Remote, Reach] = {}
+        self._changed: set[str] = set()
+
+    @property
+    def installed(self) -> Collection[str]:
+        return self._installed.keys()
+
+    @property
+    def awaits_ranked(self) -> bool:
+        """The switch has yet to get the rules of a ranked group that is needed."""
+        return any(it in self.ranks for it in self.reaches.keys() - self._installed.keys())
+
+    def is_loaded(self, group_id: str) -> bool:
+        """True if a port may begin to look it up. A ranked group has to be whole for that."""
+        if group_id in self.ranks:
+            return group_id in self._whole or group_id in self.broken
+        return group_id in self._installed
+
+    def has_servers(self, network_id: str) -> bool:
+        """Its DHCP servers are in the switch, as far as they can be."""
+        parts = (self._workshop.parts.get(key) for key in servers_of(network_id))
+        return all(part and (part.stage in _DECIDED or self.is_lost(part)) for part in parts)
+
+    def lost_remotes(self, group_id: str) -> set[PartKey]:
+        """The sets that its rules name and that the switch cannot have whole."""
+        parts = self._workshop.parts
+        usable = {key for key in self._named_remotes(group_id) if not self.is_lost(parts.get(key))}
+        return parts[_rules_key(group_id)].remotes.keys() - usable
+
+    def is_lost(self, part: Part | None) -> bool:
+        """True for a set that the switch cannot have whole, and has no older copy of."""
+        if part is None or part.key.direction is None:
+            return False
+        is_missing = not (part.has_set or part.was_on) and part.key.name in self._unavailable
+        return is_missing or bool(part.faulty)
+
+    def is_provider(self, group_id: str) -> bool | None:
+        """None until the server has said."""
+        if group_id in self.ranks:
+            return True
+        name = SetKind.RULES.of(group_id)
+        if held := self._workshop.replica.sets.get(name):
+            return provider_entry(group_id) in held.entries
+        outline = self._workshop.outline(name)
+        return outline and outline.provider
+
+    def is_stateless(self, group_id: str) -> bool:
+        """As far as the switch knows."""
+        installed = self._installed.get(group_id)
+        return installed.stateless if installed else self._inheritance.is_stateless(group_id)
+
+    def remotes(self, group_id: str, direction: Direction) -> list[str]:
+        """The ids of the sets that the switch looks up for a group."""
+        remotes = self._installed.get(group_id, _Switch()).remotes
+        return sorted(it.id for it in remotes if it.direction is direction)
+
+    def take_changed(self) -> set[str]:
+        """The groups whose lookups or class may have changed."""
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def keep_parts(self, reaches: dict[str, Reach], networks: Mapping[str, set[str]]) -> None:
+        """For these groups, and for the DHCP servers that projects look up on each network."""
+        # A port that has not been wired again may rely on any group.
+        may_let_go = not self._inheritance.has_ports
+        self._old_reaches = old = {} if may_let_go else self._inheritance.reaches()
+        for group_id in self.reaches.keys() - reaches.keys():
+            self._switch_off(group_id, leave_flows=not may_let_go)
+        self.reaches = {
+            it: Reach.union([reach, old[it]]) if it in old else reach
+            for it, reach in reaches.items()
+        }
+        self._named = {group_id: self._named_remotes(group_id) for group_id in reaches}
+        needs = self._needs()
+        for network_id, projects in networks.items():
+            reach = Reach(users=frozenset(projects), role=Role.OPENS)
+            needs |= dict.fromkeys(servers_of(network_id), Need(frozenset(projects), False, reach))
+        self._workshop.settle(needs, may_let_go)
+
+    def switch_on(self, for_widening: Holds, for_both: Holds) -> None:
+        """Brings each group's own flows in line with its parts, as far as the holds let it.
+
+        `for_both` is for a group that both opens and closes, such as a pass ahead of an allow.
+        """
+        touched = self._workshop.take_touched()
+        for group_id, remotes in self._named.items():
+            was = self.is_loaded(group_id), group_id in self.broken
+            is_both = self.reaches[group_id].role == Role.OPENS | Role.CLOSES
+            self._try_to_switch_on(group_id, remotes, for_both if is_both else for_widening)
+            is_same = was == (self.is_loaded(group_id), group_id in self.broken)
+            if _rules_key(group_id) in touched or not is_same:
+                self._changed.add(group_id)
+
+    def _needs(self) -> dict[PartKey, Need]:
+        users = collections.defaultdict(list)
+        old_users = collections.defaultdict(list)
+        for group_id, remotes in self._named.items():
+            for key in (_rules_key(group_id), *remotes):
+                users[key].append(group_id)
+            if self._inheritance.flows_of(group_id) or group_id in self.with_old_remotes:
+                for user in (group_id, *read_back.remotes(self._ledger.flows.get, group_id)):
+                    old_users[user].append(self.reaches[group_id])
+        for user, reach in self._old_reaches.items():
+            old_users[user].append(reach)
+        needs = {}
+        for key, groups in users.items():
+            reaches = [self.reaches[it] for it in groups]
+            old = old_users.get(_remote(key) if key.direction else id_of(key.name), [])
+            reach = reaches[0] if len(reaches) == 1 and not old else Reach.union(reaches + old)
+            projects = frozenset(map(str, reach.users))
+            needs[key] = Need(projects, any(map(self.is_provider, groups)), reach, bool(old))
+        return needs
+
+    def _named_remotes(self, group_id: str) -> list[PartKey]:
+        """Those within the limit."""
+        rules = self._workshop.parts.get(_rules_key(group_id))
+        if rules is None:
+            return []
+        named = set(rules.remotes)
+        if rules.is_live and self.reaches[group_id].role == Role.OPENS | Role.CLOSES:
+            # Its rules change in one step, for which their sets have to be there.
+            named.update(rules.coming_remotes())
+        fitting = []
+        for direction in Direction:
+            keys = sorted(key for key in named if key.direction is direction)
+            fitting += keys[: limits.MAX_REMOTE_SETS_PER_GROUP]
+        return fitting
+
+    def _try_to_switch_on(self, group_id: str, named: list[PartKey], holds: Holds) -> None:
+        rules, *parts = (self._workshop.parts[key] for key in (_rules_key(group_id), *named))
+        try:
+            self._report(group_id, rules, parts)
+            self._switch_on(group_id, rules, parts, holds)
+        except Exception as error:
+            self._switch_off(group_id)
+            self.broken.add(group_id)
+            effect = "drops everything" if rules.reach.blocks else "allows nothing"
+            text = f"Group {group_id} {effect} after an unexpected error: {error!r}"
+            cause = f"After an unexpected error on the host the group {effect}"
+            self._problems.note(group_id, Problem(text, (group_id,), cause), error)
+            return
+        self.broken.discard(group_id)
+        self._whole.discard(group_id)
+        if switch := self._installed.get(group_id):
+            awaited = (part for part in parts if not self.is_lost(part))
+            if all(_remote(it.key) in switch.remotes and it.stage is Stage.ON for it in awaited):
+                self._whole.add(group_id)
+
+    def _switch_on(self, group_id: str, rules: Part, parts: list[Part], holds: Holds) -> None:
+        reach, old = self.reaches[group_id], self._installed.get(group_id)
+        if old is None:
+            # A ranked group's rules wait for no other rule's set.
+            awaited = [rules] if group_id in self.ranks else [rules, *parts]
+            if any(part.stage not in _DECIDED for part in awaited):
+                return
+            old = self._inherited(group_id)
+        new = self._wanted(group_id, rules, parts, old or _Switch())
+        if old and holds.stops(reach):
+            self.held.add(group_id)
+            new, wanted = _narrowed(old, new, reach.role, rules), new
+            if new == wanted:
+                self.held.remove(group_id)
+        else:
+            self.held.discard(group_id)
+        if new != self._installed.get(group_id):
+            flows = new.flows(group_id)
+            self._inheritance.release_group(group_id)
+            self._ledger.replace(self._flows.get(group_id, ()), flows)
+            self._installed[group_id], self._flows[group_id] = new, flows
+            self._changed.add(group_id)
+
+    def _inherited(self, group_id: str) -> _Switch | None:
+        """None if no port can be looking the group up yet."""
+        flows = dict(self._inheritance.flows_of(group_id))
+        if not (flows or group_id in self._old_reaches):
+            return None
+        not_ip = {priorities.not_ip_flow(way, group_id).key for way in Direction}
+        unsure = (key for key in flows if of.table_of(key) in _EXTRA_TABLES and key not in not_ip)
+        return _Switch(
+            frozenset(read_back.remotes(flows.get, group_id)),
+            self._inheritance.is_stateless(group_id),
+            frozenset(Flow(key, flows[key]) for key in unsure),
+        )
+
+    def _wanted(self, group_id: str, rules: Part, parts: list[Part], old: _Switch) -> _Switch:
+        remotes = {_remote(part.key) for part in parts if part.stage is Stage.ON}
+        # The rules of an earlier run keep their sets for as long as they are there themselves.
+        kept = old.remotes if rules.inherited else old.remotes & {_remote(it.key) for it in parts}
+        (self.with_old_remotes.add if kept - remotes else self.with_old_remotes.discard)(group_id)
+        held = self._workshop.replica.sets.get(rules.key.name)
+        stateless = stateless_entry(group_id) in held.entries if held else old.stateless
+        switch = _Switch(kept | remotes, stateless)
+        if group_id not in self.ranks and not rules.reach.blocks:
+            return switch
+        extra = {priorities.count_flow(group_id, self.ranks.get(group_id, Rank()))}
+        for way in Direction:
+            if rules.catch_alls[way, 4] and rules.catch_alls[way, 6]:
+                extra.add(priorities.not_ip_flow(way, group_id))
+        unsure = frozenset(self._unsure_flows(group_id, rules))
+        return switch._replace(unsure=unsure, extra=frozenset(extra))
+
+    def _unsure_flows(self, group_id: str, rules: Part) -> Iterator[Flow]:
+        widest = [rule for entry in rules.faulty for rule in Rule.widest(entry)]
+        if lost := self.lost_remotes(group_id):
+            for entry in {*self._workshop.replica.sets[rules.key.name].entries, *rules.to_remove}:
+                if remote := remote_of(entry):
+                    widest += [it for it in Rule.widest(entry) if (remote, it.direction) in lost]
+        for rule in widest:
+            yield from priorities.unsure_flows(group_id, rule)
+
+    def _switch_off(self, group_id: str, leave_flows: bool = False) -> None:
+        self._problems.clear(group_id)
+        for groups in (self._whole, self.broken, self.held, self.with_old_remotes):
+            groups.discard(group_id)
+        if self._installed.pop(group_id, None) is None:
+            return
+        self._changed.add(group_id)
+        if leave_flows:
+            self._inheritance.keep_group(group_id, self._flows.pop(group_id))
+        else:
+            self._ledger.release(self._flows.pop(group_id))
+
+    def _report(self, group_id: str, rules: Part, remotes: list[Part]) -> None:
+        if short := [part for part in (rules, *remotes) if part.is_past_budget]:
+            cause = (
+                f"The project is past its budget of {self._workshop.budget.limit} flows on a host: "
+                f"what does not fit of {short[0].key.name} allows nothing"
+            )
+            text = f"Group {group_id} of project {', '.join(sorted(rules.projects))}: {cause}"
+        elif rules.reach.blocks and (lost := self.lost_remotes(group_id)):
+            cause = text = (
+                f"Group {group_id} cannot look up {min(lost).name}: "
+                "the rules that name it drop all that they could match"
+            )
+        elif len(rules.remotes) > len(remotes):
+            cause = text = (
+                f"Group {id_of(rules.key.name)} has more than {limits.MAX_REMOTE_SETS_PER_GROUP} "
+                "remote sets for one direction: the rules of the others allow nothing"
+            )
+        else:
+            self._problems.clear(group_id)
+            return
+        self._problems.note(group_id, Problem(text, (group_id,), cause))
+
+
+def _narrowed(old: _Switch, new: _Switch, role: Role, rules: Part) -> _Switch:
+    """The new flows without what would let more through."""
+    remotes = new.remotes
+    if Role.OPENS in role:
+        # A set that no rule names yet changes nothing.
+        remotes -= {_remote(key) for key in rules.remotes} - old.remotes
+    return _Switch(remotes, old.stateless, new.unsure | old.unsure, new.extra)
+
+
+def _remote(key: PartKey) -> Remote:
+    return Remote(id_of(key.name), Direction(str(key.direction)))
+
+
+def servers_of(network_id: str) -> list[PartKey]:
+    return [PartKey(SetKind.MEMBERS.of(network_id), way) for way in Direction]
+
+
+def _rules_key(group_id: str) -> PartKey:
+    return PartKey(SetKind.RULES.of(group_id))

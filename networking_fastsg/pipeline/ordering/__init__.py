@@ -1,0 +1,1 @@
+"""Narrow first: which changes must wait until the switch has confirmed others."""

@@ -1,0 +1,1 @@
+"""Who a caller is: Keystone, or a stand-in for it."""

@@ -1,0 +1,1 @@
+"""The database and the message broker, single or clustered."""

@@ -1,0 +1,1 @@
+"""A compute host: its switch, its agents, its VMs and their packets."""

@@ -1,0 +1,1 @@
+"""What a cloud uses of the machine: namespaces, links, processes and folders."""

@@ -1,0 +1,1 @@
+"""Stores, checks and shows what we add to a security group."""

@@ -1,0 +1,1 @@
+"""Keeps the groups of a quarantine marked, and their lists of ports complete."""

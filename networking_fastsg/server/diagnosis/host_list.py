@@ -1,0 +1,113 @@
+"""Each host that has an Open vSwitch agent, as the database knows it. It asks no host."""
+
+import datetime
+import json
+from collections.abc import Collection, Iterable
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from neutron_lib import constants
+from oslo_config import cfg
+from oslo_utils import timeutils
+
+from networking_fastsg.model.ids import folded
+from networking_fastsg.options import NAME
+from networking_fastsg.server.compat.models import Agent
+from networking_fastsg.server.db.sets import followers, health, hosts, sets, unconfirmed
+from networking_fastsg.server.entries import store
+
+STOCK = "stock"
+
+
+class HostState(NamedTuple):
+    """None is for what the host does not report."""
+
+    host: str
+    alive: bool
+    driver: str
+    version: str | None = None
+    rpc_version: str | None = None
+    last_check_age: float | None = None
+    # The most seconds for which it may have lacked a change.
+    lag: float | None = None
+    flows: int | None = None
+    largest_project_flows: int | None = None
+    flow_budget: int | None = None
+    pending_ports: int | None = None
+    problem_count: int | None = None
+    problems: list[str] | None = None
+
+    @property
+    def is_lagging(self) -> bool:
+        return bool((self.lag or 0) > cfg.CONF.agent_down_time)
+
+
+class Page(NamedTuple):
+    limit: int | None = None
+    marker: str | None = None
+    backwards: bool = False
+
+
+def read(page: Page, only: Collection[str] = ()) -> list[HostState]:
+    """By name, in three queries."""
+    query = sa.select(Agent.host, Agent.heartbeat_timestamp, Agent.configurations)
+    query = query.where(Agent.agent_type == constants.AGENT_TYPE_OVS)
+    if only:
+        query = query.where(Agent.host.in_(only))
+    if page.marker:
+        query = query.where(
+            Agent.host < page.marker if page.backwards else Agent.host > page.marker
+        )
+    query = query.order_by(Agent.host.desc() if page.backwards else Agent.host).limit(page.limit)
+    with store.transaction() as db:
+        agents = db.execute(query).all()
+        # Neutron's tables and ours may differ in collation, so they are not joined.
+        names = [agent.host for agent in agents]
+        reports = _by_host(db.execute(sa.select(health).where(health.c.host.in_(names))))
+        progress = _by_host(db.execute(_progress_of(names)))
+    now = timeutils.utcnow()
+    return [
+        _state(agent, reports.get(folded(agent.host)), progress.get(folded(agent.host)), now)
+        for agent in (agents[::-1] if page.backwards else agents)
+    ]
+
+
+def _progress_of(names: list[str]) -> sa.Executable:
+    """A host that the server has forgotten has only unconfirmed changes."""
+    lacks_a_change = sa.exists().where(
+        followers.c.host == hosts.c.host,
+        sets.c.name == followers.c.set_name,
+        sets.c.revision > followers.c.applied_revision,
+        sets.c.revision > hosts.c.applied_revision,
+    )
+    is_unconfirmed = sa.exists().where(unconfirmed.c.host == hosts.c.host)
+    known = sa.select(
+        hosts.c.host, hosts.c.rpc_version, (lacks_a_change | is_unconfirmed).label("behind")
+    )
+    forgotten = sa.select(unconfirmed.c.host, sa.null(), sa.true()).where(
+        unconfirmed.c.host.in_(names), unconfirmed.c.host.not_in(sa.select(hosts.c.host))
+    )
+    return sa.union(known.where(hosts.c.host.in_(names)), forgotten)
+
+
+def _by_host(rows: Iterable[Any]) -> dict[str, Any]:
+    return {folded(row.host): row for row in rows}
+
+
+def _state(agent: Any, checked: Any, progress: Any, now: datetime.datetime) -> HostState:
+    def age(moment: datetime.datetime) -> float:
+        return round(max(0.0, (now - moment).total_seconds()), 1)
+
+    alive = age(agent.heartbeat_timestamp) <= cfg.CONF.agent_down_time
+    if NAME not in json.loads(agent.configurations).get("extensions", ()):
+        return HostState(agent.host, alive, STOCK)
+    state = HostState(agent.host, alive, NAME, rpc_version=progress and progress.rpc_version)
+    if checked is None:
+        return state
+    is_behind = checked.behind or (progress and progress.behind)
+    said = json.loads(checked.report or "{}")
+    return state._replace(
+        last_check_age=age(checked.checked_at),
+        lag=age(checked.caught_up_at) if is_behind else 0.0,
+        **{name: said[name] for name in said.keys() & HostState._fields},
+    )

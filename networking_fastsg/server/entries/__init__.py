@@ -1,0 +1,1 @@
+"""Reads Neutron's tables as the entries of sets, and stores the published ones."""

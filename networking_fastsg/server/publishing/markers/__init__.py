@@ -1,0 +1,1 @@
+"""The markers of changes that wait to be published, and the order in which they are taken."""

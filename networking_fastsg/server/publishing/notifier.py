@@ -1,0 +1,67 @@
+"""Casts to the agents."""
+
+import functools
+import os
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import oslo_messaging
+
+from networking_fastsg import transport
+from networking_fastsg.model import messages
+from networking_fastsg.server.publishing.cast_queue import Courier
+from networking_fastsg.server.publishing.revisions import Outcome
+
+# Each cast waits for the broker. For this many hosts, one fanout cast goes to all hosts instead.
+MANY_HOSTS = 50
+
+
+def send(outcome: Outcome) -> None:
+    """Never raises: the revision is committed, and a lost update heals."""
+    if outcome.updates:
+        _couriers(os.getpid()).updates.deliver(functools.partial(_cast_updates, outcome))
+
+
+def prompt(hosts: Iterable[str]) -> None:
+    """Has them check now. It does not wait for the broker."""
+    if names := list(hosts):
+        _couriers(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
+
+
+def _cast_updates(outcome: Outcome) -> None:
+    updates = dict(outcome.updates)
+    if len(outcome.listeners) >= MANY_HOSTS:
+        merged = messages.broadcast_of({host: updates.pop(host) for host in outcome.listeners})
+        everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
+        everyone.cast({}, "update", update=merged)
+    for host, update in updates.items():
+        _cast(host, "update", update=update.to_wire())
+
+
+def _cast_prompts(hosts: list[str]) -> None:
+    for host in hosts:
+        _cast(host, "report")
+
+
+def _cast(host: str, method: str, **arguments: Any) -> None:
+    _client(os.getpid()).prepare(server=host).cast({}, method, **arguments)
+
+
+class _Couriers(NamedTuple):
+    """Two, so that no question about a status holds up a revocation."""
+
+    updates: Courier
+    prompts: Courier
+
+
+# These are keyed by process id, since threads and connections do not survive a fork.
+@functools.cache
+def _couriers(_pid: int) -> _Couriers:
+    return _Couriers(Courier("updates", backlog=100), Courier("prompts", backlog=4, patience=0))
+
+
+@functools.cache
+def _client(_pid: int) -> Any:
+    target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
+    # Enough to get past a stale connection and a dead node of a cluster.
+    return oslo_messaging.get_rpc_client(transport.create(), target, retry=2)

@@ -1,0 +1,1 @@
+"""Answers the calls that agents make."""

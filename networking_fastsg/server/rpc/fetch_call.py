@@ -1,0 +1,65 @@
+"""Answers ``fetch`` and ``repair``: a page of each wanted set, or what it would take."""
+
+import sqlalchemy as sa
+
+from networking_fastsg.model import calls
+from networking_fastsg.model.calls import Outline, Page, ReadReply, ReadRequest
+from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.server.db.sets import hosts, sets
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.hosts import subscriptions
+from networking_fastsg.server.hosts.subscriptions import Caller
+from networking_fastsg.server.publishing import backfill
+
+# The host asks again for a set that needs more, and gives its other projects a turn in between.
+_PASSES_PER_CALL = 4
+
+
+def answer(host: str, request: ReadRequest) -> ReadReply:
+    caller = Caller(host, calls.RPC_VERSION, request.epoch, request.revision)
+    wanted = dict(list(request.wanted.items())[: calls.SETS_PER_READ])
+    starting = [name for name, after in wanted.items() if not after]
+    with store.transaction() as db:
+        outlines = _outlines(db, starting)
+        is_in_doubt = caller.disagrees_with(*store.read_state(db))
+    begun = _choose(outlines, request.bulk)
+    if begun or is_in_doubt:
+        subscriptions.follow(caller, begun)
+    failed = backfill.fill_in(begun, _PASSES_PER_CALL) if begun else set()
+    with store.transaction() as db:
+        epoch, revision = store.read_state(db)
+        previous = db.scalar(sa.select(hosts.c.sent_revision).where(hosts.c.host == host)) or 0
+        going_on = {name: after for name, after in wanted.items() if after}
+        pages = _pages(db, dict.fromkeys(begun, "") | going_on)
+        # The host starts such a set over.
+        outlines |= _outlines(db, list(going_on.keys() - pages.keys()))
+    rest = {name: it for name, it in outlines.items() if not (name in pages and pages[name].last)}
+    return ReadReply(epoch, revision, pages, rest, tuple(sorted(failed)), previous)
+
+
+def _outlines(db: sa.Connection, names: list[str]) -> dict[str, Outline]:
+    sizes, providers = sources.sizes(db, names), {*SCOPE_SETS, *sources.provider_sets(db, names)}
+    return {name: Outline(sizes[name].entries, name in providers) for name in names}
+
+
+def _choose(outlines: dict[str, Outline], bulk: bool) -> list[str]:
+    """Provider groups first, then in the host's order. A large set goes only alone, in bulk."""
+    chosen: list[str] = []
+    room = calls.SMALL_SET
+    for name in sorted(outlines, key=lambda name: not outlines[name].provider):
+        if outlines[name].size <= room or (bulk and not chosen):
+            chosen.append(name)
+            room -= outlines[name].size
+    return chosen
+
+
+def _pages(db: sa.Connection, cursors: dict[str, str]) -> dict[str, Page]:
+    ready = sa.select(sets.c.name, sets.c.digest).where(sets.c.name.in_(cursors), sets.c.ready)
+    digests = dict(db.execute(ready).all()) if cursors else {}
+    pages, room = {}, calls.ENTRIES_PER_REPLY
+    for name, after in cursors.items():
+        if name in digests and room:
+            entries = store.page(db, name, after, room + 1)
+            pages[name] = Page(entries[:room], int(digests[name], 16), len(entries) <= room)
+            room -= len(pages[name].entries)
+    return pages

@@ -1,0 +1,73 @@
+"""What a periodic check has in every RPC version: one look at the host's sets and ports."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from oslo_log import log as logging
+
+from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
+from networking_fastsg.server.entries import sources, store
+from networking_fastsg.server.hosts import subscriptions
+from networking_fastsg.server.hosts.subscriptions import HostView, Report
+from networking_fastsg.server.rpc import call_limiter
+from networking_fastsg.server.rpc.batching import Batcher
+
+LOG = logging.getLogger(__name__)
+
+# Seconds between two reads for periodic checks.
+_SPACING = 0.1
+
+
+class Question(NamedTuple):
+    host: str
+    port_revisions: Mapping[str, int]
+    # What the host's request amounts to, given the published state.
+    report: Callable[[HostView], Report]
+
+
+class Sight(NamedTuple):
+    view: HostView
+    stale_ports: dict[str, int]
+
+
+def look(question: Question, at_once: bool = False) -> Sight:
+    if not at_once:
+        with call_limiter.CHECKS.turn():
+            try:
+                return _BATCHES.ask(question)
+            except Exception as error:
+                # One host's bad request must not fail the others.
+                LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
+    with call_limiter.LOOKS.turn():
+        return look_at_all([question])[0]
+
+
+def look_at_all(questions: Sequence[Question]) -> list[Sight]:
+    with store.transaction() as db:
+        views = subscriptions.read_views(db, [question.host for question in questions])
+        current = sources.port_revisions(db, {p for it in questions for p in it.port_revisions})
+    if older := {
+        port_id
+        for question in questions
+        for port_id, held in question.port_revisions.items()
+        if current.get(port_id, UNKNOWN_PORT_REVISION) < held
+    }:
+        # A host may go back to an older port only if the database really has.
+        current = {port_id: it for port_id, it in current.items() if port_id not in older}
+        current |= _certain_revisions(older)
+    asked = list(zip(views, questions, strict=True))
+    subscriptions.note_reports((view, question.report(view)) for view, question in asked)
+    return [Sight(view, _stale(question.port_revisions, current)) for view, question in asked]
+
+
+def _certain_revisions(port_ids: set[str]) -> dict[str, int]:
+    with store.transaction(caught_up=True) as db:
+        return sources.port_revisions(db, port_ids)
+
+
+def _stale(held: Mapping[str, int], current: Mapping[str, int]) -> dict[str, int]:
+    stored = {port_id: current.get(port_id, UNKNOWN_PORT_REVISION) for port_id in held}
+    return {port_id: revision for port_id, revision in stored.items() if revision != held[port_id]}
+
+
+_BATCHES = Batcher(look_at_all, _SPACING)

@@ -1,0 +1,1 @@
+"""Works out whether a group is in force on every host that needs it."""
