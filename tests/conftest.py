@@ -8,23 +8,23 @@ from pathlib import Path
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec, stack
-from tests.behaviour.lab import COMPUTE
+from tests.system.behaviour.harness.lab import COMPUTE
 
 _LOG_LINES = 25
 _TESTS = Path(__file__).parent
 # Left out of the quick set whole, as are the faults. Elsewhere a slow test has its own mark.
 _LONG = (
-    "behaviour/test_limits.py",
-    "behaviour/test_stock.py",
-    "deployment",
-    "kernel",
     "manual",
-    "neutron_firewall",
-    "neutron_suites/test_neutron_ports.py",
-    "neutron_suites/test_neutron_security_groups.py",
-    "production",
-    "shortcuts",
-    "upgrade",
+    "server/in_process/compat/test_neutron_ports.py",
+    "server/in_process/compat/test_neutron_security_groups.py",
+    "system/behaviour/test_limits.py",
+    "system/behaviour/test_stock.py",
+    "system/deployment",
+    "system/kernel",
+    "system/neutron_firewall",
+    "system/production",
+    "system/shortcuts",
+    "system/upgrade",
 )
 
 # With Neutron loaded, collecting at the default rate takes a sixth of a test's time.
@@ -54,7 +54,7 @@ def pytest_itemcollected(item: pytest.Item) -> None:
     def is_in(part: str) -> bool:
         return item.path.is_relative_to(_TESTS / part)
 
-    is_fault = is_in("faults") and "cloud" in getattr(item, "fixturenames", ())
+    is_fault = is_in("system/faults") and "cloud" in getattr(item, "fixturenames", ())
     if is_fault or any(map(is_in, _LONG)):
         item.add_marker(pytest.mark.long)
 

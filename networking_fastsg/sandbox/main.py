@@ -1,32 +1,24 @@
 """The `fastsg-sandbox` command."""
 
 import argparse
-import functools
 import os
 import queue
 import shlex
 import sys
 import threading
-import time
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import bench, demo, soak, stack
+from networking_fastsg.sandbox import command_line, demo
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.machine import requirements
 from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 
-_STARTED = time.monotonic()
 _LONGEST_SILENCE = 10
 
 
-def _progress(step: str) -> None:
-    print(f"[{time.monotonic() - _STARTED:5.1f} s] {step}", file=sys.stderr, flush=True)
-
-
-def _reassuring() -> demo.Progress:
-    """For somebody who is watching: it also speaks up during a long step."""
+def _progress_with_heartbeat() -> demo.Progress:
+    """Returns a progress function that also prints a line when a step takes long."""
     steps: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def watch() -> None:
@@ -34,18 +26,18 @@ def _reassuring() -> demo.Progress:
             try:
                 steps.get(timeout=_LONGEST_SILENCE)
             except queue.Empty:
-                _progress("  still working")
+                command_line.progress("  still working")
 
     def progress(step: str) -> None:
         steps.put(None)
-        _progress(step)
+        command_line.progress(step)
 
     threading.Thread(target=watch, daemon=True).start()
     return progress
 
 
 def _demo(arguments: argparse.Namespace) -> None:
-    demo.run(_reassuring())
+    demo.run(_progress_with_heartbeat())
 
 
 def _up(arguments: argparse.Namespace) -> None:
@@ -55,10 +47,10 @@ def _up(arguments: argparse.Namespace) -> None:
         fastsg=Driver.FASTSG in drivers,
         dhcp=arguments.dhcp,
     )
-    with Cloud(spec, arguments.name, _reassuring()) as cloud:
+    with Cloud(spec, arguments.name, _progress_with_heartbeat()) as cloud:
         vms = []
         if arguments.example:
-            _progress("Booting the example's VMs")
+            command_line.progress("Booting the example's VMs")
             vms = demo.boot_example(cloud)
         cloud.detach()
     # Standard output is shell, so that it can be given to `eval`.
@@ -84,26 +76,6 @@ def _down(arguments: argparse.Namespace) -> None:
     print(f"Removed the cloud {site.name}" if existed else f"There is no cloud {site.name}")
 
 
-def _add_stack_options(command: argparse.ArgumentParser) -> None:
-    command.add_argument(
-        "--profile",
-        choices=[profile.value for profile in stack.Profile],
-        help="production: Galera, a RabbitMQ cluster, two servers, Keystone, agents without root",
-    )
-    command.add_argument(
-        "--datapath",
-        choices=[datapath.value for datapath in stack.Datapath],
-        help="kernel: the machine's own module, or else Debian's kernel under QEMU",
-    )
-
-
-def _choose_stack(arguments: argparse.Namespace) -> None:
-    variables = {"profile": stack.PROFILE_VARIABLE, "datapath": stack.DATAPATH_VARIABLE}
-    for option, variable in variables.items():
-        if value := getattr(arguments, option, None):
-            os.environ[variable] = value
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="fastsg-sandbox", description="A private Neutron cloud in network namespaces."
@@ -113,18 +85,9 @@ def _parser() -> argparse.ArgumentParser:
     show = commands.add_parser("demo", help="show fastsg beside the stock driver, with packets")
     show.set_defaults(run=_demo)
 
-    for module, name, summary in (
-        (soak, "soak", "churn with random faults, then check every switch"),
-        (bench, "bench", "measure fastsg beside stock Neutron and OVN"),
-    ):
-        long_run = commands.add_parser(name, help=summary)
-        module.add_arguments(long_run)
-        _add_stack_options(long_run)
-        long_run.set_defaults(run=functools.partial(module.run, progress=_progress))
-
     up = commands.add_parser("up", help="start a cloud and leave it running")
     up.set_defaults(run=_up)
-    _add_stack_options(up)
+    command_line.add_stack_options(up)
     up.add_argument(
         "--drivers",
         nargs="+",
@@ -144,16 +107,4 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
-    _choose_stack(arguments)
-    try:
-        arguments.run(arguments)
-    except SandboxError as error:
-        print(
-            f"fastsg-sandbox: {error}", *getattr(error, "__notes__", []), sep="\n", file=sys.stderr
-        )
-        return 1
-    except KeyboardInterrupt:
-        print("fastsg-sandbox: interrupted", file=sys.stderr)
-        return 130
-    return 0
+    return command_line.run(_parser(), argv)

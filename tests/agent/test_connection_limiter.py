@@ -10,8 +10,8 @@ from networking_fastsg.agent.rpc import health
 from networking_fastsg.pipeline.connection_limits import Table, Zone
 from networking_fastsg.pipeline.problems import Problem
 from tests.agent.test_questions import SSH, asking
-from tests.ctl.test_explain_pure import PORT, A, host_with, ssh
-from tests.pipeline.simulation import make_port
+from tests.pipeline.explain.test_verdicts import PORT, A, host_with, ssh
+from tests.pipeline.simulation.host import make_port
 
 SIZE = 1_000
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support import logs
+from tests.fixtures import logs
 
 _FAILING_JOB = """
 from oslo_config import cfg

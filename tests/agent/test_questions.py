@@ -12,7 +12,7 @@ from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.ports.port import Port
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.problems import Problem
-from tests.ctl.test_explain_pure import ADDRESSES, PEER, PORT, A, B, host_with, ssh
+from tests.pipeline.explain.test_verdicts import ADDRESSES, PEER, PORT, A, B, host_with, ssh
 
 SSH = {"peer": PEER, "protocol": "tcp", "port": "22"}
 

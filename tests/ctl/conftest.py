@@ -6,7 +6,7 @@ import pytest
 
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
-from tests.server.rest import Caller
+from tests.fixtures.rest import Caller
 
 PAIR_MAC, OPEN_MAC = "fa:16:3e:aa:00:01", "fa:16:3e:aa:00:02"
 

@@ -6,7 +6,7 @@ import pytest
 
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
-from tests.support.connection_table import PATIENCE, status, zones
+from tests.fixtures.connection_table import PATIENCE, status, zones
 
 pytestmark = pytest.mark.long
 

@@ -16,11 +16,11 @@ from networking_fastsg.model.rules import Direction, rule_entry
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.sandbox import wait_until
-from tests.behaviour.lab import Lab
-from tests.pipeline.faulty_switch import Agent
-from tests.pipeline.simulation import make_port, some_id
-from tests.server.rest import new_project
-from tests.support.connection_table import PATIENCE, Pair, table_of_size
+from tests.fixtures.connection_table import PATIENCE, Pair, table_of_size
+from tests.fixtures.rest import new_project
+from tests.pipeline.simulation.faulty_switch import Agent
+from tests.pipeline.simulation.host import make_port, some_id
+from tests.system.behaviour.harness.lab import Lab
 
 PORT = 9697
 BUDGET = 1_500

@@ -6,11 +6,11 @@ import pytest
 
 from networking_fastsg.sandbox import demo, wait_until
 from networking_fastsg.sandbox.computes.ctl import socket_of
-from tests.end_to_end.observing import PATIENCE, wait_shut
+from tests.cli.conftest import admin, scoped  # noqa: F401
+from tests.cli.test_client import openstack, succeed
+from tests.fixtures.rest import new_project
 from tests.manual import pages
-from tests.operators.conftest import admin, scoped  # noqa: F401
-from tests.operators.test_client import openstack, succeed
-from tests.server.rest import new_project
+from tests.system.end_to_end.observing import PATIENCE, wait_shut
 
 # ruff: noqa: F811
 

@@ -17,7 +17,7 @@ from networking_fastsg.model.addresses import (
 from networking_fastsg.model.fields import MalformedMessage
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
-from tests.support import spellings
+from tests.fixtures import spellings
 
 
 def test_prefixes_agree_with_the_standard_library():

@@ -5,7 +5,7 @@ from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.sync.client import Lane
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 OLD, NEW = some_id("old"), some_id("new")
 

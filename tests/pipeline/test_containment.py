@@ -11,7 +11,7 @@ from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.pipeline.sync.client import Lane
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 from tests.pipeline.test_host import members, rules_of, tcp
 
 NOISY, QUIET, FRESH = map(some_id, ("noisy", "quiet", "fresh"))

@@ -8,10 +8,10 @@ from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
-from tests.pipeline.faulty_switch import Agent
-from tests.pipeline.leaks import shrink_limits
-from tests.pipeline.policy import LISTS, PACKETS, PROJECTS, PROVIDERS, TENANTS, Policy
-from tests.pipeline.simulation import make_port
+from tests.pipeline.simulation.faulty_switch import Agent
+from tests.pipeline.simulation.host import make_port
+from tests.pipeline.simulation.leaks import shrink_limits
+from tests.pipeline.simulation.policy import LISTS, PACKETS, PROJECTS, PROVIDERS, TENANTS, Policy
 
 DENY, OWN, OTHER = PROVIDERS[0], TENANTS[0], TENANTS[1]
 OLD, NEW, _ = LISTS

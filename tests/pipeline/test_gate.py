@@ -12,7 +12,7 @@ from networking_fastsg.pipeline.flows import group_lookup, tables
 from networking_fastsg.pipeline.flows.priorities import port_flow
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.quarantine import dhcp_servers, sealing
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 GROUP = some_id("group")
 

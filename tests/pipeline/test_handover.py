@@ -10,7 +10,7 @@ from networking_fastsg.model.rules import stateless_entry
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.sync.client import Lane
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 from tests.pipeline.test_histories import History, fresh_start
 from tests.pipeline.test_host import members, members_of, rules_of, tcp
 

@@ -13,7 +13,7 @@ from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.pipeline.sync.client import Lane
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
 REMOTES = [SetKind.MEMBERS.of(g) for g in GROUPS] + [SetKind.ADDRESSES.of(some_id("addresses"))]

@@ -12,7 +12,7 @@ from networking_fastsg.pipeline.ports import dispatch
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.sync.client import Lane
 from networking_fastsg.pipeline.sync.replica import GAP_WAIT
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 WEB, DB, INFRA = map(some_id, ("web", "db", "infra"))
 rules_of, members_of = SetKind.RULES.of, SetKind.MEMBERS.of

@@ -6,8 +6,8 @@ import os
 import pytest
 
 from networking_fastsg.pipeline.ordering.holds import Holds
-from tests.pipeline.leaks import History, shrink_limits
-from tests.pipeline.policy import PACKETS
+from tests.pipeline.simulation.leaks import History, shrink_limits
+from tests.pipeline.simulation.policy import PACKETS
 
 # More seeds are for a run by hand.
 SEEDS = int(os.environ.get("FASTSG_LEAK_SEEDS", 55))

@@ -5,7 +5,7 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.ports.states import State
-from tests.pipeline.simulation import Rig, make_port, some_id
+from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 GROUP = some_id("group")
 RULES = SetKind.RULES.of(GROUP)

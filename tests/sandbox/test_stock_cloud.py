@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pytest
 
 from networking_fastsg.sandbox import ApiError, Cloud, CloudSpec, ComputeSpec, Driver, wait_until
-from tests.support.dhcp import take_lease
+from tests.fixtures.dhcp import take_lease
 
 pytestmark = pytest.mark.long
 # To the broker, for tunnels, and to an emulator.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec
-from tests.server import rest
-from tests.support.upgrade_check import upgrade_check
+from tests.fixtures import rest
+from tests.fixtures.upgrade_check import upgrade_check
 
 
 @dataclass

@@ -1,0 +1,1 @@
+"""Programs that run from a checkout and are not installed: the benchmark and the soak."""

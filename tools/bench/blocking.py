@@ -1,0 +1,83 @@
+"""What provider groups with a priority cost: on the data path, and for a cloud-wide block list."""
+
+import ipaddress
+import random
+import time
+
+from networking_fastsg.sandbox.api import Resource
+from networking_fastsg.sandbox.waiting import wait_until
+from tools.bench import connections
+from tools.bench.neutron import NeutronStage
+from tools.bench.plan import PATIENCE, RANKED_GROUPS, SHORT_LIST
+from tools.bench.stage import Record
+
+_ROUNDS, _TRIALS = 3, 3
+_LISTED = ipaddress.ip_network("100.64.0.0/10")
+_BLOCKED_PORT = 25
+
+
+def deny(stage: NeutronStage, record: Record) -> None:
+    """None of the groups matches the traffic, so every connection is held against them all."""
+    api, rng = stage.api, random.Random(0)
+    numbers = rng.sample(range(_LISTED.num_addresses), stage.plan.block_list)
+    last, *cidrs = (f"{_LISTED[number]}/32" for number in numbers)
+    short, long = stage.cloud.bulk.address_groups(api.project, [cidrs[:SHORT_LIST], cidrs])
+    groups = [_deny_group(stage, priority) for priority in range(RANKED_GROUPS)]
+    _name(stage, groups[0], short)
+    try:
+        with connections.connecting(stage, group_count=1) as traffic:
+            # They take turns, since the machine drifts by more than they may differ.
+            for _ in range(_ROUNDS):
+                for name, scope in (("without", "none"), ("with", "cloud")):
+                    _set_scope(stage, groups, scope)
+                    for _ in range(_TRIALS):
+                        record(**{f"rate_{name}": traffic.rate()})
+            traffic.empty_cache()
+            for _ in range(_ROUNDS * _TRIALS):  # As much traffic as the long list gets.
+                traffic.rate()
+            record(megaflows_short=traffic.megaflows())
+
+            requested = time.monotonic()
+            _name(stage, groups[0], long)
+            _wait_applied(stage, groups[0])
+            record(enforced=time.monotonic() - requested)
+            stage.settle()
+            traffic.empty_cache()
+            for _ in range(_ROUNDS * _TRIALS):
+                record(rate_long=traffic.rate())
+            record(megaflows_long=traffic.megaflows())
+
+            with stage.switch.flow_mods() as mods:
+                api.change_addresses("add", long, last)
+                _wait_applied(stage, groups[0])
+            record(flow_mods=len(mods))
+    finally:
+        _set_scope(stage, groups, "none")
+
+
+def _deny_group(stage: NeutronStage, priority: int) -> Resource:
+    settings = {"provider_action": "deny", "provider_priority": priority}
+    group = stage.api.create_group(f"deny-{priority}", provider_class="provider", **settings)
+    for direction in ("ingress", "egress"):
+        stage.api.create_rule(group, "tcp", _BLOCKED_PORT + priority, direction=direction)
+        stage.api.create_rule(
+            group, remote_ip_prefix=f"198.18.{priority}.0/24", direction=direction
+        )
+    return group
+
+
+def _name(stage: NeutronStage, group: Resource, addresses: Resource) -> None:
+    for direction in ("ingress", "egress"):
+        stage.api.create_rule(group, remote_address_group_id=addresses["id"], direction=direction)
+
+
+def _set_scope(stage: NeutronStage, groups: list[Resource], scope: str) -> None:
+    for group in groups:
+        stage.api.update("security_group", group["id"], provider_scope=scope)
+    for group in groups:
+        _wait_applied(stage, group)
+    stage.settle()
+
+
+def _wait_applied(stage: NeutronStage, group: Resource) -> None:
+    wait_until(lambda: stage.api.status(group)["status"] == "applied", "the group", PATIENCE)

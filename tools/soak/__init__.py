@@ -1,0 +1,1 @@
+"""The soak: seeded churn with random faults, judged against Neutron's tables."""
