@@ -4,9 +4,9 @@ from typing import NamedTuple, Self
 
 import netaddr
 
+from networking_fastsg.model.previous_release import LINK_LOCAL
+
 _SERVER = "server"
-# Agents that do not know such an entry read only this much: a peer that no packet has.
-_LINK_LOCAL = f"ff00::/128 00:00:00:00:00:00 {_SERVER} link-local"
 _LINK_LOCAL_START, _EUI64_MIDDLE = b"\xfe\x80" + bytes(6), b"\xff\xfe"
 
 
@@ -67,7 +67,7 @@ class Member(NamedTuple):
     @classmethod
     def parse(cls, entry: str) -> Self:
         source, address, *mac = entry.split(" ")
-        if _LINK_LOCAL in entry:
+        if LINK_LOCAL in entry:
             return cls(source, link_local_of(parse_mac(mac[-1])), None, denies_only=True)
         prefix = Prefix.parse(address)
         keeps_mac = mac and (_SERVER in mac or not prefix.length)
@@ -79,7 +79,7 @@ def member_entry(source: str, address: str, mac: str | None = None) -> str:
 
 
 def link_local_entry(port_id: str, mac: bytes) -> str:
-    return f"{port_id} {_LINK_LOCAL} {mac.hex(':')}".lower()
+    return f"{port_id} {LINK_LOCAL} {mac.hex(':')}".lower()
 
 
 def server_entry(port_id: str, address: str, mac: str) -> str:

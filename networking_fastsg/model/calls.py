@@ -1,4 +1,4 @@
-"""The calls of RPC 1.1: ``check``, and ``fetch`` and ``repair``, which read sets in pages.
+"""The calls that agents make: ``check``, and ``fetch`` and ``repair``, which read sets in pages.
 
 The limits here keep every request and reply under 1 MiB.
 """
@@ -9,8 +9,6 @@ from typing import NamedTuple, Self
 
 from networking_fastsg.model import fields
 from networking_fastsg.model.fields import Wire
-
-RPC_VERSION = "1.1"
 
 SETS_PER_CHECK = 1_000
 SETS_PER_READ = 50

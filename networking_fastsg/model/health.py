@@ -5,8 +5,6 @@ from typing import NamedTuple, Self
 from networking_fastsg.model import fields
 from networking_fastsg.model.calls import CAUSE_LENGTH
 
-# Of the cast topic. It adds the call ``explain``.
-EXPLAIN_VERSION = "1.1"
 MOST_PROBLEMS = 5
 
 

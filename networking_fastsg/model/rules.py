@@ -4,6 +4,7 @@ import enum
 import functools
 from typing import NamedTuple, Self
 
+from networking_fastsg.model import previous_release
 from networking_fastsg.model.addresses import Prefix
 from networking_fastsg.model.sets import SetKind, kind_of, source_of
 
@@ -15,7 +16,6 @@ TOO_BIG = {4: (3, 4), 6: (2, 0)}
 _ALL_PORTS = (1, 65535)
 _ABSENT = "-"
 _PROVIDER = "provider"
-_SOLICITATION = 135
 # The switch steps over these IPv6 headers: see `parse_ipv6_ext_hdrs` in its `lib/flow.c`.
 _EXTENSION_HEADERS = {0: "hopopt", 43: "ipv6-route", 44: "ipv6-frag", 51: "ah", 60: "ipv6-opts"}
 
@@ -158,10 +158,7 @@ def provider_entry(group_id: str) -> str:
 
 
 def stateless_entry(group_id: str) -> str:
-    """Agents that do not know it read it as a rule, so it is one that allows nothing more:
-    neighbour solicitations need none.
-    """
-    return rule_entry(group_id, "ingress", "ipv6", ICMPV6, _SOLICITATION, prefix="ff00::/128")
+    return f"{group_id} {previous_release.STATELESS}"
 
 
 @functools.lru_cache(maxsize=1024)

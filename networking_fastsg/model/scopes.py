@@ -1,9 +1,6 @@
 """Which provider groups apply to a port by themselves, and the entries of the two sets that say so.
 
 Hosts and servers both ask `Scopes`, so that they cannot disagree.
-
-Agents of RPC 1.0 read any scope as an allow, so the groups that they would get wrong have a set of
-their own, which they never ask for: ranked groups, and those whose scope is a list of ports.
 """
 
 import collections
@@ -12,11 +9,9 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.previous_release import RANKS, SCOPES, is_in_ranks
 from networking_fastsg.model.ranks import Action, Mode, Rank
-from networking_fastsg.model.sets import SetKind
 
-SCOPES = SetKind.SCOPES.of("all")
-RANKS = SetKind.SCOPES.of("ranked")
 SCOPE_SETS = frozenset({SCOPES, RANKS})
 
 
@@ -37,7 +32,7 @@ def port_entry(group_id: str, port_id: str) -> str:
 
 
 def server_entry(group_id: str, device_id: str) -> str:
-    return f"{group_id} {_label('server', folded(device_id))}"
+    return f"{group_id} {_label('server', device_id)}"
 
 
 def rank_entry(group_id: str, rank: Rank) -> str:
@@ -60,14 +55,9 @@ def ranks_in(entries: Iterable[str]) -> dict[str, Rank]:
     return {it: rank._replace(quarantine=it in quarantines) for it, rank in ranks.items()}
 
 
-def spellings(project_id: str) -> set[str]:
-    """Agents of RPC 1.0 compare a project's id as it is typed, so that form is published too."""
-    return {project_id, folded(project_id)}
-
-
 def _label(kind: str, some_id: str) -> str:
     # Such an id may be any text, while an entry is short and compared without case.
-    return f"{kind} {hashlib.blake2b(some_id.encode(), digest_size=16).hexdigest()}"
+    return f"{kind} {hashlib.blake2b(folded(some_id).encode(), digest_size=16).hexdigest()}"
 
 
 class StoredScope(NamedTuple):
@@ -83,7 +73,7 @@ class StoredScope(NamedTuple):
 
     @property
     def set_name(self) -> str:
-        return SCOPES if self.rank.is_plain and self.scope != "ports" else RANKS
+        return RANKS if is_in_ranks(self.scope, self.rank) else SCOPES
 
     def entries(self) -> Iterator[str]:
         group_id = self.group_id
@@ -99,9 +89,9 @@ class StoredScope(NamedTuple):
         if self.scope == "cloud":
             yield cloud_entry(group_id)
         elif self.scope == "project":
-            yield from (project_entry(group_id, it) for it in spellings(self.owner))
+            yield project_entry(group_id, self.owner)
         if self.exempt is not None and self.scope in ("cloud", "project"):
-            yield from (exempt_entry(group_id, it) for it in spellings(self.exempt))
+            yield exempt_entry(group_id, self.exempt)
 
 
 class _Labels:
@@ -113,12 +103,7 @@ class _Labels:
 
     def of_project(self, project_id: str) -> set[str]:
         own, exempt = (
-            {
-                group
-                for it in spellings(project_id)
-                for group in self._groups.get(_label(kind, it), ())
-            }
-            for kind in ("project", "exempt")
+            self._groups.get(_label(kind, project_id), set()) for kind in ("project", "exempt")
         )
         return (self._groups["cloud"] | own) - exempt
 
@@ -126,7 +111,7 @@ class _Labels:
         return self._groups.get(f"port {port_id}", set())
 
     def of_server(self, device_id: str) -> set[str]:
-        return self._groups.get(_label("server", folded(device_id)), set())
+        return self._groups.get(_label("server", device_id), set())
 
 
 class Target(NamedTuple):

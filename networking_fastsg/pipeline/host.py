@@ -10,7 +10,8 @@ from collections.abc import Collection, Generator, Iterable, Mapping
 
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, Target
+from networking_fastsg.model.previous_release import RANKS
+from networking_fastsg.model.scopes import SCOPE_SETS, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import recompute
 from networking_fastsg.pipeline.flow_state.adopted import Inheritance

@@ -16,7 +16,8 @@ from typing import NamedTuple
 
 from networking_fastsg.model.calls import Outline
 from networking_fastsg.model.effects import Effect, Role
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, SCOPES, Scopes, Target
+from networking_fastsg.model.previous_release import RANKS, SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS, Scopes, Target
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.adopted import Inheritance
 from networking_fastsg.pipeline.flow_state.desired import Ledger

@@ -13,7 +13,7 @@ from networking_fastsg.model.fields import Wire
 from networking_fastsg.server.compat.workers import periodic
 from networking_fastsg.server.diagnosis import reports
 from networking_fastsg.server.publishing import failed_sources, periodic_jobs
-from networking_fastsg.server.rpc import call_limiter, check_call, fetch_call, sync_call
+from networking_fastsg.server.rpc import call_limiter, check_call, fetch_call
 
 LOG = logging.getLogger(__name__)
 
@@ -24,16 +24,9 @@ _may_refuse = oslo_messaging.expected_exceptions(call_limiter.TryLater)
 
 
 class Endpoint:
-    """Versions: 1.0, ``sync``; 1.1, ``check``, ``fetch`` and ``repair``."""
+    """Takes the agents' calls ``check``, ``fetch`` and ``repair``."""
 
-    target = oslo_messaging.Target(version=calls.RPC_VERSION)
-
-    @_may_refuse
-    def sync(self, _context: Any, host: str, request: object) -> Wire:
-        asked = messages.SyncRequest.from_wire(request)
-        reply = sync_call.answer(host, asked)
-        reports.note(host, behind=bool(asked.wanted))
-        return reply.to_wire()
+    target = oslo_messaging.Target(version=messages.RPC_VERSION)
 
     @_may_refuse
     def check(self, _context: Any, host: str, request: object) -> Wire:

@@ -3,9 +3,10 @@
 import pytest
 
 from networking_fastsg.model.addresses import Member, server_entry
+from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, StoredScope
+from networking_fastsg.model.scopes import SCOPE_SETS, StoredScope
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, tables

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from networking_fastsg.model import scopes
+from networking_fastsg.model import previous_release, scopes
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import stateless_entry
 from networking_fastsg.pipeline.groups.scheduler import SLICE
@@ -108,7 +108,7 @@ def test_a_new_port_joins_the_old_group_at_once(rig):
 def test_a_deny_of_the_old_groups_members_gets_a_new_one_at_once(rig):
     rank = scopes.rank_entry(DENY, Rank(Action.DENY, 1, Mode.ENFORCE))
     ranks = [rank, scopes.cloud_entry(DENY)]
-    rig.publish({rules_of(DENY): [tcp(22, members_of(OLD))], scopes.RANKS: ranks})
+    rig.publish({rules_of(DENY): [tcp(22, members_of(OLD))], previous_release.RANKS: ranks})
     rig.run()
     swap(rig)
     rig.publish({members_of(OLD): members(11)})

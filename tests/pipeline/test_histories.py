@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from networking_fastsg.model import scopes
+from networking_fastsg.model import previous_release, scopes
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, rule_entry, traits
@@ -17,7 +17,11 @@ from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
 REMOTES = [SetKind.MEMBERS.of(g) for g in GROUPS] + [SetKind.ADDRESSES.of(some_id("addresses"))]
-SETS = [SetKind.RULES.of(g) for g in GROUPS] + REMOTES + [scopes.SCOPES, scopes.RANKS]
+SETS = (
+    [SetKind.RULES.of(g) for g in GROUPS]
+    + REMOTES
+    + [previous_release.SCOPES, previous_release.RANKS]
+)
 # Few values, so that rules and members often yield the same flow.
 ADDRESSES = ["10.0.0.1", "10.0.0.1/32", "10.0.0.2", "10.0.0.9/24", "0.0.0.0/0", "fd00::1", "::/0"]
 SEEDS = range(150)
@@ -29,7 +33,7 @@ def random_entry(rng, name):
     if name in scopes.SCOPE_SETS:
         group, project = rng.choice(GROUPS), rng.choice("ab")
         made = [scopes.project_entry(group, project), scopes.exempt_entry(group, project)]
-        made += [scopes.port_entry(group, source)] if name == scopes.RANKS else []
+        made += [scopes.port_entry(group, source)] if name == previous_release.RANKS else []
         return rng.choice([scopes.cloud_entry(group), *made])
     if kind_of(name) is not SetKind.RULES:
         return member_entry(source, rng.choice(ADDRESSES), rng.choice([None, "fa:16:3e:00:00:01"]))
@@ -85,11 +89,14 @@ class History:
         for name in rng.sample(SETS, rng.randint(1, 3)):
             kept = [entry for entry in sorted(server.sets[name]) if rng.random() < 0.7]
             new[name] = kept + [random_entry(rng, name) for _ in range(rng.randint(0, 2))]
-        if scopes.RANKS in new:
-            ranks = scopes.ranks_in(new[scopes.RANKS])
+        if previous_release.RANKS in new:
+            ranks = scopes.ranks_in(new[previous_release.RANKS])
             if (group := rng.choice(GROUPS)) not in ranks:
                 rank = Rank(rng.choice(list(Action)), rng.randrange(3), rng.choice(list(Mode)))
-                new[scopes.RANKS] += [scopes.rank_entry(group, rank), scopes.cloud_entry(group)]
+                new[previous_release.RANKS] += [
+                    scopes.rank_entry(group, rank),
+                    scopes.cloud_entry(group),
+                ]
         if update := server.change(new):
             self.updates.append(update)
 

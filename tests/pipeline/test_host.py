@@ -2,7 +2,7 @@
 
 import pytest
 
-from networking_fastsg.model import limits, scopes
+from networking_fastsg.model import limits, previous_release, scopes
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import Page, ReadReply, ReadRequest
 from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
@@ -279,7 +279,7 @@ def test_a_change_of_class_writes_nothing(rig):
 
 
 def test_a_restart_writes_only_what_changed_however_long_the_server_is_away(rig):
-    rig.publish({scopes.SCOPES: [scopes.cloud_entry(INFRA)]})
+    rig.publish({previous_release.SCOPES: [scopes.cloud_entry(INFRA)]})
     port = running(rig, WEB)
     rig.written.clear()
     rig.start_agent({1: port.id})
@@ -319,7 +319,7 @@ def test_scope_follows_project_and_exemption(rig):
     unfiltered = make_port("router", 9, None)
     rig.wire(*ports, unfiltered)
     entries = [scopes.cloud_entry(INFRA), scopes.exempt_entry(INFRA, "b")]
-    rig.publish({scopes.SCOPES: [*entries, scopes.project_entry(DB, "c")]})
+    rig.publish({previous_release.SCOPES: [*entries, scopes.project_entry(DB, "c")]})
     rig.run()
     applied = [{g for g in (INFRA, DB) if rig.looks_up(port, g)} for port in (*ports, unfiltered)]
     assert applied == [{INFRA}, set(), {INFRA, DB}, set()]

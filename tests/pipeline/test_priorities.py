@@ -4,9 +4,9 @@ import pytest
 
 from networking_fastsg.model import limits, scopes
 from networking_fastsg.model.addresses import member_entry
+from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, rule_entry
-from networking_fastsg.model.scopes import RANKS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.flows import group_lookup, priorities
 from networking_fastsg.pipeline.groups.scheduler import SLICE

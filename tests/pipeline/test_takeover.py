@@ -1,8 +1,7 @@
-"""What a restarted agent makes of flows that lack what it would write, or that say more."""
+"""What a restarted agent makes of the flows of a stateless group."""
 
 from networking_fastsg.model.rules import Direction, Rule, rule_entry, stateless_entry
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.ports.states import State
 from tests.pipeline.simulation.host import Rig, make_port, some_id
@@ -28,19 +27,6 @@ def restarted_without_the_group(before, switch, **options):
     rig.wire(PORT)
     rig.run(20)
     return rig
-
-
-def test_a_port_keeps_the_releases_flows_until_its_groups_can_pass_replies_whatever_the_budget():
-    before = running(WEB)
-    second = {
-        it for t in group_lookup.TABLES.values() for it in t.lookup(group_lookup.By.CONNECTION)
-    }
-    released = {key: it for key, it in before.switch.items() if of.table_of(key) not in second}
-    rig = restarted_without_the_group(before, released, budget=1)
-    assert rig.host.ports.wired[PORT.id].state is State.INHERITED
-    rig.server.broken = set()
-    rig.run(60)
-    assert rig.switch == before.switch
 
 
 def test_a_group_stays_stateless_while_a_restarted_agent_waits_for_it():

@@ -18,10 +18,10 @@ from typing import Any
 
 import amqp
 
-from networking_fastsg.model import calls, messages
+from networking_fastsg.model import messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.scopes import SCOPES
+from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.sandbox.backends.broker import Broker
 from networking_fastsg.sandbox.errors import SandboxError
@@ -183,7 +183,7 @@ class Fleet:
         call = {
             "method": "oslo_rpc_server_ping" if self.pinging else method,
             "args": {"host": host.name, "request": request.to_wire()},
-            "version": "1.0" if self.pinging else calls.RPC_VERSION,
+            "version": "1.0" if self.pinging else messages.RPC_VERSION,
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._reply_queue,

@@ -12,7 +12,7 @@ from typing import Any
 
 from neutron_lib import constants
 
-from networking_fastsg.model import scopes
+from networking_fastsg.model import previous_release, scopes
 from networking_fastsg.model.addresses import Member, link_local_entry, member_entry, parse_mac
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.packet import PortAddresses
@@ -120,7 +120,7 @@ class NeutronTables:
             elif scope == "ports":
                 ports = [it["port_id"] for it in listed if it["security_group_id"] == group_id]
                 entries += [scopes.port_entry(group_id, port_id) for port_id in ports]
-            self.sets[scopes.RANKS].update(entries)
+            self.sets[previous_release.RANKS].update(entries)
             for port_id in ports:
                 self._ranked[port_id].add(group_id)
 

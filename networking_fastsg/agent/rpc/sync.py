@@ -13,10 +13,10 @@ from oslo_log import log as logging
 from networking_fastsg import transport
 from networking_fastsg.agent.engine import Engine, run_forever
 from networking_fastsg.agent.rpc import health
-from networking_fastsg.model import calls, fields, messages
+from networking_fastsg.model import fields, messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.fields import MalformedMessage, Wire
-from networking_fastsg.model.health import EXPLAIN_VERSION, HostAnswer
+from networking_fastsg.model.health import HostAnswer
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.sync.client import Lane
@@ -40,9 +40,9 @@ class PortCopies(Protocol):
 
 
 class UpdateEndpoint:
-    """Versions: 1.0, ``update`` and ``report``; 1.1, ``explain``."""
+    """Takes the server's casts ``update`` and ``report``, and its call ``explain``."""
 
-    target = oslo_messaging.Target(version=EXPLAIN_VERSION)
+    target = oslo_messaging.Target(version=messages.RPC_VERSION)
 
     def __init__(self, engine: Engine, answer: Answering) -> None:
         self._engine = engine
@@ -76,7 +76,7 @@ class Syncer:
         self._transport = transport.create()
         self._client = oslo_messaging.get_rpc_client(
             self._transport,
-            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=calls.RPC_VERSION),
+            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
             **CALL_OPTIONS,
         )
         self._requests: dict[Lane, queue.SimpleQueue[CheckRequest | ReadRequest]] = {

@@ -121,10 +121,6 @@ class Inheritance:
             self.filtered_ofports.discard(ofport)
         self._release(ofport)
 
-    def has_group(self, group_id: str) -> bool:
-        """In both forms. The first release's flows would allow no reply."""
-        return {of.table_of(key) for key, _ in self.flows_of(group_id)} >= group_lookup.GROUP_TABLES
-
     def ranked_flows(self, port_id: str) -> list[Flow]:
         """Those that name the port's ranked groups."""
         ranked = {it.ranked for it in group_lookup.TABLES.values()}

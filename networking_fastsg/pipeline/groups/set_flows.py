@@ -14,15 +14,12 @@ from networking_fastsg.model.addresses import Member
 from networking_fastsg.model.effects import Effect, Role, effect_of
 from networking_fastsg.model.rules import Direction, Rule, failure_of, remote_of, traits
 from networking_fastsg.model.sets import id_of, source_of
-from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.gate.quarantine import dhcp_servers
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.problems import Problem, Problems
-
-_BY_CONNECTION = {tables.connection_rule for tables in group_lookup.TABLES.values()}
 
 
 class PartKey(NamedTuple):
@@ -233,8 +230,7 @@ class Part:
         else:
             # Version 0.2 gave a DHCP server only the first of its flows.
             old = flows[:1] if self.key.direction else flows
-            keys = (key for key, _ in old if of.table_of(key) not in _BY_CONNECTION)
-            is_in_force = all(key in self._ledger.flows for key in keys)
+            is_in_force = all(key in self._ledger.flows for key, _ in old)
         if is_in_force:
             self._claim(flows, rule)
             (self._live if is_wanted else self.to_remove).add(entry)

@@ -328,7 +328,7 @@ class Ports:
             if not self._inheritance.stock_keys:
                 yield Event.OLD_FLOWS_USELESS
         elif may_open and all(
-            it in progress.lookups.plain and self._inheritance.has_group(it) for it in pending
+            it in progress.lookups.plain and self._inheritance.flows_of(it) for it in pending
         ):
             yield Event.REPLACEABLE
         if (

@@ -36,7 +36,7 @@ class ScopeNeedsFastsgAgents(exceptions.Conflict):
 class PriorityNeedsCurrentAgents(exceptions.Conflict):
     message = (
         "The Open vSwitch agents on these hosts would not enforce a priority or a list of ports: "
-        "%(hosts)s. Give them this release of fastsg, or set [fastsg] "
+        "%(hosts)s. Give them fastsg, or set [fastsg] "
         "allow_scope_with_stock_agents = true."
     )
 

@@ -1,10 +1,14 @@
 """What we add to a security group."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from neutron_lib.db import constants as db_const
 from neutron_lib.db import model_base
 from sqlalchemy import orm
 
+from networking_fastsg.model.previous_release import is_in_ranks
+from networking_fastsg.model.ranks import Rank
 from networking_fastsg.server.compat import models
 
 
@@ -19,7 +23,7 @@ class GroupSettings(model_base.BASEV2):
     """
 
     __tablename__ = "fastsg_security_groups"
-    # A server of RPC 1.0 knows only class and scope, and must not make a ranked group an allow.
+    # Hosts would take a ranked group for a plain allow if its scope were in the wrong column.
     __table_args__ = (
         sa.CheckConstraint(
             "(provider_priority IS NULL AND provider_mode = 'enforce' AND ranked_scope = 'none')"
@@ -38,7 +42,8 @@ class GroupSettings(model_base.BASEV2):
     provider_scope: orm.Mapped[str] = orm.mapped_column(
         sa.String(16), nullable=False, default="none", server_default="none", index=True
     )
-    # Takes the place of `provider_scope` for a ranked group, and for a list of ports.
+    # One of the two columns has the scope: see `model.previous_release`. Use `scope_of`, `SCOPE`
+    # and `store_scope`, which hide that.
     ranked_scope: orm.Mapped[str] = _word("none")
     provider_action: orm.Mapped[str] = _word("allow")
     provider_priority: orm.Mapped[int | None] = orm.mapped_column(sa.Integer())
@@ -73,6 +78,10 @@ class GroupSettings(model_base.BASEV2):
     )
 
     revises_on_change = ("security_group",)
+
+    def store_scope(self, scope: str, rank: Rank) -> None:
+        columns = ("none", scope) if is_in_ranks(scope, rank) else (scope, "none")
+        self.provider_scope, self.ranked_scope = columns
 
 
 class ExemptProject(model_base.BASEV2):
@@ -123,7 +132,7 @@ class ScopedServer(model_base.BASEV2):
 
 _settings = GroupSettings.__table__
 
-# As the API shows it.
+# This is a group's scope as the API shows it.
 SCOPE = sa.func.coalesce(
     sa.func.nullif(_settings.c.ranked_scope, "none"), _settings.c.provider_scope
 )
@@ -132,5 +141,12 @@ IS_RANKED = _settings.c.provider_priority.is_not(None) | (_settings.c.provider_m
 IS_QUARANTINE = (
     (sa.func.coalesce(_settings.c.quarantine_action, "") == _settings.c.provider_action)
     & _settings.c.provider_priority.is_not(None)
-    & _settings.c.ranked_scope.in_(["ports", "none"])
+    & SCOPE.in_(["ports", "none"])
 )
+# The group has a scope, and it is ranked or that scope is a list of ports.
+HAS_RANKED_SCOPE = _settings.c.ranked_scope != "none"
+HAS_LIST = _settings.c.ranked_scope == "ports"
+
+
+def scope_of(row: Any) -> str:
+    return str(row.provider_scope if row.ranked_scope == "none" else row.ranked_scope)

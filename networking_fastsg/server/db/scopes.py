@@ -14,6 +14,7 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.scopes import Scopes, StoredScope, Target
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.groups import (
+    HAS_LIST,
     IS_QUARANTINE,
     IS_RANKED,
     SCOPE,
@@ -38,7 +39,6 @@ _IDS, _PROJECTS, _DEVICES = (
 _OWNED = _settings.join(_groups, _groups.c.id == _settings.c.security_group_id)
 _RANK = _settings.c.provider_action, _settings.c.provider_priority, _settings.c.provider_mode
 _PLAIN_RANK = sa.literal(Action.ALLOW.value), sa.null(), sa.literal(Mode.ENFORCE.value)
-_HAS_LIST = _settings.c.ranked_scope == "ports"
 
 HAS_ENTRIES = (SCOPE != "none") | IS_RANKED
 
@@ -65,7 +65,7 @@ def _by_list(which: Any, mark: Any = IS_QUARANTINE) -> list[Any]:
         _select(mark=mark)
         .add_columns(sa.null(), _ports.c.id, sa.null())
         .join(_listed, _listed.c.security_group_id == _groups.c.id)
-        .where(_HAS_LIST, which)
+        .where(HAS_LIST, which)
     )
     return [
         rows.join(_ports, _ports.c.id == _listed.c.port_id),
@@ -79,7 +79,7 @@ def _by_list(which: Any, mark: Any = IS_QUARANTINE) -> list[Any]:
 _SERVERS = (
     _select()
     .join(_servers, _servers.c.security_group_id == _groups.c.id)
-    .where(_HAS_LIST, IS_QUARANTINE)
+    .where(HAS_LIST, IS_QUARANTINE)
 )
 _BY_SERVER = _SERVERS.add_columns(sa.null(), sa.null(), _servers.c.server_id)
 _BY_SERVERS_PORT = _SERVERS.add_columns(sa.null(), _ports.c.id, _servers.c.server_id).join(

@@ -8,6 +8,7 @@ SET_NAME_LENGTH = 48
 VALUE_LENGTH = 200
 REQUEST_ID_LENGTH = ADDRESS_LENGTH = PROJECT_LENGTH = 64
 CAUSE_LENGTH = 255
+SWITCH_FAILING = "*"
 
 _metadata = model_base.BASEV2.metadata
 # Quoted, as MariaDB reports it. Alembic would take a plain "" for a difference.
@@ -78,9 +79,9 @@ hosts = sa.Table(
     sa.Column("host", sa.String(255), primary_key=True),
     # The revision of the last update addressed to it.
     sa.Column("sent_revision", sa.BigInteger(), nullable=False),
-    # What it last reported over RPC 1.0: its switch holds this revision, except for these groups.
-    # Over any version, a host whose switch fails reports all groups.
+    # This release does not use it. Servers of 0.2 need the column while they run beside it.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
+    # This is `SWITCH_FAILING` if the host cannot write to its switch.
     sa.Column("failed_groups", sa.Text()),
     sa.Column("seen_at", sa.DateTime(), nullable=False),
     sa.Column("rpc_version", sa.String(8), nullable=False, server_default="1.0"),

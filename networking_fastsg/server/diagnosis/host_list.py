@@ -78,7 +78,6 @@ def _progress_of(names: list[str]) -> sa.Executable:
         followers.c.host == hosts.c.host,
         sets.c.name == followers.c.set_name,
         sets.c.revision > followers.c.applied_revision,
-        sets.c.revision > hosts.c.applied_revision,
     )
     is_unconfirmed = sa.exists().where(unconfirmed.c.host == hosts.c.host)
     known = sa.select(

@@ -15,7 +15,7 @@ from oslo_log import log as logging
 
 from networking_fastsg import transport
 from networking_fastsg.model import messages
-from networking_fastsg.model.health import EXPLAIN_VERSION, HostAnswer
+from networking_fastsg.model.health import HostAnswer
 from networking_fastsg.server import waiting
 from networking_fastsg.server.diagnosis import host_list
 
@@ -77,7 +77,7 @@ class Asker:
 
     @functools.cached_property
     def _client(self) -> Any:
-        target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=EXPLAIN_VERSION)
+        target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
         return oslo_messaging.get_rpc_client(transport.create(), target, timeout=_PATIENCE, retry=1)
 
     def _call(self, host: str, question: object) -> object:

@@ -35,9 +35,9 @@ class _Note(NamedTuple):
 _notes: dict[str, _Note] = {}
 
 
-def note(host: str, wire: object = None, behind: bool = False) -> None:
-    """`behind` is for a host that sends no `Health`, or one that cannot be read."""
-    report = None
+def note(host: str, wire: object) -> None:
+    """A report that cannot be read still shows that the host has checked in."""
+    behind, report = False, None
     with contextlib.suppress(MalformedMessage):
         said = Health.from_wire(wire)
         behind, report = said.behind, json.dumps(said._asdict())

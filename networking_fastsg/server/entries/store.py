@@ -62,7 +62,7 @@ class Revision:
         """Tell every host that the revisions it knows no longer mean anything."""
         self.epoch = uuidutils.generate_uuid()
         self.db.execute(state.update().values(epoch=self.epoch))
-        self.db.execute(hosts.update().values(sent_revision=self.number, applied_revision=0))
+        self.db.execute(hosts.update().values(sent_revision=self.number))
         self.db.execute(followers.update().values(applied_revision=0))
 
 

@@ -12,9 +12,10 @@ from oslo_log import log as logging
 from oslo_utils import timeutils
 
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.messages import ALL_GROUPS
-from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES
-from networking_fastsg.server.db.sets import followers, hosts, sets, state
+from networking_fastsg.model.messages import RPC_VERSION
+from networking_fastsg.model.previous_release import SCOPES
+from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.server.db.sets import SWITCH_FAILING, followers, hosts, sets, state
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.hosts import acks
 
@@ -40,7 +41,6 @@ class Caller(NamedTuple):
     """A host, and what its request says that it knows."""
 
     host: str
-    rpc_version: str
     epoch: str
     revision: int
 
@@ -63,8 +63,7 @@ class Followed(NamedTuple):
 
 
 class Report(NamedTuple):
-    applied_revision: int
-    failed_groups: str
+    switch_failing: bool
     sets: Mapping[str, SetReport]
     # The revision of each plugged port. None in a call that does not tell of ports.
     ports: Mapping[str, int] | None
@@ -77,11 +76,10 @@ class HostView:
     epoch: str = ""
     revision: int = 0
     host: str = ""
-    rpc_version: str = ""
     sent_revision: int = 0
     # None for a host that is new or was forgotten.
     seen_at: datetime.datetime | None = None
-    report: tuple[int, str] = (0, "")
+    switch_failing: bool = False
     followed: Mapping[str, Followed] = dataclasses.field(default_factory=dict)
     has_unconfirmed: bool = False
 
@@ -89,8 +87,7 @@ class HostView:
         return self.followed[name].digest if name in self.followed else None
 
     def knows(self, caller: Caller) -> bool:
-        is_listed = (self.host, self.rpc_version) == (caller.host, caller.rpc_version)
-        return is_listed and not caller.disagrees_with(self.epoch, self.revision)
+        return self.host == caller.host and not caller.disagrees_with(self.epoch, self.revision)
 
 
 def read_view(db: sa.Connection, host: str) -> HostView:
@@ -113,10 +110,9 @@ def _view(rows: Sequence[Any]) -> HostView:
         first.epoch,
         first.revision,
         first.host,
-        first.rpc_version,
         first.sent_revision,
         first.seen_at,
-        (first.applied_revision, first.failed_groups or ""),
+        first.failed_groups == SWITCH_FAILING,
         {
             row.name: Followed(
                 int(row.digest, 16) if row.ready else None,
@@ -144,10 +140,8 @@ def follow(
             LOG.warning("Host %s is ahead of the database: a new epoch, unless it only lags", host)
             revision.start_epoch()
         # Casts go to the name as it is spelled here.
-        listing = {"host": host, "rpc_version": caller.rpc_version, "seen_at": now}
-        # What it has reported so far says nothing about new sets.
-        reset = {"applied_revision": 0} if begin else {}
-        if not db.execute(_WRITE_HOST, {"reporter": host, **listing, **reset}).rowcount:
+        listing = {"host": host, "rpc_version": RPC_VERSION, "seen_at": now}
+        if not db.execute(_WRITE_HOST, {"reporter": host, **listing}).rowcount:
             db.execute(hosts.insert(), {"sent_revision": revision.number, **listing})
         if not begin and not end:
             return
@@ -191,20 +185,22 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
     of_sets: list[dict[str, object]] = []
     plugged: dict[str, Mapping[str, int]] = {}
     # In the order in which a publisher locks the hosts' rows.
-    for view, (applied, failed, by_set, ports) in sorted(reports, key=lambda it: it[0].host):
+    for view, (is_failing, by_set, ports) in sorted(reports, key=lambda it: it[0].host):
         if view.seen_at is None:
             continue
         who: dict[str, object] = {"reporter": view.host}
         is_due = timeutils.is_older_than(view.seen_at, cfg.CONF.fastsg.retention / 4)
-        if is_due or (applied, failed) != view.report:
-            said = {"seen_at": now, "applied_revision": applied, "failed_groups": failed}
-            of_hosts.append(who | said)
+        if is_due or is_failing != view.switch_failing:
+            failed = SWITCH_FAILING if is_failing else ""
+            of_hosts.append(
+                who | {"seen_at": now, "rpc_version": RPC_VERSION, "failed_groups": failed}
+            )
         of_sets += [
             who | {"name": name} | report._asdict()
             for name, report in sorted(by_set.items())
             if report != view.followed[name].report
         ]
-        if view.has_unconfirmed and ports is not None and _is_in_step(view, failed, by_set):
+        if view.has_unconfirmed and ports is not None and _is_in_step(view, is_failing, by_set):
             plugged[view.host] = ports
     if of_hosts or of_sets:
         _write_reports(of_hosts, of_sets)
@@ -213,9 +209,9 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
         acks.note_checks(plugged)
 
 
-def _is_in_step(view: HostView, failed_groups: str, by_set: Mapping[str, SetReport]) -> bool:
+def _is_in_step(view: HostView, is_failing: bool, by_set: Mapping[str, SetReport]) -> bool:
     """A host that cannot vouch for its switch reports no set as applied, not even the scopes."""
-    if SCOPES not in view.followed or failed_groups == ALL_GROUPS:
+    if SCOPES not in view.followed or is_failing:
         return False
     scopes = {name: it for name, it in view.followed.items() if name in SCOPE_SETS}
     return all(by_set.get(n, it.report).applied_revision == it.revision for n, it in scopes.items())

@@ -9,7 +9,8 @@ from collections.abc import Collection
 import sqlalchemy as sa
 from oslo_log import log as logging
 
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, ranks_in
+from networking_fastsg.model.previous_release import RANKS
+from networking_fastsg.model.scopes import SCOPE_SETS, ranks_in
 from networking_fastsg.model.sets import SetKind, source_of
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.entries.sources import Source

@@ -1,4 +1,4 @@
-"""The record of what cannot be published: sources, whole sets, and replies that are too large."""
+"""The record of what cannot be published: single sources, and whole sets."""
 
 import datetime
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,8 +12,8 @@ from networking_fastsg.server.db.sets import CAUSE_LENGTH, failures
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.entries.sources import ADDRESS, Source
 
-# Kinds of failure beside those of sources. The hosts' own requests retry these two.
-SET, REPLY = "set", "reply"
+# The kind of a failure that concerns a whole set. A host's next request for the set retries it.
+SET = "set"
 # Seconds.
 _LONGEST_PAUSE = 30
 _SUBJECTS: dict[str, str] = {
@@ -32,10 +32,6 @@ _READ_KEYS = (
 
 def of_set(name: str) -> Source:
     return Source(SET, id_of(name), name)
-
-
-def of_reply(name: str, host: str) -> Source:
-    return Source(REPLY, id_of(name), host)
 
 
 def error_of(action: Callable[..., object], *arguments: object) -> Exception | None:
@@ -104,23 +100,21 @@ def among(db: sa.Connection, sources: Collection[Source], resting: bool = False)
 
 
 def due_sources(db: sa.Connection, most: int) -> list[Source]:
-    due = failures.c.kind.not_in([SET, REPLY]) & (failures.c.retry_at <= timeutils.utcnow())
+    due = (failures.c.kind != SET) & (failures.c.retry_at <= timeutils.utcnow())
     query = sa.select(*_KEY).where(due).group_by(*_KEY).order_by(sa.func.min(failures.c.retry_at))
     return list(map(Source._make, db.execute(query.limit(most))))
 
 
 def forget_unasked(db: sa.Connection) -> None:
-    """The failures of sets and replies that no host has asked for since their pause ended."""
+    """Removes the failures of sets that no host has asked for since their pause ended."""
     cutoff = timeutils.utcnow() - datetime.timedelta(seconds=_LONGEST_PAUSE)
-    unasked = sa.select(*_KEY).where(
-        failures.c.kind.in_([SET, REPLY]), failures.c.retry_at < cutoff
-    )
+    unasked = sa.select(*_KEY).where(failures.c.kind == SET, failures.c.retry_at < cutoff)
     for row in db.execute(unasked).all():
         clear(db, Source._make(row))
 
 
 def count(db: sa.Connection) -> int:
-    distinct = sa.select(*_KEY).where(failures.c.kind != REPLY).distinct().subquery()
+    distinct = sa.select(*_KEY).distinct().subquery()
     return db.scalar(sa.select(sa.func.count()).select_from(distinct)) or 0
 
 

@@ -29,12 +29,11 @@ def prompt(hosts: Iterable[str]) -> None:
 
 
 def _cast_updates(outcome: Outcome) -> None:
-    updates = dict(outcome.updates)
-    if len(outcome.listeners) >= MANY_HOSTS:
-        merged = messages.broadcast_of({host: updates.pop(host) for host in outcome.listeners})
+    if len(outcome.updates) >= MANY_HOSTS:
         everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
-        everyone.cast({}, "update", update=merged)
-    for host, update in updates.items():
+        everyone.cast({}, "update", update=messages.broadcast_of(outcome.updates))
+        return
+    for host, update in outcome.updates.items():
         _cast(host, "update", update=update.to_wire())
 
 

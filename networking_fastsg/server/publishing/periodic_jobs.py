@@ -40,7 +40,7 @@ def publish_leftovers() -> None:
 def break_up_markers() -> None:
     """Turns a marker for a whole address group into one for each address that differs.
 
-    The deletion of an address group leaves such a marker, and so does a server of RPC 1.0.
+    The deletion of an address group leaves such a marker.
     """
     whole = sa.select(markers.c.id, markers.c.source).where(markers.c.kind == SetKind.ADDRESSES)
     with store.transaction() as db:

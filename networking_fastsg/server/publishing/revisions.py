@@ -7,7 +7,6 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from networking_fastsg.model import messages
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.sets import digest
 from networking_fastsg.server.db.sets import followers, hosts, sets
@@ -21,7 +20,7 @@ _MAX_REQUEST_IDS = 8
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
 _READ_AUDIENCE = (
     sa.select(sets.c.name, sets.c.digest, sets.c.ready)
-    .add_columns(hosts.c.host, hosts.c.sent_revision, hosts.c.rpc_version)
+    .add_columns(hosts.c.host, hosts.c.sent_revision)
     .outerjoin(followers, followers.c.set_name == sets.c.name)
     .outerjoin(hosts, hosts.c.host == followers.c.host)
     .where(sets.c.name.in_(_IDS))
@@ -40,8 +39,6 @@ class Outcome:
     """To be sent once the revision is committed."""
 
     updates: dict[str, Update] = dataclasses.field(default_factory=dict)
-    # The hosts among them that listen to broadcasts.
-    listeners: set[str] = dataclasses.field(default_factory=set)
     # Sources that need another pass, and whether each has a removal left.
     unfinished: dict[Source, bool] = dataclasses.field(default_factory=dict)
 
@@ -80,8 +77,6 @@ def apply(
     for row in audience:
         if row.ready and row.host is not None and row.name in deltas:
             by_host[row.host, row.sent_revision][row.name] = deltas[row.name]
-            if row.rpc_version != messages.RPC_VERSION:
-                outcome.listeners.add(row.host)
     requests = sorted(set(request_ids))[:_MAX_REQUEST_IDS]
     for (host, previous), its in by_host.items():
         outcome.updates[host] = Update(revision.epoch, revision.number, previous, its, requests)

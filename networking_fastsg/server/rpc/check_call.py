@@ -4,7 +4,6 @@ import functools
 
 from networking_fastsg.model import calls
 from networking_fastsg.model.calls import CheckReply, CheckRequest
-from networking_fastsg.model.messages import ALL_GROUPS
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.hosts import subscriptions
 from networking_fastsg.server.hosts.subscriptions import Caller, HostView, Report, SetReport
@@ -12,7 +11,7 @@ from networking_fastsg.server.rpc import call_limiter, host_reads
 
 
 def answer(host: str, request: CheckRequest) -> CheckReply:
-    caller = Caller(host, calls.RPC_VERSION, request.epoch, request.revision)
+    caller = Caller(host, request.epoch, request.revision)
     question = host_reads.Question(host, request.port_revisions, functools.partial(report, request))
     view, stale_ports = host_reads.look(question)
     # A host that was forgotten follows its sets again. The others it follows by fetching them.
@@ -49,4 +48,4 @@ def report(request: CheckRequest, view: HostView) -> Report:
             is_current = bool(failure)
         by_set[name] = SetReport(followed.revision, failure) if is_current else SetReport()
     ports = None if request.after else request.port_revisions
-    return Report(0, ALL_GROUPS if request.switch_failing else "", by_set, ports)
+    return Report(request.switch_failing, by_set, ports)

@@ -16,7 +16,7 @@ _PASSES_PER_CALL = 4
 
 
 def answer(host: str, request: ReadRequest) -> ReadReply:
-    caller = Caller(host, calls.RPC_VERSION, request.epoch, request.revision)
+    caller = Caller(host, request.epoch, request.revision)
     wanted = dict(list(request.wanted.items())[: calls.SETS_PER_READ])
     starting = [name for name, after in wanted.items() if not after]
     with store.transaction() as db:

@@ -1,4 +1,4 @@
-"""What a periodic check has in every RPC version: one look at the host's sets and ports."""
+"""Reads the sets and ports of the hosts that are checking, in batches, and stores their reports."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
@@ -30,14 +30,13 @@ class Sight(NamedTuple):
     stale_ports: dict[str, int]
 
 
-def look(question: Question, at_once: bool = False) -> Sight:
-    if not at_once:
-        with call_limiter.CHECKS.turn():
-            try:
-                return _BATCHES.ask(question)
-            except Exception as error:
-                # One host's bad request must not fail the others.
-                LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
+def look(question: Question) -> Sight:
+    with call_limiter.CHECKS.turn():
+        try:
+            return _BATCHES.ask(question)
+        except Exception as error:
+            # One host's bad request must not fail the others.
+            LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
     with call_limiter.LOOKS.turn():
         return look_at_all([question])[0]
 

@@ -11,10 +11,8 @@ from neutron_lib import constants, context
 from neutron_lib.plugins import directory
 from oslo_utils import timeutils
 
-from networking_fastsg.model import messages
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.messages import ALL_GROUPS
-from networking_fastsg.model.scopes import RANKS, SCOPES
+from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server import waiting
 from networking_fastsg.server.compat import models
@@ -57,7 +55,7 @@ class _Scope(NamedTuple):
     is_ranked: bool = False
 
     @property
-    def needs_current_agents(self) -> bool:
+    def is_in_ranks(self) -> bool:
         return self.is_ranked or self.name == "ports"
 
 
@@ -69,7 +67,6 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
         scope = _scope_of(db, group_id)
         of_rules = unenforceable.causes(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
-        unable = _outdated_hosts(db) if scope.needs_current_agents else set()
         last_change = acks.last_id(db)
         holding = _following(db, group_id).union(acks.first_of_each_host(db, group_id))
     if marked is not None:
@@ -77,16 +74,14 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
     with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
     # One that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
-    alive = {folded(host) for host, is_alive in agents.items() if is_alive} - unable
+    alive = {folded(host) for host, is_alive in agents.items() if is_alive}
     deadline, next_prompt, may_wait = time.monotonic() + _PATIENCE, 0.0, False
     while True:
         with store.transaction() as db:
             unpublished = marked is not None and db.scalar(sa.select(sa.exists().where(marked)))
             names = _sets_of(db, group_id)
-            causes, verdicts = _server_failures(db, names)
-            if not unpublished:
-                # A host that has the group by now is past a reply that was too large.
-                verdicts |= _verdicts(db, group_id, names, scope.needs_current_agents)
+            causes = _server_failures(db, names)
+            verdicts = {} if unpublished else _verdicts(db, group_id, names, scope.is_in_ranks)
             following = set(map(folded, _following(db, group_id)))
             unconfirmed = {
                 folded(host)
@@ -158,16 +153,10 @@ def _markers_of(db: sa.Connection, names: set[str]) -> Any:
     return so_far & markers.c.source.in_(ours) if ours else None
 
 
-def _server_failures(db: sa.Connection, names: set[str]) -> tuple[list[str], dict[str, str]]:
-    """The causes that concern every host, and those that concern one."""
+def _server_failures(db: sa.Connection, names: set[str]) -> list[str]:
     columns = tables.failures.c
-    of_sets = columns.set_name.in_(names)
-    general = sa.select(columns.cause).where(of_sets, columns.kind != failures.REPLY).distinct()
-    by_host = sa.select(columns.detail, columns.cause).where(
-        of_sets, columns.kind == failures.REPLY
-    )
-    causes = list(db.scalars(general.limit(_MOST_CAUSES)))
-    return causes, {folded(host): cause for host, cause in db.execute(by_host)}
+    causes = sa.select(columns.cause).where(columns.set_name.in_(names)).distinct()
+    return list(db.scalars(causes.limit(_MOST_CAUSES)))
 
 
 def _concerned_hosts(db: sa.Connection, group_id: str, scope: _Scope) -> set[str]:
@@ -202,11 +191,6 @@ def _scope_of(db: sa.Connection, group_id: str) -> _Scope:
     return _Scope(row[0], bool(row[1])) if row else _Scope()
 
 
-def _outdated_hosts(db: sa.Connection) -> set[str]:
-    query = sa.select(hosts.c.host).where(hosts.c.rpc_version == messages.RPC_VERSION)
-    return set(map(folded, db.scalars(query)))
-
-
 def _following(db: sa.Connection, group_id: str) -> set[str]:
     return set(db.scalars(_followers_of(group_id)))
 
@@ -233,9 +217,7 @@ def _verdicts(db: sa.Connection, group_id: str, names: set[str], by_ranks: bool)
     With `by_ranks`, a host that has applied the ranks and has not asked for the group has no use
     for it: it would call them pending otherwise.
     """
-    is_applied = (sets.c.revision <= followers.c.applied_revision) | (
-        sets.c.revision <= hosts.c.applied_revision
-    )
+    is_applied = sets.c.revision <= followers.c.applied_revision
     is_rules, is_ranks = sets.c.name == SetKind.RULES.of(group_id), sets.c.name == RANKS
 
     def count(condition: Any) -> Any:
@@ -253,11 +235,9 @@ def _verdicts(db: sa.Connection, group_id: str, names: set[str], by_ranks: bool)
     )
     verdicts = {}
     for host, failed_groups, has_rules, has_ranks, ranks, others, failure in db.execute(reports):
-        failed = (failed_groups or "").split()
         is_done = others == len(names) or (by_ranks and not has_rules)
-        if ALL_GROUPS in failed:
+        if failed_groups == tables.SWITCH_FAILING:
             verdicts[folded(host)] = "A host cannot write to its switch"
         elif failure or (is_done and (ranks or not (has_ranks or by_ranks))):
-            unexplained = "A host cannot enforce all of it; its agent's log says why"
-            verdicts[folded(host)] = failure or (unexplained if group_id in failed else "")
+            verdicts[folded(host)] = failure
     return verdicts

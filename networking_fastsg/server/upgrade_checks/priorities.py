@@ -14,7 +14,13 @@ from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.server.api.definitions.provider_scope import NONE
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.compat.rest import dhcp_device_id
-from networking_fastsg.server.db.groups import IS_RANKED, GroupSettings, ScopedPort
+from networking_fastsg.server.db.groups import (
+    HAS_RANKED_SCOPE,
+    IS_RANKED,
+    SCOPE,
+    GroupSettings,
+    ScopedPort,
+)
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.upgrade_checks import agents, providers
 
@@ -23,15 +29,15 @@ _agents, _router_ports = models.Agent.__table__, models.RouterPort.__table__
 
 
 def lost_by_a_roll_back() -> Iterator[str]:
-    query = sa.select(GroupSettings.security_group_id, GroupSettings.ranked_scope, IS_RANKED)
-    query = query.where(IS_RANKED | (GroupSettings.ranked_scope != NONE))
+    query = sa.select(GroupSettings.security_group_id, SCOPE, IS_RANKED)
+    query = query.where(IS_RANKED | HAS_RANKED_SCOPE)
     with store.transaction() as db:
         is_migrated = sa.inspect(db).has_table(ScopedPort.__tablename__)
         rows = db.execute(query.order_by(GroupSettings.security_group_id)) if is_migrated else ()
         for group_id, scope, is_ranked in rows:
             effects = [f"ignore its scope '{scope}'"] if scope != NONE else []
             effects += ["let it be attached as an allow"] if is_ranked else []
-            yield f"group {group_id}: stock or an older fastsg would {' and '.join(effects)}"
+            yield f"group {group_id}: stock would {' and '.join(effects)}"
 
 
 def denying_errors() -> Iterator[str]:

@@ -11,6 +11,8 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.server.api.definitions.provider_class import PROVIDER
 from networking_fastsg.server.db import coverage, scopes
 from networking_fastsg.server.db.groups import (
+    HAS_LIST,
+    HAS_RANKED_SCOPE,
     IS_RANKED,
     ExemptProject,
     GroupSettings,
@@ -33,7 +35,7 @@ def ranks(db: sa.Connection) -> dict[str, Rank]:
     priority = GroupSettings.provider_priority
     columns = GroupSettings.provider_action, priority, GroupSettings.provider_mode
     query = sa.select(GroupSettings.security_group_id, *columns)
-    query = query.where(priority.is_not(None), GroupSettings.ranked_scope != "none")
+    query = query.where(priority.is_not(None), HAS_RANKED_SCOPE)
     return {
         group_id: Rank(Action(action), number, Mode(mode))
         for group_id, action, number, mode in db.execute(query)
@@ -46,7 +48,7 @@ def scoped_ids(db: sa.Connection) -> set[str]:
         return set()
     is_scoped = GroupSettings.provider_scope != "none"
     if sa.inspect(db).has_table(ScopedPort.__tablename__):
-        is_scoped |= (GroupSettings.ranked_scope == "ports") & ~IS_RANKED
+        is_scoped |= HAS_LIST & ~IS_RANKED
     query = sa.select(GroupSettings.security_group_id).where(is_scoped)
     return set(db.scalars(query))
 

@@ -7,8 +7,9 @@ import pytest
 from networking_fastsg.model import limits
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.packet import Packet, PortAddresses
+from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
-from networking_fastsg.model.scopes import SCOPE_SETS, SCOPES, cloud_entry
+from networking_fastsg.model.scopes import SCOPE_SETS, cloud_entry
 from networking_fastsg.pipeline.explain.verdicts import explain
 from networking_fastsg.pipeline.explain.views import GroupKind, PortView, Reason
 from networking_fastsg.pipeline.gate.placement import Placement

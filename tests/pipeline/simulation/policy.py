@@ -5,7 +5,7 @@ import ipaddress
 import itertools
 from typing import NamedTuple
 
-from networking_fastsg.model import scopes
+from networking_fastsg.model import previous_release, scopes
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry
@@ -71,16 +71,18 @@ class Policy:
     def sets(self):
         sets = {SetKind.RULES.of(it): [] for it in TENANTS} | {it: [] for it in LISTS}
         sets |= {SetKind.RULES.of(it): [provider_entry(it)] for it in PROVIDERS}
-        sets |= {scopes.SCOPES: [], scopes.RANKS: []}
+        sets |= {previous_release.SCOPES: [], previous_release.RANKS: []}
         for group, port, remote in self.rules:
             rule = some_id((group, port, remote)), "egress", "IPv4", 6, port, port, None, remote
             sets[SetKind.RULES.of(group)].append(rule_entry(*rule))
         for name, source, prefix in self.entries:
             sets[name].append(member_entry(source, prefix))
-        sets[scopes.RANKS] += itertools.starmap(scopes.rank_entry, self.ranks.items())
+        sets[previous_release.RANKS] += itertools.starmap(scopes.rank_entry, self.ranks.items())
         for group, project in self.scopes.items():
             entry = scopes.project_entry(group, project) if project else scopes.cloud_entry(group)
-            sets[scopes.RANKS if group in self.ranks else scopes.SCOPES].append(entry)
+            sets[previous_release.RANKS if group in self.ranks else previous_release.SCOPES].append(
+                entry
+            )
         return sets
 
     def changed(self, rng):

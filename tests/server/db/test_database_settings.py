@@ -8,13 +8,11 @@ import pytest
 import sqlalchemy as sa
 
 from networking_fastsg import options
-from networking_fastsg.model.messages import SyncRequest
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.entries.sources import Source
 from networking_fastsg.server.publishing import failed_sources, periodic_jobs, publisher
-from networking_fastsg.server.rpc import sync_call
 from tests.fixtures import contention, races
 from tests.fixtures.interleaving import database_set_to, status_of
 from tests.fixtures.rest import refusal, scopes_removed
@@ -92,7 +90,6 @@ def test_calls_and_periodic_jobs_need_one_connection(api_cloud, tenant):
     with contention.publishing_here(api_cloud.database.url) as host:
         follower = Follower(host, rules, members, addresses)
         assert follower.check(port_revisions={"gone": 1}).stale_ports == {"gone": -1}
-        assert rules in sync_call.answer(host, SyncRequest("", 0, {}, (rules,))).snapshots
 
         failed_sources.set_aside(Source(SetKind.MEMBERS, port["id"]), ValueError())
         sql("UPDATE fastsg_failures SET retry_at = '2000-01-01'")

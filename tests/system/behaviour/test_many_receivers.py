@@ -14,7 +14,7 @@ import pytest
 from os_ken.ofproto import ofproto_v1_3 as ofp
 
 from networking_fastsg.agent.switch import openflow_messages
-from networking_fastsg.model import limits, scopes
+from networking_fastsg.model import limits, previous_release, scopes
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind
@@ -101,11 +101,11 @@ def test_each_of_a_thousand_ports_gets_one_copy_by_its_own_verdict(switch):
     ofports = random.Random(1).sample(range(1, 32_000), limits.MAX_PORTS_PER_HOST)
     admitting, rig = set(ofports[10:]), Rig()
     sets = {SetKind.RULES.of(MDNS): [rule_entry("mdns", "ingress", "IPv4", UDP, 5353, 5354)]}
-    sets[scopes.RANKS] = []
+    sets[previous_release.RANKS] = []
     for number, group in enumerate(DENIES):
         denied = rule_entry(group, "ingress", "IPv4", UDP, 5354 + number, 5354 + number)
         sets[SetKind.RULES.of(group)] = [provider_entry(group), denied]
-        sets[scopes.RANKS] += [
+        sets[previous_release.RANKS] += [
             scopes.rank_entry(group, Rank(Action.DENY, number)),
             scopes.cloud_entry(group),
         ]

@@ -8,7 +8,6 @@ import uuid
 
 import pytest
 
-from networking_fastsg.model import scopes
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
@@ -119,9 +118,6 @@ def test_a_scope_takes_a_project_as_the_database_does(cloud, site):
         )
         assert site.quiet.door(1).passes(PATIENCE)
         wait_shut(site.noisy.door(1))
-        # An agent of RPC 1.0 looks a project up as it is typed.
-        typed = scopes.exempt_entry(group["id"], project.upper()).split()[1]
-        assert cloud.database.sql("SELECT 1 FROM fastsg_entries WHERE value LIKE %s", f"{typed}%")
 
 
 def test_what_cannot_be_published_fails_its_own_group_and_no_other(cloud, site):

@@ -214,7 +214,7 @@ def test_a_broker_that_takes_no_message_holds_up_no_publisher(cloud, scene, reco
 def test_the_agent_logs_a_bad_message_and_carries_on(scene, updates, cast, complaint):
     agent, mark = scene.home.agent, scene.home.agent.log_mark()
     with hitless(scene):
-        updates.deliver({"method": "update", "version": "1.0", "args": {}} | cast)
+        updates.deliver({"method": "update", "version": "1.1", "args": {}} | cast)
         agent.wait_logged(complaint, mark, timeout=60)
         # A sync that happens to fetch the rule first would say nothing about the listener.
         wait_until(lambda: Door(scene).open() and "Applied revision" in agent.log(mark), "updates")
@@ -222,9 +222,9 @@ def test_the_agent_logs_a_bad_message_and_carries_on(scene, updates, cast, compl
 
 def test_the_server_logs_a_bad_message_and_carries_on(cloud, scene):
     rpc, mark = cloud.server.rpc, cloud.server.rpc.log_mark()
-    sync = {"method": "sync", "version": "1.0", "args": {"host": "odd", "request": "nonsense"}}
+    check = {"method": "check", "version": "1.1", "args": {"host": "odd", "request": "nonsense"}}
     with hitless(scene):
-        deliver(cloud.broker, messages.SERVER_TOPIC, sync, sync | {"version": "9.0"})
+        deliver(cloud.broker, messages.SERVER_TOPIC, check, check | {"version": "9.0"})
         rpc.wait_logged("expected a mapping, got str", mark, timeout=60)
         rpc.wait_logged("does not support RPC version 9.0", mark, timeout=60)
         group = cloud.api.create_group()

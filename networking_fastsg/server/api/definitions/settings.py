@@ -30,7 +30,7 @@ from networking_fastsg.server.api.definitions.provider_scope import (
     NONE,
     PROVIDER_SCOPE,
 )
-from networking_fastsg.server.db.groups import GroupSettings
+from networking_fastsg.server.db.groups import GroupSettings, scope_of
 
 _PLAIN = Rank()
 
@@ -68,7 +68,7 @@ class Settings:
     def of_columns(
         cls, row: Any, exempt: Iterable[str], ports: Iterable[str], servers: Iterable[str] = ()
     ) -> Self:
-        scope = row.provider_scope if row.ranked_scope == NONE else row.ranked_scope
+        scope = scope_of(row)
         rank = Rank(Action(row.provider_action), row.provider_priority, Mode(row.provider_mode))
         rank = _marked(rank, scope, row.quarantine_action)
         lists = _sorted(ports), _sorted(servers)
@@ -89,8 +89,8 @@ class Settings:
         }
 
     @property
-    def is_for_all_agents(self) -> bool:
-        """Otherwise those of RPC 1.0, and their servers, must not see its scope."""
+    def is_plain_scope(self) -> bool:
+        """True if the group has no rank and no list of ports."""
         return self.rank.is_plain and self.scope != LISTED
 
     @property

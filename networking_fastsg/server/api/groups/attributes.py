@@ -23,7 +23,7 @@ from networking_fastsg.server.api.definitions.provider_class import (
 )
 from networking_fastsg.server.api.definitions.provider_priority import ACTION, MODE
 from networking_fastsg.server.api.definitions.provider_quarantine import QUARANTINE
-from networking_fastsg.server.api.definitions.provider_scope import NONE, PROVIDER_SCOPE
+from networking_fastsg.server.api.definitions.provider_scope import PROVIDER_SCOPE
 from networking_fastsg.server.api.definitions.settings import WRITABLE, Settings
 from networking_fastsg.server.api.groups import priority_checks
 from networking_fastsg.server.api.quarantine import marks, servers
@@ -153,9 +153,9 @@ def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) ->
     _require_ports(session, set(wanted.ports).difference(stored.ports))
     if group.fastsg_settings is None:
         group.fastsg_settings = GroupSettings(security_group_id=group.id)
-    row, scopes = group.fastsg_settings, (wanted.scope, NONE)
+    row = group.fastsg_settings
     row.provider_class = wanted.provider_class
-    row.provider_scope, row.ranked_scope = scopes if wanted.is_for_all_agents else reversed(scopes)
+    row.store_scope(wanted.scope, wanted.rank)
     action, row.provider_priority, mode, _ = wanted.rank
     row.quarantine_action = wanted.quarantine_action
     row.provider_action, row.provider_mode = action.value, mode.value

@@ -5,7 +5,7 @@ side of a race is another group's.
 """
 
 import collections
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import sqlalchemy as sa
@@ -26,7 +26,14 @@ from networking_fastsg.server.compat.models import (
     SecurityGroupPortBinding,
     SecurityGroupRule,
 )
-from networking_fastsg.server.db.groups import IS_RANKED, GroupSettings, ScopedPort, ScopedServer
+from networking_fastsg.server.db.groups import (
+    HAS_RANKED_SCOPE,
+    IS_RANKED,
+    SCOPE,
+    GroupSettings,
+    ScopedPort,
+    ScopedServer,
+)
 from networking_fastsg.server.entries import sources
 
 _OWNS_RULE = GroupSettings.security_group_id == SecurityGroupRule.security_group_id
@@ -54,13 +61,13 @@ def of_change(session: orm.Session, group_id: str, old: Settings, new: Settings)
         _require_lookups_fit(session)
     if not new.is_enforced:
         return
-    if new.is_for_all_agents:
-        if new.scope != old.scope or not (old.is_for_all_agents and old.is_enforced):
-            agent_support.require_none(session)
-    elif reaches_more or new.rank != old.rank or old.is_for_all_agents:
+    if new.is_plain_scope:
+        if new.scope != old.scope or not (old.is_plain_scope and old.is_enforced):
+            agent_support.require_for_scope(session)
+    elif reaches_more or new.rank != old.rank or old.is_plain_scope:
         is_same = new.rank == old.rank and old.scope == LISTED
         ports = set(new.ports).difference(old.ports if is_same else ())
-        agent_support.require_all_current(session, ports if new.scope == LISTED else None)
+        agent_support.require_for_rank(session, ports if new.scope == LISTED else None)
 
 
 def of_new_rule(session: orm.Session, rule: Any) -> None:
@@ -74,29 +81,29 @@ def of_new_rule(session: orm.Session, rule: Any) -> None:
     remote = rule.remote_group_id or rule.remote_address_group_id
     if remote and not settings.rank.is_plain and settings.scope != NONE:
         _require_lookups_fit(session, [(row.security_group_id, rule.direction, remote)])
-    if settings.is_enforced and not settings.is_for_all_agents:
-        _require_agents(session, [row])
+    if settings.is_enforced and not settings.is_plain_scope:
+        _require_agents(session, {row.security_group_id: settings.scope})
 
 
 def of_new_addresses(session: orm.Session, address_group_id: str) -> None:
     naming = (
-        sa.select(GroupSettings.security_group_id, GroupSettings.ranked_scope)
+        sa.select(GroupSettings.security_group_id, SCOPE)
         .distinct()
         .join(SecurityGroupRule, _OWNS_RULE)
         .where(SecurityGroupRule.remote_address_group_id == address_group_id)
-        .where(GroupSettings.ranked_scope != NONE, GroupSettings.provider_mode == Mode.ENFORCE)
+        .where(HAS_RANKED_SCOPE, GroupSettings.provider_mode == Mode.ENFORCE)
     )
-    if groups := session.execute(naming).all():
-        _require_agents(session, groups)
+    if scopes := dict(session.execute(naming).tuples().all()):
+        _require_agents(session, scopes)
 
 
-def _require_agents(session: orm.Session, groups: Collection[Any]) -> None:
+def _require_agents(session: orm.Session, scopes: Mapping[str, str]) -> None:
+    """`scopes` has the scope of each group that is changing."""
     ports = None
-    if all(group.ranked_scope == LISTED for group in groups):
-        ids = [group.security_group_id for group in groups]
-        listed = sa.select(ScopedPort.port_id).where(ScopedPort.security_group_id.in_(ids))
+    if set(scopes.values()) == {LISTED}:
+        listed = sa.select(ScopedPort.port_id).where(ScopedPort.security_group_id.in_(scopes))
         ports = session.scalars(listed).all()
-    agent_support.require_all_current(session, ports)
+    agent_support.require_for_rank(session, ports)
 
 
 def _require_unnamed(session: orm.Session, group_id: str) -> None:
@@ -133,8 +140,8 @@ def _require_provider_remotes(session: orm.Session, rules: Iterable[Any]) -> Non
 
 def _require_lookups_fit(session: orm.Session, added: Iterable[tuple[str, str, str]] = ()) -> None:
     """For the worst port that there could be. Each added remote set has its group and direction."""
-    in_use = IS_RANKED & (GroupSettings.ranked_scope != NONE)
-    groups = sa.select(SecurityGroup.id, SecurityGroup.project_id, GroupSettings.ranked_scope)
+    in_use = IS_RANKED & HAS_RANKED_SCOPE
+    groups = sa.select(SecurityGroup.id, SecurityGroup.project_id, SCOPE)
     groups = groups.join(GroupSettings, GroupSettings.security_group_id == SecurityGroup.id)
     rules = sa.select(GroupSettings.security_group_id, SecurityGroupRule.direction, REMOTE_SET)
     rules = rules.distinct().join(SecurityGroupRule, _OWNS_RULE).where(REMOTE_SET.is_not(None))

@@ -17,14 +17,14 @@ from networking_fastsg.server.api.definitions.provider_quarantine import QUARANT
 from networking_fastsg.server.api.definitions.provider_scope import LISTED, NONE
 from networking_fastsg.server.compat import core_plugin
 from networking_fastsg.server.compat.models import SecurityGroup
-from networking_fastsg.server.db.groups import GroupSettings
+from networking_fastsg.server.db.groups import HAS_LIST, SCOPE, GroupSettings
 
 _IS_MADE_BY_IT: Any = StandardAttribute.description == "Kept by `openstack port quarantine`"
 _IS_USED_BY_IT = sa.and_(
     SecurityGroup.name == "quarantine",
     GroupSettings.provider_priority == 0,
     GroupSettings.provider_mode == Mode.ENFORCE.value,
-    GroupSettings.ranked_scope == LISTED,
+    HAS_LIST,
 )
 _UNMARKED = (
     sa.select(GroupSettings.security_group_id)
@@ -33,7 +33,7 @@ _UNMARKED = (
     .where(
         GroupSettings.quarantine_action.is_(None),
         GroupSettings.provider_action == Action.DENY.value,
-        GroupSettings.ranked_scope.in_([LISTED, NONE]),
+        SCOPE.in_([LISTED, NONE]),
         _IS_MADE_BY_IT | _IS_USED_BY_IT,
     )
 )

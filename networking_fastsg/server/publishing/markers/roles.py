@@ -12,9 +12,10 @@ import sqlalchemy as sa
 
 from networking_fastsg.model.effects import Effect, Role, effect_of, role_of
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import remote_of
-from networking_fastsg.model.scopes import RANKS, SCOPE_SETS, ranks_in
+from networking_fastsg.model.scopes import SCOPE_SETS, ranks_in
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups, scopes

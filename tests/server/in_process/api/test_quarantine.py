@@ -8,7 +8,8 @@ from neutron_lib import context
 from neutron_lib.plugins import directory
 
 from networking_fastsg.model import limits
-from networking_fastsg.model.scopes import RANKS, Scopes, Target
+from networking_fastsg.model.previous_release import RANKS
+from networking_fastsg.model.scopes import Scopes, Target
 from networking_fastsg.server.api import errors
 from networking_fastsg.server.db.groups import GroupSettings
 from tests.fixtures.rest import refusal

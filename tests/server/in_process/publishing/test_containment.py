@@ -6,8 +6,7 @@ import random
 import pytest
 import sqlalchemy as sa
 
-from networking_fastsg.model.messages import SyncRequest
-from networking_fastsg.model.sets import SetKind, digest
+from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import sets as tables
 from networking_fastsg.server.entries import sources, store
@@ -21,15 +20,12 @@ from networking_fastsg.server.publishing import (
     revisions,
 )
 from networking_fastsg.server.publishing.markers import backlog
-from networking_fastsg.server.rpc import sync_call
 from tests.fixtures.rest import new_project
 from tests.server.in_process.publishing.driver import (
-    MEBIBYTE,
     Follower,
     addresses,
     load_addresses,
     sets_of,
-    size_on_wire,
 )
 
 
@@ -260,25 +256,3 @@ def test_a_set_of_which_nothing_can_be_published_is_not_sent_empty(tenant, sent,
     reply = Follower("host").read({broken: "", healthy: ""}, bulk=False)
     assert (reply.pages.keys(), reply.failed) == ({healthy}, (broken,))
     assert tenant.status(group)["status"] == "failed"
-
-
-def test_an_agent_of_the_old_version_gets_one_large_group_a_reply(tenant, sent, monkeypatch):
-    monkeypatch.setattr(sync_call, "LARGEST_GROUP", MEBIBYTE)
-    monkeypatch.setattr(sync_call, "_BESIDES", 100_000)
-    groups = [tenant.create_group() for _ in range(4)]
-    for group, size in zip(groups, (2_000, 2_000, 13_000), strict=False):
-        address_group = tenant.create("address_group")
-        tenant.create_rule(group, remote_address_group_id=address_group["id"])
-        load_addresses(address_group, addresses(size))
-    first, second, huge, small = (sets_of(group)[0] for group in groups)
-
-    reply = sync_call.answer("old", SyncRequest("", 0, {}, (huge, first, second, small), bulk=True))
-    assert (reply.snapshots.keys(), reply.deferred) == ({small}, (huge, first, second))
-    reply = sync_call.answer("old", SyncRequest("", 0, {}, (first, second, small), bulk=True))
-    assert (len(reply.snapshots), reply.deferred) == (3, (second,))
-    assert size_on_wire(reply) < MEBIBYTE
-    assert run_sql(sa.select(tables.failures.c.set_name)) == [(huge,)]
-
-    held = {name: digest(entries) for name, entries in reply.snapshots.items()}
-    check = SyncRequest(reply.epoch, reply.revision, held | {small: 1})
-    assert sync_call.answer("old", check).snapshots.keys() == {small}

@@ -10,11 +10,11 @@ from oslo_config import cfg
 from networking_fastsg.agent.rpc.sync import UpdateEndpoint
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
-from networking_fastsg.model.messages import SyncRequest, Update
+from networking_fastsg.model.messages import Update
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.publishing import notifier, publisher
-from networking_fastsg.server.rpc import check_call, host_reads, sync_call
+from networking_fastsg.server.rpc import check_call, host_reads
 from networking_fastsg.server.rpc.batching import Batcher
 from tests.server.in_process.base import statements
 from tests.server.in_process.publishing.driver import (
@@ -74,19 +74,15 @@ def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join
     assert [outcome.updates.keys() for outcome in sent] == [{"concerned"}]
 
 
-def test_many_hosts_get_one_broadcast_and_those_of_the_old_version_a_cast(group, join, monkeypatch):
+def test_many_hosts_get_one_broadcast(group, join, monkeypatch):
     for number in range(notifier.MANY_HOSTS):
         follow(f"host{number}", group)
-    sync_call.answer("old", SyncRequest("", 0, {}, sets_of(group)[:1]))
     client = mock.Mock()
     monkeypatch.setattr(notifier, "_client", lambda pid: client)
     join(group)
     publisher.publish()
-    wait_until(lambda: client.prepare.call_count >= 2, "both casts")
-    assert client.prepare.call_args_list == [
-        mock.call(topic=messages.BROADCAST_TOPIC, fanout=True),
-        mock.call(server="old"),
-    ]
+    wait_until(lambda: client.prepare.return_value.cast.called, "the cast")
+    assert client.prepare.call_args_list == [mock.call(topic=messages.BROADCAST_TOPIC, fanout=True)]
 
 
 def test_a_broadcast_tells_each_host_of_its_own_previous_update(

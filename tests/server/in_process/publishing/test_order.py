@@ -11,9 +11,10 @@ import pytest
 import sqlalchemy as sa
 from oslo_utils import timeutils
 
+from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.ranks import Action
 from networking_fastsg.model.rules import Direction, Rule, traits
-from networking_fastsg.model.scopes import RANKS, SCOPES, Scopes, Target
+from networking_fastsg.model.scopes import Scopes, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import sets as tables

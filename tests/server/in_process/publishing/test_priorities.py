@@ -9,16 +9,14 @@ from neutron_lib.plugins import directory
 
 from networking_fastsg.model import scopes
 from networking_fastsg.model.addresses import link_local_entry, parse_mac, server_entry
-from networking_fastsg.model.messages import SyncRequest
+from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.ranks import Action, Rank
-from networking_fastsg.model.scopes import RANKS, SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.compat.rest import dhcp_device_id
 from networking_fastsg.server.entries import sources
 from networking_fastsg.server.entries.sources import Source
 from networking_fastsg.server.publishing import failed_sources, periodic_jobs, publisher
-from networking_fastsg.server.rpc import sync_call
 from networking_fastsg.server.upgrade_checks import priorities
 from tests.fixtures.rest import refusal
 from tests.server.in_process.api.test_stock_agents import report
@@ -166,13 +164,12 @@ def test_what_a_source_denied_stays_when_it_is_set_aside(admin, sent, action, st
 
 
 def test_enforcement_does_not_start_or_widen_past_an_agent_that_cannot_follow(admin, database):
-    for host, extensions in (("stock", []), ("released", ["fastsg"]), ("current", ["fastsg"])):
+    for host, extensions in (("other", []), ("stock", []), ("current", ["fastsg"])):
         report(host, extensions)
-    sync_call.answer("released", SyncRequest("", 0, {}, (SCOPES,)))
     Follower("current", SCOPES, RANKS)
     here, there = admin.create_member(), admin.create_member()
     bind(database, here, "current")
-    bind(database, there, "released")
+    bind(database, there, "other")
     group = admin.create_provider_group(provider_scope="cloud", provider_mode="audit", **DENY)
     addresses = admin.create("address_group")
     admin.create_rule(group, remote_address_group_id=addresses["id"])
@@ -180,20 +177,20 @@ def test_enforcement_does_not_start_or_widen_past_an_agent_that_cannot_follow(ad
     def change(**settings):
         return admin.update(GROUP, group["id"], **settings)
 
-    with refusal(409, "list of ports: released, stock. Give"):
+    with refusal(409, "list of ports: other, stock. Give"):
         change(provider_mode="enforce")
     change(provider_mode="enforce", provider_scope="ports", provider_ports=[here["id"]])
-    with refusal(409, "list of ports: released. Give"):
+    with refusal(409, "list of ports: other. Give"):
         change(provider_ports_add=[there["id"]])
 
-    bind(database, here, "released")
-    assert admin.status(group)["hosts"]["unknown"] == ["released"]
+    bind(database, here, "other")
+    assert admin.status(group)["hosts"]["unknown"] == ["other"]
     for widen in (
         lambda: change(provider_priority=0),
         lambda: admin.create_rule(group, "tcp", 25),
         lambda: admin.change_addresses("add", addresses, "192.0.2.1/32"),
     ):
-        with refusal(409, "released"):
+        with refusal(409, "other"):
             widen()
     change(provider_scope="none")
 

@@ -5,14 +5,13 @@ import sqlalchemy as sa
 from neutron_lib import constants, context
 from neutron_lib.plugins import directory
 
-from networking_fastsg.model.messages import ALL_GROUPS, UNKNOWN_PORT_REVISION, SyncRequest
-from networking_fastsg.model.scopes import SCOPES
-from networking_fastsg.model.sets import digest
+from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
+from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.sets import hosts, unconfirmed
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.publishing import periodic_jobs, publisher
-from networking_fastsg.server.rpc import host_reads, sync_call
+from networking_fastsg.server.rpc import host_reads
 from networking_fastsg.server.rpc.batching import Batcher
 from networking_fastsg.server.status import applied
 from tests.server.in_process.base import statements
@@ -56,15 +55,6 @@ class Host(Follower):
             self.check(port_revisions=self.ports, switch_failing=failing)
 
 
-class ReleasedHost(Host):
-    def report(self, failing=False):
-        held = {name: digest(entries) for name, entries in self.sets.items()}
-        said = {"port_revisions": self.ports, "failed_groups": (ALL_GROUPS,) * failing}
-        for _ in range(4):
-            request = SyncRequest(self.epoch, self.revision, held, **said)
-            self.revision = sync_call.answer(self.host, request).revision
-
-
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch, sent):
     monkeypatch.setattr(applied, "_PATIENCE", 0)
@@ -100,13 +90,12 @@ def unconfirmed_hosts():
         return db.scalars(sa.select(unconfirmed.c.host)).all()
 
 
-@pytest.mark.parametrize("kind", [Host, ReleasedHost])
 def test_a_host_counts_until_its_switch_is_rid_of_a_scoped_group(
-    kind, admin, tenant, network, scoped, hosts_of
+    admin, tenant, network, scoped, hosts_of
 ):
     for change in ({"provider_scope": "none"}, {"provider_exempt_projects": [tenant.project]}):
         admin.update("security_group", scoped["id"], provider_scope="project")
-        host = kind(admin, "host", scoped)
+        host = Host(admin, "host", scoped)
         host.plug(network)
         host.report()
         assert hosts_of(scoped) == {"applied": ["host"]}
@@ -131,12 +120,11 @@ PORT_CHANGES = {
 }
 
 
-@pytest.mark.parametrize("kind", [Host, ReleasedHost])
 def test_a_host_that_keeps_the_group_counts_until_it_has_the_changed_port(
-    kind, admin, tenant, network, scoped, hosts_of
+    admin, tenant, network, scoped, hosts_of
 ):
     own, unrelated = tenant.create_group(), tenant.create_group()
-    host, bystander = (kind(admin, name, own, unrelated, scoped) for name in ("a", "b"))
+    host, bystander = (Host(admin, name, own, unrelated, scoped) for name in ("a", "b"))
     for it in (host, bystander):
         it.plug(network, own, unrelated)
     bystander.report()
