@@ -1,8 +1,8 @@
 """What a host says of itself with each check, and its answer to a question about a packet."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
-from networking_fastsg.model import fields
 from networking_fastsg.model.calls import CAUSE_LENGTH
 
 MOST_PROBLEMS = 5
@@ -18,18 +18,18 @@ class Health(NamedTuple):
     pending_ports: int
     problem_count: int
     # The first few, in words.
-    problems: list[str]
+    problems: Sequence[str]
 
-    @classmethod
-    def from_wire(cls, wire: object) -> Self:
-        counts = ("flows", "largest_project_flows", "flow_budget", "pending_ports", "problem_count")
-        problems = fields.strings(wire, "problems")[:MOST_PROBLEMS]
-        return cls(
-            version=fields.value(wire, "version", str)[:CAUSE_LENGTH],
-            behind=fields.value(wire, "behind", bool),
-            problems=[text[:CAUSE_LENGTH] for text in problems],
-            **{name: fields.value(wire, name, int) for name in counts},
-        )
+    def shortened(self) -> Self:
+        problems = [text[:CAUSE_LENGTH] for text in self.problems[:MOST_PROBLEMS]]
+        return self._replace(version=self.version[:CAUSE_LENGTH], problems=problems)
+
+
+class HostQuestion(NamedTuple):
+    """Asks whether a packet would pass a port. `packet` has the verdict API's parameters."""
+
+    port_id: str
+    packet: Mapping[str, str]
 
 
 class HostAnswer(NamedTuple):
@@ -37,10 +37,6 @@ class HostAnswer(NamedTuple):
 
     verdict: str
     reason: str
-
-    @classmethod
-    def from_wire(cls, wire: object) -> Self:
-        return cls(fields.value(wire, "verdict", str), fields.value(wire, "reason", str))
 
 
 def verdict_of(allowed: bool | None) -> str:

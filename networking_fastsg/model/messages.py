@@ -3,11 +3,10 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Collection, Mapping
-from typing import Self
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Self
 
-from networking_fastsg.model import fields
-from networking_fastsg.model.fields import Wire
+from networking_fastsg.model.encoding import AsText, Digest, Entries, SetName
 from networking_fastsg.model.ids import folded
 
 # Servers and agents both have this version of their interface.
@@ -20,30 +19,15 @@ BROADCAST_TOPIC = "fastsg-broadcast"
 # The revision that a host names for a port of which it has no copy.
 UNKNOWN_PORT_REVISION = -1
 
-_HOSTS_BY_PREVIOUS = "hosts_by_previous"
+_RevisionKey = Annotated[int, AsText("a revision", str, int)]
 
 
 @dataclasses.dataclass(frozen=True)
 class Delta:
-    added: Collection[str]
-    removed: Collection[str]
+    added: Entries
+    removed: Entries
     # Of the whole set afterwards. It tells a host whether the delta follows on its copy.
-    digest: int
-
-    def to_wire(self) -> Wire:
-        return {
-            "added": "\n".join(self.added),
-            "removed": "\n".join(self.removed),
-            "digest": f"{self.digest:x}",
-        }
-
-    @classmethod
-    def from_wire(cls, wire: object) -> Self:
-        return cls(
-            fields.lines(fields.value(wire, "added", str)),
-            fields.lines(fields.value(wire, "removed", str)),
-            fields.digest(fields.value(wire, "digest", str)),
-        )
+    digest: Digest
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,50 +39,33 @@ class Update:
     # The revision of the update that this host was sent before. It is 0 if the update is a
     # broadcast that was meant for other hosts.
     previous: int
-    deltas: Mapping[str, Delta]
-    request_ids: Collection[str] = ()
+    deltas: Mapping[SetName, Delta]
+    request_ids: Sequence[str] = ()
 
-    def to_wire(self) -> Wire:
-        return {
-            "epoch": self.epoch,
-            "revision": self.revision,
-            "previous": self.previous,
-            "deltas": {name: delta.to_wire() for name, delta in self.deltas.items()},
-            "request_ids": list(self.request_ids),
-        }
+
+@dataclasses.dataclass(frozen=True)
+class Broadcast(Update):
+    """One message in place of the updates that one revision has for many hosts."""
+
+    # Under each previous revision stand the keys of the hosts that were last sent that one.
+    hosts_by_previous: Mapping[_RevisionKey, str] = dataclasses.field(default_factory=dict)
 
     @classmethod
-    def from_wire(cls, wire: object, host: str = "") -> Self:
-        """The host's name is needed to read a broadcast."""
-        deltas = fields.mapping(wire, "deltas", dict)
-        return cls(
-            fields.value(wire, "epoch", str),
-            fields.value(wire, "revision", int),
-            max(fields.value(wire, "previous", int), _previous_in_broadcast(wire, host)),
-            {fields.set_name(name): Delta.from_wire(delta) for name, delta in deltas.items()},
-            fields.strings(wire, "request_ids"),
-        )
+    def of(cls, updates: Mapping[str, Update]) -> Self:
+        deltas = {name: delta for it in updates.values() for name, delta in it.deltas.items()}
+        keys = collections.defaultdict(list)
+        for host, update in updates.items():
+            keys[update.previous].append(_host_key(host))
+        hosts = {previous: " ".join(its) for previous, its in keys.items()}
+        first = next(iter(updates.values()))
+        return cls(first.epoch, first.revision, 0, deltas, first.request_ids, hosts)
 
-
-def broadcast_of(updates: Mapping[str, Update]) -> Wire:
-    """One message in place of the updates that one revision has for these hosts."""
-    deltas = {name: delta for it in updates.values() for name, delta in it.deltas.items()}
-    # Hosts that follow the same sets have the same previous revision, so it is written once.
-    keys = collections.defaultdict(list)
-    for host, update in updates.items():
-        keys[str(update.previous)].append(_host_key(host))
-    merged = dataclasses.replace(next(iter(updates.values())), previous=0, deltas=deltas)
-    return merged.to_wire() | {_HOSTS_BY_PREVIOUS: {it: " ".join(keys[it]) for it in keys}}
-
-
-def _previous_in_broadcast(wire: object, host: str) -> int:
-    """If two hosts have one key, both take the larger revision, which at worst costs a check."""
-    if not isinstance(wire, dict) or _HOSTS_BY_PREVIOUS not in wire:
-        return 0
-    listed, key = fields.mapping(wire, _HOSTS_BY_PREVIOUS, str), _host_key(host)
-    if not all(revision.isdecimal() for revision in listed):
-        raise fields.MalformedMessage(f"{_HOSTS_BY_PREVIOUS!r} has a key that is not a revision")
-    return max((int(revision) for revision, keys in listed.items() if key in keys), default=0)
+    def for_host(self, host: str) -> Update:
+        """Two hosts with one key both take the larger revision. At worst that costs a check."""
+        key = _host_key(host)
+        listed = [previous for previous, keys in self.hosts_by_previous.items() if key in keys]
+        previous = max([self.previous, *listed])
+        return Update(self.epoch, self.revision, previous, self.deltas, self.request_ids)
 
 
 def _host_key(host: str) -> str:

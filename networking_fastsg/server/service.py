@@ -9,7 +9,7 @@ from oslo_log import log as logging
 
 from networking_fastsg import options, transport
 from networking_fastsg.model import calls, messages
-from networking_fastsg.model.fields import Wire
+from networking_fastsg.model.encoding import Wire, decode, encode
 from networking_fastsg.server.compat.workers import periodic
 from networking_fastsg.server.diagnosis import reports
 from networking_fastsg.server.publishing import failed_sources, periodic_jobs
@@ -30,21 +30,21 @@ class Endpoint:
 
     @_may_refuse
     def check(self, _context: Any, host: str, request: object) -> Wire:
-        asked = calls.CheckRequest.from_wire(request)
+        asked = decode(calls.CheckRequest, request)
         reply = check_call.answer(host, asked)
         reports.note(host, asked.health)
-        return reply.to_wire()
+        return encode(reply)
 
     @_may_refuse
     def fetch(self, _context: Any, host: str, request: object) -> Wire:
-        asked = calls.ReadRequest.from_wire(request)
+        asked = decode(calls.ReadRequest, request)
         with (call_limiter.BULK_LOADS if asked.bulk else call_limiter.FETCHES).turn():
-            return fetch_call.answer(host, asked).to_wire()
+            return encode(fetch_call.answer(host, asked))
 
     @_may_refuse
     def repair(self, _context: Any, host: str, request: object) -> Wire:
         with call_limiter.REPAIRS.turn():
-            return fetch_call.answer(host, calls.ReadRequest.from_wire(request)).to_wire()
+            return encode(fetch_call.answer(host, decode(calls.ReadRequest, request)))
 
 
 def start_rpc_listeners() -> list[Any]:

@@ -14,7 +14,7 @@ from networking_fastsg.model.addresses import (
     member_entry,
     parse_mac,
 )
-from networking_fastsg.model.fields import MalformedMessage
+from networking_fastsg.model.encoding import MalformedMessage, decode, encode
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import Rule, rule_entry
 from tests.fixtures import spellings
@@ -106,16 +106,16 @@ def test_a_rule_for_an_extension_header_is_refused_and_stands_for_no_wider_one(p
         ({"revision": "2"}, "revision"),
         ({"epoch": None}, "epoch"),
         ({"deltas": {"members:x": []}}, "deltas"),
-        ({"deltas": {"nonsense": Delta([], [], 0).to_wire()}}, "nonsense"),
+        ({"deltas": {"nonsense": encode(Delta([], [], 0))}}, "nonsense"),
         ({"deltas": {"members:x": {"added": "", "removed": "", "digest": "zz"}}}, "digest"),
         ({"request_ids": [1]}, "request_ids"),
     ],
 )
 def test_a_malformed_update_is_refused(change, cause):
     with pytest.raises(MalformedMessage, match=cause):
-        Update.from_wire(Update("e", 2, 1, {}).to_wire() | change)
+        decode(Update, encode(Update("e", 2, 1, {})) | change)
 
 
 def test_keys_of_a_later_minor_version_are_ignored():
     update = Update("e", 2, 1, {"members:x": Delta(["a 10.0.0.1"], [], 7)})
-    assert Update.from_wire(update.to_wire() | {"later": 1}) == update
+    assert decode(Update, encode(update) | {"later": 1}) == update

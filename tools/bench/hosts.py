@@ -20,6 +20,7 @@ import amqp
 
 from networking_fastsg.model import messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.encoding import decode, encode
 from networking_fastsg.model.messages import Update
 from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.model.sets import SetKind, digest
@@ -182,7 +183,7 @@ class Fleet:
         self._calls[call_id] = index
         call = {
             "method": "oslo_rpc_server_ping" if self.pinging else method,
-            "args": {"host": host.name, "request": request.to_wire()},
+            "args": {"host": host.name, "request": encode(request)},
             "version": "1.0" if self.pinging else messages.RPC_VERSION,
             "_msg_id": call_id,
             "_unique_id": call_id,
@@ -203,9 +204,9 @@ class Fleet:
         if not reply["failure"]:
             self.answers += 1
             if "pages" in reply["result"]:
-                host.was_read(ReadReply.from_wire(reply["result"]))
+                host.was_read(decode(ReadReply, reply["result"]))
             elif reply["result"] != "pong":
-                host.checked(CheckReply.from_wire(reply["result"]))
+                host.checked(decode(CheckReply, reply["result"]))
         elif "TryLater" not in reply["failure"]:
             raise SandboxError(f"a sync failed: {reply['failure'][:500]}")
         if self._checking:
@@ -219,7 +220,7 @@ class Fleet:
         host.updates += 1
         host.broadcasts += message.delivery_info["exchange"] == _BROADCASTS
         host.update_bytes += len(message.body)
-        host.receive(Update.from_wire(_open_envelope(message)["args"]["update"]))
+        host.receive(decode(Update, _open_envelope(message)["args"]["update"]))
 
 
 @contextlib.contextmanager

@@ -5,7 +5,6 @@ import importlib.metadata
 
 from networking_fastsg.agent.connection_limits import zone_reports
 from networking_fastsg.agent.switch.reconciler import Mirror
-from networking_fastsg.model.calls import CAUSE_LENGTH
 from networking_fastsg.model.health import MOST_PROBLEMS, Health
 from networking_fastsg.pipeline.host import Host
 
@@ -29,5 +28,5 @@ def of(host: Host, mirror: Mirror, has_pending_sets: bool) -> Health:
         flow_budget=budget.limit,
         pending_ports=len(host.ports.waiting),
         problem_count=len(urgent) + len(problems),
-        problems=[text[:CAUSE_LENGTH] for text in first],
-    )
+        problems=first,
+    ).shortened()

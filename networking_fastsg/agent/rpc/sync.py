@@ -13,11 +13,11 @@ from oslo_log import log as logging
 from networking_fastsg import transport
 from networking_fastsg.agent.engine import Engine, run_forever
 from networking_fastsg.agent.rpc import health
-from networking_fastsg.model import fields, messages
+from networking_fastsg.model import messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
-from networking_fastsg.model.fields import MalformedMessage, Wire
-from networking_fastsg.model.health import HostAnswer
-from networking_fastsg.model.messages import Update
+from networking_fastsg.model.encoding import MalformedMessage, Wire, decode, encode
+from networking_fastsg.model.health import HostAnswer, HostQuestion
+from networking_fastsg.model.messages import Broadcast
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.sync.client import Lane
 
@@ -50,7 +50,8 @@ class UpdateEndpoint:
 
     def update(self, _context: Any, update: object = None) -> None:
         try:
-            parsed = Update.from_wire(update, cfg.CONF.host)
+            # An update for this host alone reads as a broadcast that lists no hosts.
+            parsed = decode(Broadcast, update).for_host(cfg.CONF.host)
         except MalformedMessage as error:
             LOG.error("Ignoring a malformed update, and checking with the server: %s", error)
             self.report(_context)
@@ -62,8 +63,7 @@ class UpdateEndpoint:
         self._engine.post(lambda host, _: host.link.checks.soon())
 
     def explain(self, _context: Any, question: object) -> Wire:
-        port_id = fields.value(question, "port_id", str)
-        return self._answer(port_id, fields.mapping(question, "packet", str))._asdict()
+        return encode(self._answer(*decode(HostQuestion, question)))
 
 
 class Syncer:
@@ -107,7 +107,7 @@ class Syncer:
             if read := host.next_read(lane, now):
                 self._requests[lane].put(read)
         if check := host.next_check(mirror.confirmed, mirror.failing, now):
-            own = health.of(host, mirror, bool(check.pending))._asdict()
+            own = encode(health.of(host, mirror, bool(check.pending)))
             self._requests[Lane.CHECK].put(dataclasses.replace(check, health=own))
 
     def _make_call(self, lane: Lane) -> None:
@@ -128,8 +128,8 @@ class Syncer:
 
     def _check(self, request: CheckRequest) -> str:
         revisions = {} if request.after else self._ports.revisions()
-        wire = dataclasses.replace(request, port_revisions=revisions).to_wire()
-        reply = CheckReply.from_wire(self._call("check", wire))
+        wire = encode(dataclasses.replace(request, port_revisions=revisions))
+        reply = decode(CheckReply, self._call("check", wire))
         self._engine.post(lambda host, now: host.checked(request, reply, now))
         if reply.stale_ports:
             self._ports.refresh(revisions, reply.stale_ports)
@@ -137,7 +137,7 @@ class Syncer:
 
     def _read(self, lane: Lane, request: ReadRequest) -> str:
         method = "repair" if lane is Lane.REPAIR else "fetch"
-        reply = ReadReply.from_wire(self._call(method, request.to_wire()))
+        reply = decode(ReadReply, self._call(method, encode(request)))
         self._engine.post(lambda host, now: host.was_read(lane, request, reply, now))
         return reply.epoch
 

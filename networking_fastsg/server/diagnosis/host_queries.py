@@ -15,7 +15,8 @@ from oslo_log import log as logging
 
 from networking_fastsg import transport
 from networking_fastsg.model import messages
-from networking_fastsg.model.health import HostAnswer
+from networking_fastsg.model.encoding import decode, encode
+from networking_fastsg.model.health import HostAnswer, HostQuestion
 from networking_fastsg.server import waiting
 from networking_fastsg.server.diagnosis import host_list
 
@@ -59,8 +60,8 @@ class Asker:
 
         def call() -> None:
             try:
-                question = {"port_id": port_id, "packet": dict(packet)}
-                answer.set_result(HostAnswer.from_wire(self._call(host, question)))
+                question = encode(HostQuestion(port_id, packet))
+                answer.set_result(decode(HostAnswer, self._call(host, question)))
                 self._silent_since.pop(host, None)
             except Exception as error:
                 LOG.info("Host %s has not answered about port %s: %r", host, port_id, error)

@@ -12,7 +12,7 @@ from neutron_lib import constants
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
-from networking_fastsg.model.fields import MalformedMessage
+from networking_fastsg.model.encoding import MalformedMessage, decode
 from networking_fastsg.model.health import Health
 from networking_fastsg.model.ids import folded
 from networking_fastsg.server.compat.models import Agent
@@ -39,7 +39,7 @@ def note(host: str, wire: object) -> None:
     """A report that cannot be read still shows that the host has checked in."""
     behind, report = False, None
     with contextlib.suppress(MalformedMessage):
-        said = Health.from_wire(wire)
+        said = decode(Health, wire).shortened()
         behind, report = said.behind, json.dumps(said._asdict())
     _notes[folded(host)] = _Note(host, timeutils.utcnow(), behind, report)
 

@@ -9,6 +9,7 @@ import oslo_messaging
 
 from networking_fastsg import transport
 from networking_fastsg.model import messages
+from networking_fastsg.model.encoding import encode
 from networking_fastsg.server.publishing.cast_queue import Courier
 from networking_fastsg.server.publishing.revisions import Outcome
 
@@ -31,10 +32,10 @@ def prompt(hosts: Iterable[str]) -> None:
 def _cast_updates(outcome: Outcome) -> None:
     if len(outcome.updates) >= MANY_HOSTS:
         everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
-        everyone.cast({}, "update", update=messages.broadcast_of(outcome.updates))
+        everyone.cast({}, "update", update=encode(messages.Broadcast.of(outcome.updates)))
         return
     for host, update in outcome.updates.items():
-        _cast(host, "update", update=update.to_wire())
+        _cast(host, "update", update=encode(update))
 
 
 def _cast_prompts(hosts: list[str]) -> None:

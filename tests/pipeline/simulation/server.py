@@ -11,6 +11,7 @@ from networking_fastsg.model.calls import (
     ReadReply,
     ReadRequest,
 )
+from networking_fastsg.model.encoding import decode, encode
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import provider_entry
 from networking_fastsg.model.scopes import SCOPE_SETS
@@ -48,7 +49,7 @@ class Server:
             return None
         update = Update(self.epoch, self.revision, self.sent, deltas)
         self.sent = self.revision
-        return Update.from_wire(update.to_wire())
+        return decode(Update, encode(update))
 
     def rewind(self, to):
         self.sets = collections.defaultdict(frozenset, self.history[to])
@@ -64,9 +65,9 @@ class Server:
         self.sent = self.revision
 
     def answer(self, request):
-        request = type(request).from_wire(request.to_wire())
+        request = decode(type(request), encode(request))
         reply = self._check(request) if isinstance(request, CheckRequest) else self._read(request)
-        return type(reply).from_wire(reply.to_wire())
+        return decode(type(reply), encode(reply))
 
     def _follow(self, names):
         if names:

@@ -2,6 +2,7 @@
 
 from networking_fastsg.model import messages
 from networking_fastsg.model.calls import ReadRequest
+from networking_fastsg.model.encoding import encode
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.sandbox import wait_until
 from tests.system.faults.checks import Door, hitless, plug, remove
@@ -68,7 +69,7 @@ def test_a_host_that_was_forgotten_finds_out(cloud, scene, change, recovers):
 def test_changes_arrive_while_a_crowd_of_hosts_syncs_and_the_crowd_is_forgotten(
     cloud, scene, change, recovers
 ):
-    request = ReadRequest("", 0, {SetKind.RULES.of(scene.group["id"]): ""}).to_wire()
+    request = encode(ReadRequest("", 0, {SetKind.RULES.of(scene.group["id"]): ""}))
     crowd = [
         {"method": "fetch", "version": "1.1", "args": {"host": f"crowd{n}", "request": request}}
         for n in range(200)

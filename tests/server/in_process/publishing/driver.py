@@ -6,6 +6,7 @@ import json
 import sqlalchemy as sa
 
 from networking_fastsg.model.calls import CheckRequest, ReadRequest
+from networking_fastsg.model.encoding import encode
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.entries import store
@@ -16,7 +17,7 @@ MEBIBYTE = 1 << 20
 
 def size_on_wire(message):
     """oslo.messaging encodes a message twice."""
-    return len(json.dumps({"oslo.message": json.dumps(message.to_wire())}))
+    return len(json.dumps({"oslo.message": json.dumps(encode(message))}))
 
 
 def sets_of(group):

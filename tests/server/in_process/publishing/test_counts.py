@@ -10,7 +10,8 @@ from oslo_config import cfg
 from networking_fastsg.agent.rpc.sync import UpdateEndpoint
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.calls import CheckRequest
-from networking_fastsg.model.messages import Update
+from networking_fastsg.model.encoding import decode, encode
+from networking_fastsg.model.messages import Broadcast, Update
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.publishing import notifier, publisher
@@ -113,8 +114,8 @@ def test_a_broadcast_tells_each_host_of_its_own_previous_update(
 
 
 def test_two_hosts_with_one_key_both_get_the_larger_previous_revision():
-    wire = messages.broadcast_of({"host": Update("", 9, 7, {}), "HOST": Update("", 9, 3, {})})
-    assert Update.from_wire(wire, "host").previous == 7
+    wire = encode(Broadcast.of({"host": Update("", 9, 7, {}), "HOST": Update("", 9, 3, {})}))
+    assert decode(Broadcast, wire).for_host("host").previous == 7
 
 
 def test_pages_name_the_last_update_that_the_host_was_sent(tenant, group, join, sent):
