@@ -51,7 +51,7 @@ def limit_learned_macs(bridge: Any) -> None:
                 groups=["NXM_NX_REG6[]"],
             )
         )
-        tables_by_number = ("flow_tables", dict.fromkeys(tables.LEARNED, table))
+        tables_by_number = ("flow_tables", dict.fromkeys(tables.SIZE_LIMITED, table))
         transaction.add(ovsdb.db_set("Bridge", bridge.br_name, tables_by_number))
 
 

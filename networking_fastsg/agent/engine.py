@@ -25,7 +25,8 @@ from networking_fastsg.agent.switch.flow_diff import Difference
 from networking_fastsg.agent.switch.reconciler import Mirror
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows import tables
+from networking_fastsg.pipeline.flows.tables import ALL_TABLES
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.host import Host
@@ -41,7 +42,11 @@ _JOBS_PER_TURN = 50
 # Turns in a row that less urgent work may be passed over.
 _PATIENCE = 10
 # Tables and priorities at which the stock driver, and nothing else, has a flow for each port.
-_STOCK_PORT_FLOWS = {(72, 40), (82, 40), (73, 80)}
+_STOCK_PORT_FLOWS = {
+    (tables.STOCK_RULES_EGRESS, 40),
+    (tables.STOCK_RULES_INGRESS, 40),
+    (tables.ACCEPT_OR_INGRESS, 80),
+}
 
 
 @dataclasses.dataclass
@@ -95,7 +100,7 @@ class Engine:
         """Adopts what an earlier run left in the switch."""
 
         def adopt(host: Host, now: float) -> None:
-            dump = self._connect().dump(group_lookup.ALL_TABLES)
+            dump = self._connect().dump(ALL_TABLES)
             is_forwarding = any(of.table_of(key) == tables.TRANSIENT for key in dump.foreign)
             host.take_over(dump.ours, settings, is_forwarding)
             host.keep_inherited_ports(port_ids_by_ofport, now)
@@ -251,9 +256,9 @@ class Engine:
     def _recompute_some(self, _now: float) -> bool:
         def recompute(host: Host, _now: float) -> bool:
             if differing := host.recompute_some():
-                tables = sorted(set(map(of.table_of, differing)))
+                numbers = sorted(set(map(of.table_of, differing)))
                 text = "Unexpected error: %d flows of tables %s differ from a fresh computation"
-                LOG.error(text, len(differing), tables)
+                LOG.error(text, len(differing), numbers)
                 self.counters["recompute_differences"] += len(differing)
             return differing is not None
 

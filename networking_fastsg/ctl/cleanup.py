@@ -14,7 +14,7 @@ from networking_fastsg.pipeline.flows import group_lookup, tables
 
 _OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
 # The flow that takes a port's packets into the firewall.
-_ENTRY = re.compile(r"table=60,.*\bpriority=100,in_port=(\d+)")
+_ENTRY = re.compile(rf"table={tables.TRANSIENT},.*\bpriority=100,in_port=(\d+)")
 
 
 def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Result:
@@ -48,7 +48,9 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
             "another driver has taken them over, or open them with --force"
         )
     ofctl("del-flows", _OURS)
-    run("ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", *map(str, tables.LEARNED))
+    run(
+        "ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", *map(str, tables.SIZE_LIMITED)
+    )
     # While this is set, a later change from iptables_hybrid would leave its rules in place.
     run("ovs-vsctl", "--", "remove", "Bridge", bridge, "other_config", "iptables_cleaned")
     with contextlib.suppress(OSError):

@@ -10,9 +10,11 @@ import subprocess
 
 from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import Result
+from networking_fastsg.pipeline.flows import tables
 
 # Neutron's tables for packets that a port was allowed to send.
-_ACCEPTED_EGRESS = re.compile(r"^\s*(73|91|94)\. ", re.MULTILINE)
+_ACCEPTING = tables.ACCEPT_OR_INGRESS, tables.ACCEPTED_EGRESS, tables.ACCEPTED_NORMAL
+_ACCEPTED_EGRESS = re.compile(rf"^\s*({'|'.join(map(str, _ACCEPTING))})\. ", re.MULTILINE)
 _FORWARDED = re.compile(r"^\s+(NORMAL$|output:)", re.MULTILINE)
 _TRACE_FAILED = "Translation failed"
 

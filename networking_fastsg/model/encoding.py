@@ -49,13 +49,14 @@ class _Codec(NamedTuple):
 
 
 def encode(message: Any) -> Wire:
-    wire: Wire = _codec(type(message)).encode(message)
+    kind: Any = type(message)
+    wire: Wire = _codec(kind).encode(message)
     return wire
 
 
 def decode(kind: type[_T], wire: object) -> _T:
     """Raises MalformedMessage, which names the field at fault."""
-    message: _T = _codec(kind).decode(wire)
+    message: _T = _codec(typing.cast(Any, kind)).decode(wire)
     return message
 
 

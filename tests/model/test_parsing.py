@@ -58,7 +58,7 @@ def test_a_link_local_entry_has_the_address_of_its_mac():
     for mac in (rng.randbytes(6) for _ in range(100)):
         address = netaddr.EUI(mac.hex(":")).ipv6_link_local().packed
         member = Member.parse(link_local_entry("port", mac))
-        assert member == Member("port", (address, 128), denies_only=True)
+        assert member == Member("port", (address, 128), None, denies_only=True)
         assert mac_behind(address) == mac
     for other in ("fe80::1", "fd00::ff:fe00:1", "254.128.0.0"):
         assert mac_behind(ipaddress.ip_address(other).packed) is None

@@ -7,7 +7,7 @@ import pytest
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from tests.pipeline.simulation.faulty_switch import Agent
 from tests.pipeline.simulation.host import make_port
 from tests.pipeline.simulation.leaks import shrink_limits
@@ -17,7 +17,7 @@ DENY, OWN, OTHER = PROVIDERS[0], TENANTS[0], TENANTS[1]
 OLD, NEW, _ = LISTS
 BLOCKED, _, FREE, _ = PACKETS[:4]
 BLOCK = OLD, "x", "10.0.0.1/32"
-MEMBER_TABLE = group_lookup.TABLES[Direction.EGRESS].member
+MEMBER_TABLE = TABLES[Direction.EGRESS].member
 
 
 def others(name):

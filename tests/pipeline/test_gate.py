@@ -73,7 +73,7 @@ def test_the_flow_that_holds_an_empty_switch_goes_in_the_bundle_that_closes_the_
 
 def test_a_router_stays_closed_until_it_is_known_to_be_on_no_denys_list():
     rig, router = Rig(), make_port("router", 1, None, trusted=True)
-    closing = port_flow(next(iter(tables.SCREEN)), router.ofport, (), denies_rest=True)
+    closing = port_flow(Direction.INGRESS, router.ofport, (), denies_rest=True)
     rig.server.broken = set(SCOPE_SETS)
     rig.wire(router)
     rig.run(30)

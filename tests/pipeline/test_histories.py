@@ -11,6 +11,7 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, rule_entry, traits
 from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import By
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation.host import Rig, make_port, some_id
@@ -267,11 +268,7 @@ def flows_of(rig, group, switch):
         for way in Direction
         for remote_id in rig.host.groups.remotes(group, way)
     }
-    own = {
-        group_lookup.group_flow(way, group, (), by).key
-        for way in Direction
-        for by in group_lookup.By
-    }
+    own = {group_lookup.group_flow(way, group, (), by).key for way in Direction for by in By}
     return {k: it for k, it in switch.items() if k in own or group_lookup.grant_owner(k) in owners}
 
 

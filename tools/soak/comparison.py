@@ -9,6 +9,7 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.flows import connections, group_lookup
+from networking_fastsg.pipeline.flows.tables import OWN_TABLES
 from networking_fastsg.pipeline.gate import base_flows
 from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
@@ -71,7 +72,7 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
     dumped = observed.dump(compute.switch)
     found = {key: actions for cookie, key, actions in dumped if cookie == group_lookup.COOKIE}
     for cookie, key, _ in dumped:
-        if cookie != group_lookup.COOKIE and of.table_of(key) in group_lookup.OWN_TABLES:
+        if cookie != group_lookup.COOKIE and of.table_of(key) in OWN_TABLES:
             yield f"stray flow in table {of.table_of(key)}"
 
     uplinks = {

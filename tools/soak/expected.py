@@ -20,6 +20,7 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline.flows import connections, group_lookup, priorities
+from networking_fastsg.pipeline.flows.tables import By
 from networking_fastsg.pipeline.gate.forwarding import flooding
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
@@ -169,7 +170,7 @@ class NeutronTables:
                 yield from group_lookup.rule_flows(group_id, rule)
             for direction in Direction:
                 remotes = {r.remote for r in rules if r.remote and r.direction is direction}
-                for by in group_lookup.By:
+                for by in By:
                     yield group_lookup.group_flow(
                         direction, group_id, sorted(remotes, key=id_of), by
                     )

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.sandbox.backends.broker_cluster import BrokerCluster
 from networking_fastsg.sandbox.backends.galera import Galera
 from networking_fastsg.sandbox.cloud import Cloud
@@ -60,9 +60,13 @@ def _api_worker_killed(scene: Scene, rng: random.Random) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _flows_tampered_with(scene: Scene, rng: random.Random) -> Iterator[None]:
-    switch, tables = rng.choice(scene.cloud.computes).switch, group_lookup.TABLES[Direction.INGRESS]
-    switch.ofctl("del-flows", "br-int", f"table={rng.choice([tables.rule, tables.member])}")
-    switch.ofctl("add-flow", "br-int", f"table={tables.rule},priority=99,tcp,actions=drop")
+    switch, tables = rng.choice(scene.cloud.computes).switch, TABLES[Direction.INGRESS]
+    switch.ofctl(
+        "del-flows", "br-int", f"table={rng.choice([tables.by_headers.rule, tables.member])}"
+    )
+    switch.ofctl(
+        "add-flow", "br-int", f"table={tables.by_headers.rule},priority=99,tcp,actions=drop"
+    )
     yield
 
 

@@ -13,7 +13,7 @@ from networking_fastsg.agent.connection_limits.limiter import Limiter
 from networking_fastsg.agent.control import status
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import ALL_TABLES
 
 _LATENCY_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # A series that starts at 0 lets increase() see its first event.
@@ -105,7 +105,7 @@ class HostCollector(Collector):
         keys = self._engine.read(lambda host, _: list(host.ledger.flows))
         counts = collections.Counter(map(of.table_of, keys))
         flows = GaugeMetricFamily("fastsg_flows", "Desired flows of fastsg.", labels=["table"])
-        for table in sorted(group_lookup.ALL_TABLES):
+        for table in sorted(ALL_TABLES):
             flows.add_metric([str(table)], counts[table])
         return flows
 

@@ -4,7 +4,8 @@ from typing import Any
 
 from networking_fastsg.agent.connection_limits.limiter import Limiter
 from networking_fastsg.agent.engine import Engine
-from networking_fastsg.pipeline.flows import group_lookup, priorities
+from networking_fastsg.pipeline.flows import priorities
+from networking_fastsg.pipeline.flows.tables import COUNT_TABLE
 from networking_fastsg.pipeline.host import Host
 
 COUNTERS = ("flow_mods", "drift", "recompute_differences", "switch_errors", "sync_errors")
@@ -59,7 +60,7 @@ def _ranked_groups(engine: Engine, host: Host) -> list[dict[str, Any]]:
     """In the order of evaluation, each with the packets that it has matched here."""
     ranks = host.groups.ranks
     here = sorted(ranks.keys() & host.groups.installed, key=lambda it: (ranks[it].place, it))
-    counts = engine.mirror.packet_counts(group_lookup.COUNT_TABLE) if here else {}
+    counts = engine.mirror.packet_counts(COUNT_TABLE) if here else {}
     return [
         {"group": it, **ranks[it]._asdict()}
         | {"packets": counts.get(priorities.count_flow(it, ranks[it]).key)}

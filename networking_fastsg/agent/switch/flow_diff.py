@@ -13,6 +13,7 @@ from networking_fastsg.agent.switch.connection import Connection, Dump
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import Changes, Ledger
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import ALL_TABLES, GRANT_TABLES, OWN_TABLES
 
 # Flows that are read at once, unless one group or set has more.
 _PART = 5_000
@@ -50,7 +51,7 @@ class Survey:
         for key in self._flows:
             self._tables[key[0]].append(key)
         # A switch that has just restarted has little to read, however much it should have.
-        large = (table for table in group_lookup.GRANT_TABLES if len(self._tables[table]) > _PART)
+        large = (table for table in GRANT_TABLES if len(self._tables[table]) > _PART)
         self.large_tables = [table for table in large if connection.count(table, b"") > _PART]
 
     def add(self, keys: Iterable[bytes]) -> None:
@@ -60,10 +61,10 @@ class Survey:
 
     def dump_most(self) -> Dump:
         """All but the large tables of rules and members."""
-        return self._connection.dump(group_lookup.ALL_TABLES.difference(self.large_tables))
+        return self._connection.dump(ALL_TABLES.difference(self.large_tables))
 
     def compare_most(self, dump: Dump) -> Difference:
-        tables = group_lookup.ALL_TABLES.difference(self.large_tables)
+        tables = ALL_TABLES.difference(self.large_tables)
         return self._compare((key for table in tables for key in self._tables[table]), dump)
 
     def whole(self) -> Iterator[Difference]:
@@ -110,7 +111,7 @@ class Survey:
             {
                 key: cookie
                 for key, cookie in dump.foreign.items()
-                if of.table_of(key) in group_lookup.OWN_TABLES and key not in self.written
+                if of.table_of(key) in OWN_TABLES and key not in self.written
             },
             {key: found.get(key) for key in differing},
         )

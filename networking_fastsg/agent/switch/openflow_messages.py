@@ -7,7 +7,7 @@ from os_ken.ofproto import ofproto_v1_3 as ofp
 from os_ken.ofproto.ofproto_common import ONF_EXPERIMENTER_ID
 
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import GRANT_TABLES
 
 _HEADER = struct.Struct("!BBHI")
 _FLOW_MOD = struct.Struct("!QQBBHHHIIIH2x")
@@ -34,7 +34,7 @@ def bundle_control(xid: int, request: int) -> bytes:
 
 def bundled_add(xid: int, cookie: int, key: bytes, instructions: bytes) -> bytes:
     # Rules and members are in order as they are, and sorting would slow a large load.
-    fields = of.match_of(key) if of.table_of(key) in group_lookup.GRANT_TABLES else _in_order(key)
+    fields = of.match_of(key) if of.table_of(key) in GRANT_TABLES else _in_order(key)
     return _bundled(xid, ofp.OFPFC_ADD, cookie, 0, key, _match(fields) + instructions)
 
 

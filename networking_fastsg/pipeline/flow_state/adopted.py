@@ -13,6 +13,8 @@ from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.flow_state.read_back import Remote, group_register, matched_ofport
 from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows.registers import NETWORK_REG
+from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, TABLES
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.forwarding import unicast
 from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
@@ -55,7 +57,7 @@ class Inheritance:
         self._owner_flows = {
             ofport: key
             for key, _ in flows
-            if of.table_of(key) == group_lookup.OWNER_TABLE and (ofport := matched_ofport(key))
+            if of.table_of(key) == OWNER_TABLE and (ofport := matched_ofport(key))
         }
         by_owner = collections.defaultdict(list)
         for flow in flows:
@@ -64,7 +66,7 @@ class Inheritance:
             by_owner[None if unknown_port else owner].append(flow)
         self._flows = dict(by_owner)
         for ofport, key in self._owner_flows.items():
-            vlan = int.from_bytes(of.exact_values(key)[group_lookup.NETWORK_REG.header])
+            vlan = int.from_bytes(of.exact_values(key)[NETWORK_REG.header])
             is_unfiltered = unicast.learned_port_flow(Placement(ofport, vlan)).key in found
             self._flood_lists.add(ofport, vlan, not is_unfiltered)
             if not is_unfiltered:
@@ -123,7 +125,7 @@ class Inheritance:
 
     def ranked_flows(self, port_id: str) -> list[Flow]:
         """Those that name the port's ranked groups."""
-        ranked = {it.ranked for it in group_lookup.TABLES.values()}
+        ranked = {it.ranked for it in TABLES.values()}
         flows = (it for ofport in self.ofports_of(port_id) for it in self._flows.get(ofport, ()))
         return [flow for flow in flows if of.table_of(flow.key) in ranked]
 

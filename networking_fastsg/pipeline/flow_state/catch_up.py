@@ -14,6 +14,7 @@ from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.confirmed import Confirmed, Entries, Unit
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, RANKED_GROUP_TABLES
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.ordering import lookups
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
@@ -144,13 +145,13 @@ class CatchUp:
         if old - new or any(self._new(key) is None for key in keys):
             effect |= effect_of(role, is_added=False)
         # What stands in for a rule that cannot be enforced drops packets, whatever the role.
-        is_extra = (of.table_of(key) in group_lookup.RANKED_GROUP_TABLES for key in keys)
+        is_extra = (of.table_of(key) in RANKED_GROUP_TABLES for key in keys)
         was_there = self._old(group_lookup.group_key(Direction.EGRESS, group_id)) is not None
         return Effect.BOTH if role and was_there and any(is_extra) else effect
 
     def _effect_on_port(self, ofport: int, keys: Collection[bytes]) -> Effect:
         effect = Effect.NONE
-        owners = [key for key in keys if of.table_of(key) == group_lookup.OWNER_TABLE]
+        owners = [key for key in keys if of.table_of(key) == OWNER_TABLE]
         had_flows, has_flows = (not owners or any(map(it, owners)) for it in (self._old, self._new))
         for direction in Direction:
             old, new = (read_back.port(it, ofport, direction) for it in (self._old, self._new))

@@ -10,6 +10,8 @@ from typing import NamedTuple
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, priorities
+from networking_fastsg.pipeline.flows.registers import GROUP_XXREG, PORT_REG, REMOTE_XXREG
+from networking_fastsg.pipeline.flows.tables import GROUP_TABLES, RANKED_GROUP_TABLES, TABLES
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.ordering.lookups import Lookups, Steps
@@ -18,17 +20,17 @@ from networking_fastsg.pipeline.ordering.lookups import Lookups, Steps
 Flows = Callable[[bytes], bytes | None]
 
 _NOBODY = bytes(16)
-_LOAD_PORT_REG = of.load(group_lookup.PORT_REG, 0)[:-8]
-_GROUPS_OWN_TABLES = group_lookup.GROUP_TABLES | group_lookup.RANKED_GROUP_TABLES
-_MEMBER_TABLES = {tables.member: way for way, tables in group_lookup.TABLES.items()}
+_LOAD_PORT_REG = of.load(PORT_REG, 0)[:-8]
+_GROUPS_OWN_TABLES = GROUP_TABLES | RANKED_GROUP_TABLES
+_MEMBER_TABLES = {tables.member: way for way, tables in TABLES.items()}
 
 
 def _setting(xxreg: int) -> bytes:
     return re.escape(of.set_field(of.XXREG[xxreg], _NOBODY)[:-16]) + b"(.{16})"
 
 
-_GROUP = re.compile(_setting(group_lookup.GROUP_XXREG), re.DOTALL)
-_REMOTE = re.compile(_setting(group_lookup.REMOTE_XXREG), re.DOTALL)
+_GROUP = re.compile(_setting(GROUP_XXREG), re.DOTALL)
+_REMOTE = re.compile(_setting(REMOTE_XXREG), re.DOTALL)
 _STEP = re.compile(
     b"(%b)%b" % (b"|".join(map(re.escape, priorities.RANKS_BY_ACTION)), _GROUP.pattern), re.DOTALL
 )
@@ -65,20 +67,18 @@ def owner_of(flow: Flow) -> int | str | None:
 def user_of(grant_owner: bytes) -> str | Remote:
     """The group or the set that a `layout.grant_owner` stands for."""
     if direction := _MEMBER_TABLES.get(of.table_of(grant_owner)):
-        value = of.xxreg_value(of.exact_values(grant_owner), group_lookup.REMOTE_XXREG)
+        value = of.xxreg_value(of.exact_values(grant_owner), REMOTE_XXREG)
         return Remote(_id_in(value), direction)
     return _id_in(group_register(grant_owner))
 
 
 def group_register(key: bytes) -> bytes:
-    return of.xxreg_value(of.exact_values(key), group_lookup.GROUP_XXREG)
+    return of.xxreg_value(of.exact_values(key), GROUP_XXREG)
 
 
 def matched_ofport(key: bytes) -> int:
     values = of.exact_values(key)
-    return int.from_bytes(
-        values.get(group_lookup.PORT_REG.header) or values.get(of.IN_PORT.header, b"")
-    )
+    return int.from_bytes(values.get(PORT_REG.header) or values.get(of.IN_PORT.header, b""))
 
 
 def port(flows: Flows, ofport: int, direction: Direction) -> PortFlows:

@@ -19,45 +19,45 @@ from collections.abc import Collection, Iterator, Sequence
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities, related_icmp
-from networking_fastsg.pipeline.flows.group_lookup import (
+from networking_fastsg.pipeline.flows.group_lookup import OPPOSITE
+from networking_fastsg.pipeline.flows.registers import (
+    ADMITTED,
     ALLOWED,
-    FLAGS_REG,
+    BY_MEMBER_AT,
+    DENIED,
+    EARLIER_HOP_AT,
+    FROM_HERE,
+    HAS_RANKED,
+    HEADERS_CHECKED,
+    HOP_BITS,
+    HOP_PORT_BITS,
+    ID_AT,
+    ID_BITS,
+    IS_COPY,
+    LOG_TAG_REG,
     NETWORK_REG,
-    OPPOSITE,
+    PORT_FLAGS,
     PORT_REG,
+    REMOTE_XXREG,
     STATELESS,
-    TABLES,
+    TO_COMMIT,
     WITH_MEMBERS,
-    By,
 )
-from networking_fastsg.pipeline.flows.priorities import DENIED, HEADERS_CHECKED
 from networking_fastsg.pipeline.flows.tables import (
     ACCEPT_OR_INGRESS,
     ACCEPTED_EGRESS,
     ACCEPTED_INGRESS,
+    ADMITTED_TABLE,
+    COMMIT_TABLE,
     DROPPED,
+    TABLES,
+    By,
 )
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
 # No network has these VLANs, so nothing is ever committed here, and every packet is a first.
 _EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
 
-# Flags that hold for one port, and for the packet's whole way through the host.
-_PORT_FLAGS = Bits(FLAGS_REG, 0, 16)
-_IS_COPY = Bits(FLAGS_REG, 13)
-ADMITTED = Bits(FLAGS_REG, 14)
-_TO_COMMIT = Bits(FLAGS_REG, 16)
-# A port of this host has sent the packet, and has had it tracked.
-FROM_HERE = Bits(FLAGS_REG, 17)
-
-# A hop is the port that sends a packet and the port that receives it, and whether a remote rule
-# allowed it at each. It is gathered in the metadata, and committed once. The label also keeps the
-# ports of the hop before, for a packet that passes this host again by way of a router.
-_ID_BITS = 30
-_HOP, _HOP_PORTS = 2 * _ID_BITS + 2, 2 * _ID_BITS
-_EARLIER_HOP = 64
-_ID_AT = {Direction.EGRESS: 0, Direction.INGRESS: _ID_BITS}
-_BY_MEMBER_AT = {Direction.EGRESS: _HOP_PORTS, Direction.INGRESS: _HOP_PORTS + 1}
 # For an end that is not a filtered port here. 0 is for one whose flows write no label.
 _ELSEWHERE = 1
 
@@ -66,10 +66,10 @@ _REPLY = of.ct_state("+trk-inv+est-rel+rpl")
 _ERROR_TO_OPENER = of.ct_state("+trk-inv-new-est+rel+rpl")
 _ERROR_FROM_OPENER = of.ct_state("+trk-inv-new-est+rel-rpl")
 
-_ID_OF = {direction: Bits(of.METADATA, at, _ID_BITS) for direction, at in _ID_AT.items()}
+_ID_OF = {direction: Bits(of.METADATA, at, ID_BITS) for direction, at in ID_AT.items()}
 SENDER_IS_ELSEWHERE = _ID_OF[Direction.EGRESS].load(_ELSEWHERE)
 # For a packet that its sender has accepted, and that goes to no port with a verdict here.
-COMMIT_LEAVING = _ID_OF[Direction.INGRESS].load(_ELSEWHERE) + of.resubmit(group_lookup.COMMIT_TABLE)
+COMMIT_LEAVING = _ID_OF[Direction.INGRESS].load(_ELSEWHERE) + of.resubmit(COMMIT_TABLE)
 
 
 def static_flows() -> Iterator[Flow]:
@@ -79,9 +79,9 @@ def static_flows() -> Iterator[Flow]:
     for direction, tables in TABLES.items():
         yield of.flow(tables.state, 0, [], of.apply(of.resubmit(DROPPED)))
         # A connection from before an upgrade is any port's until its opener next sends.
-        unlabelled = Bits(of.CT_LABEL, _ID_AT[direction], _ID_BITS).equals(0)
+        unlabelled = Bits(of.CT_LABEL, ID_AT[direction], ID_BITS).equals(0)
         for state in (_REPLY, _ERROR_TO_OPENER, _ERROR_FROM_OPENER):
-            yield of.acting(group_lookup.ADMITTED_TABLE, 5, [state, unlabelled], ADMITTED.load(1))
+            yield of.acting(ADMITTED_TABLE, 5, [state, unlabelled], ADMITTED.load(1))
         yield from _kind_flows(direction)
         yield from related_icmp.static_flows(direction)
         yield from _accepting_flows(direction)
@@ -93,16 +93,12 @@ def static_flows() -> Iterator[Flow]:
 def port_flows(port_id: str, ofport: int) -> Iterator[Flow]:
     port, number = PORT_REG.equals(ofport), _number(port_id)
     for direction, tables in TABLES.items():
-        begin = (
-            _PORT_FLAGS.load(0)
-            + of.load(group_lookup.LOG_TAG_REG, 0)
-            + _ID_OF[direction].load(number)
-        )
-        go_on = of.resubmit(group_lookup.ADMITTED_TABLE) + of.resubmit(tables.kind)
+        begin = PORT_FLAGS.load(0) + of.load(LOG_TAG_REG, 0) + _ID_OF[direction].load(number)
+        go_on = of.resubmit(ADMITTED_TABLE) + of.resubmit(tables.kind)
         yield of.acting(tables.state, 100, [port], begin, go_on)
-        for hop in (0, _EARLIER_HOP):
-            named = Bits(of.CT_LABEL, hop + _ID_AT[direction], _ID_BITS).equals(number)
-            yield of.acting(group_lookup.ADMITTED_TABLE, 10, [port, named], ADMITTED.load(1))
+        for hop in (0, EARLIER_HOP_AT):
+            named = Bits(of.CT_LABEL, hop + ID_AT[direction], ID_BITS).equals(number)
+            yield of.acting(ADMITTED_TABLE, 10, [port, named], ADMITTED.load(1))
 
 
 def dispatch(
@@ -157,7 +153,7 @@ def _kind_flows(direction: Direction) -> Iterator[Flow]:
         # As on a host that has no entry, which lets a port that migrates here carry on.
         yield of.acting(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
         # Conntrack takes a SYN for a reply if the other end has sent one, which can be forged.
-        unchecked = of.bits_equal({priorities.HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
+        unchecked = of.bits_equal({HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
         syn = [ip, _REPLY, unchecked, of.IP_PROTO.equals(TCP), of.IS_BARE_SYN]
         check = (
             priorities.look_up(direction, By.HEADERS) + ALLOWED.load(0) + HEADERS_CHECKED.load(1)
@@ -166,7 +162,7 @@ def _kind_flows(direction: Direction) -> Iterator[Flow]:
     # A look at the members makes the datapath cache a flow for this peer alone. So a reply goes
     # without, unless a remote rule admitted its connection.
     reply = look_up(back, By.CONNECTION)
-    by_member = Bits(of.CT_LABEL, _BY_MEMBER_AT[back]).equals(1)
+    by_member = Bits(of.CT_LABEL, BY_MEMBER_AT[back]).equals(1)
     yield of.acting(table, 35, [_REPLY, admitted, by_member], WITH_MEMBERS.load(1), reply, decide)
     yield of.acting(table, 30, [_REPLY, admitted], reply, decide)
     yield of.acting(table, 0, [], decide)
@@ -177,23 +173,21 @@ def _by_connection(direction: Direction, version: int, is_reply: bool) -> bytes:
     source, destination = of.NX_IP_SRC[version], of.NX_IP_DST[version]
     turn = of.copy(of.CT_IP_DST[version], source) + of.copy(of.CT_IP_SRC[version], destination)
     if not is_reply:
-        turn += of.swap(of.NX_ETH_SRC, of.NX_ETH_DST, of.XXREG[group_lookup.REMOTE_XXREG])
+        turn += of.swap(of.NX_ETH_SRC, of.NX_ETH_DST, of.XXREG[REMOTE_XXREG])
     actions = turn + WITH_MEMBERS.load(1) + look_up(direction, By.CONNECTION)
     return of.keeping([source, destination, of.NX_ETH_SRC, of.NX_ETH_DST], actions)
 
 
 def _accepting_flows(direction: Direction) -> Iterator[Flow]:
     table, accepted = TABLES[direction].verdict, megaflow_bits.ACCEPTED[direction]
-    by_member = Bits(group_lookup.LOG_TAG_REG, 0).copy_to(
-        Bits(of.METADATA, _BY_MEMBER_AT[direction])
-    )
+    by_member = Bits(LOG_TAG_REG, 0).copy_to(Bits(of.METADATA, BY_MEMBER_AT[direction]))
     if direction is Direction.EGRESS:
         # A port of this host may have yet to admit it, so the commit comes later.
         pass_on = opened = carried_on = FROM_HERE.load(1) + of.resubmit(ACCEPT_OR_INGRESS)
         untracked = FROM_HERE.load(0) + of.CT_CLEAR + of.resubmit(ACCEPT_OR_INGRESS)
     else:
         pass_on = of.output_to(PORT_REG)
-        carried_on = of.resubmit(group_lookup.COMMIT_TABLE) + pass_on
+        carried_on = of.resubmit(COMMIT_TABLE) + pass_on
         opened = carried_on + of.resubmit(ACCEPTED_INGRESS)
         # The sender may have something to commit.
         untracked = _ID_OF[direction].load(_ELSEWHERE) + opened
@@ -202,7 +196,7 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
     first_here = of.bits_equal({ALLOWED: 1, ADMITTED: 0})
     for state, accept in ((_NEW, opened), (_FORWARD, carried_on)):
         yield of.acting(
-            table, 70, [state, first_here], accepted, by_member, _TO_COMMIT.load(1), accept
+            table, 70, [state, first_here], accepted, by_member, TO_COMMIT.load(1), accept
         )
         yield of.acting(table, 60, [state, group_lookup.IS_ALLOWED], accepted, by_member, accept)
     yield of.acting(table, 50, [group_lookup.IS_ALLOWED], accepted, pass_on)
@@ -214,7 +208,7 @@ def _refusing_flows(direction: Direction) -> Iterator[Flow]:
     drop = megaflow_bits.DROPPED[direction] + of.resubmit(DROPPED)
     # Nothing else may allow what is denied. A fragment's copy goes on only to spoil the others.
     yield of.acting(table, 45, [DENIED.equals(1)], drop)
-    denied_copy = of.bits_equal({DENIED: 1, _IS_COPY: 1})
+    denied_copy = of.bits_equal({DENIED: 1, IS_COPY: 1})
     yield of.acting(table, 47, [denied_copy, _REPLY])
     yield of.acting(table, 46, [denied_copy], DENIED.load(0), of.resubmit(table))
     for ip in of.IS_IP.values():
@@ -225,7 +219,7 @@ def _refusing_flows(direction: Direction) -> Iterator[Flow]:
         # may be the first packet of a connection the other way round, if the protocol has such.
         for protocol in (ICMP, TCP, ICMPV6):
             yield of.acting(table, 20, [ip, _REPLY, of.CT_PROTO.equals(protocol)], drop)
-        yield of.acting(table, 25, [ip, _REPLY, of.CT_PROTO.equals(TCP), _IS_COPY.equals(1)])
+        yield of.acting(table, 25, [ip, _REPLY, of.CT_PROTO.equals(TCP), IS_COPY.equals(1)])
         yield of.acting(table, 10, [ip, _REPLY], afresh, _as_first_packet(direction))
         if direction is Direction.INGRESS:
             # Both ports share the entry, so the sender has to allow it as such too.
@@ -233,7 +227,7 @@ def _refusing_flows(direction: Direction) -> Iterator[Flow]:
             start_over = to_sender + _as_first_packet(Direction.EGRESS)
             yield of.acting(table, 15, [ip, _REPLY, FROM_HERE.equals(1)], afresh, start_over)
     # The original has been logged, or has passed.
-    yield of.acting(table, 5, [_IS_COPY.equals(1)])
+    yield of.acting(table, 5, [IS_COPY.equals(1)])
     yield of.acting(table, 0, [], drop)
 
 
@@ -267,7 +261,7 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
     and is spoilt likewise if the first was allowed.
     """
     tables = TABLES[direction]
-    refuse = ALLOWED.load(0) + _IS_COPY.load(1) + of.resubmit(tables.verdict)
+    refuse = ALLOWED.load(0) + IS_COPY.load(1) + of.resubmit(tables.verdict)
     modes: list[tuple[int, of.Field | int, bytes, bytes]] = [
         (0, of.CT_ZONE, megaflow_bits.ACCEPTED[direction], megaflow_bits.DROPPED[direction]),
         (
@@ -298,27 +292,25 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
 
 
 def _commit_flows() -> Iterator[Flow]:
-    saved = Bits(of.XXREG[group_lookup.REMOTE_XXREG], 0, _HOP_PORTS)
-    save = Bits(of.CT_LABEL, 0, _HOP_PORTS).copy_to(saved)
-    label = Bits(of.METADATA, 0, _HOP).copy_to(Bits(of.CT_LABEL, 0, _HOP))
-    label += saved.copy_to(Bits(of.CT_LABEL, _EARLIER_HOP, _HOP_PORTS))
+    saved = Bits(of.XXREG[REMOTE_XXREG], 0, HOP_PORT_BITS)
+    save = Bits(of.CT_LABEL, 0, HOP_PORT_BITS).copy_to(saved)
+    label = Bits(of.METADATA, 0, HOP_BITS).copy_to(Bits(of.CT_LABEL, 0, HOP_BITS))
+    label += saved.copy_to(Bits(of.CT_LABEL, EARLIER_HOP_AT, HOP_PORT_BITS))
     commit = of.conntrack(NETWORK_REG, commit=True, force=True, run=label)
     # Linux forces out only an entry that the packet's latest lookup has found.
     turned = [of.CT_ZONE.equals(_EMPTY_ZONE), of.IP_FRAG.equals(0)]
     # A copy of a multicast frame opens no connection.
-    yield of.acting(group_lookup.COMMIT_TABLE, 30, [of.IS_MULTICAST, FROM_HERE.equals(0)])
+    yield of.acting(COMMIT_TABLE, 30, [of.IS_MULTICAST, FROM_HERE.equals(0)])
     for ip in of.IS_IP.values():
-        due = [ip, _TO_COMMIT.equals(1)]
-        yield of.acting(group_lookup.COMMIT_TABLE, 10, due, save, commit)
-        yield of.acting(
-            group_lookup.COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit
-        )
+        due = [ip, TO_COMMIT.equals(1)]
+        yield of.acting(COMMIT_TABLE, 10, due, save, commit)
+        yield of.acting(COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit)
     # Below the flows for the ports of this host, and above the stock driver's own commit.
     leave = of.resubmit(ACCEPTED_EGRESS)
     yield of.acting(ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
-    yield of.acting(ACCEPT_OR_INGRESS, 95, [_TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
+    yield of.acting(ACCEPT_OR_INGRESS, 95, [TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
 
 
 def _number(port_id: str) -> int:
     digest = int.from_bytes(hashlib.blake2b(port_id.encode(), digest_size=8).digest())
-    return _ELSEWHERE + 1 + digest % ((1 << _ID_BITS) - _ELSEWHERE - 1)
+    return _ELSEWHERE + 1 + digest % ((1 << ID_BITS) - _ELSEWHERE - 1)

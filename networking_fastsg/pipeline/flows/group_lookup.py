@@ -1,4 +1,4 @@
-"""Our tables and registers, and the flows that look a packet up in a port's groups.
+"""The flows that look a packet up in a port's groups.
 
 Every flow is a pure function of one object, so it is the same after a restart. A lookup passes:
 
@@ -15,104 +15,40 @@ All flows that can overlap within a table have the same actions, so nothing need
 `connections.py` decides which lookups a packet gets, and acts on the outcome.
 """
 
-import enum
 import functools
 import hashlib
 import uuid
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
 from networking_fastsg.model.addresses import Member, Prefix
 from networking_fastsg.model.rules import ECHO_REQUEST, SCTP, Direction, Rule
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import tables as gate_tables
+from networking_fastsg.pipeline.flows.registers import (
+    ALLOWED,
+    FLAGS_REG,
+    GROUP_XXREG,
+    IN_DENY,
+    LOG_TAG_REG,
+    NETWORK_REG,
+    PORT_REG,
+    REMOTE_XXREG,
+    SPARE_REG,
+    STATELESS,
+    WITH_MEMBERS,
+)
+from networking_fastsg.pipeline.flows.tables import (
+    GRANT_TABLES,
+    GROUP_TABLES,
+    OWNER_TABLE,
+    RULE_TABLES,
+    TABLES,
+    By,
+)
 from networking_fastsg.pipeline.openflow import Flow
 
 COOKIE = 0xFA57_5600_0000_0001
 
-
-class By(enum.Enum):
-    HEADERS = enum.auto()
-    CONNECTION = enum.auto()
-
-
-class Lookup(NamedTuple):
-    port: int
-    group: int
-    rule: int
-    extra: int
-
-
-class Tables(NamedTuple):
-    state: int
-    port: int
-    group: int
-    rule: int
-    member: int
-    # The first release's verdicts, which serve its ports until they have been taken over.
-    retired: int
-    connection_port: int
-    connection_group: int
-    connection_rule: int
-    kind: int
-    verdict: int
-    stateless: int
-    fragment: int
-    reassembled: int
-    # The same for version 0.2's screen.
-    retired_screen: int
-    ranked: int
-    step: int
-    extra: int
-    connection_extra: int
-
-    def lookup(self, by: By) -> Lookup:
-        if by is By.HEADERS:
-            return Lookup(self.port, self.group, self.rule, self.extra)
-        return Lookup(
-            self.connection_port, self.connection_group, self.connection_rule, self.connection_extra
-        )
-
-
-TABLES = {
-    Direction.EGRESS: Tables(*range(100, 109), *range(120, 130)),
-    Direction.INGRESS: Tables(*range(110, 119), *range(130, 140)),
-}
-# No packet comes here. It tells a restarted agent which port each ofport was wired for.
-OWNER_TABLE = 119
-ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE = 140, 141, 142
-# The switch writes this one itself, so it is not among those that we compare.
-LEARNED_TABLE = 143
-JUDGE_TABLE, COUNT_TABLE = 144, 145
-OWN_TABLES = frozenset(
-    {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE, JUDGE_TABLE, COUNT_TABLE}
-).union(*TABLES.values(), gate_tables.OWN)
-_LOOKUPS = [tables.lookup(by) for tables in TABLES.values() for by in By]
-GROUP_TABLES = frozenset(lookup.group for lookup in _LOOKUPS)
-# A ranked group has flows in these too.
-RANKED_GROUP_TABLES = frozenset({COUNT_TABLE, *(lookup.extra for lookup in _LOOKUPS)})
-_RULE_TABLES = frozenset(lookup.rule for lookup in _LOOKUPS)
-# Adding a flow to these can only let more through, unless it is a deny's or a pass's.
-GRANT_TABLES = _RULE_TABLES.union(tables.member for tables in TABLES.values())
-
-# Neutron's tables in which we, the stock driver or an earlier release have flows.
-SHARED_TABLES = frozenset({0, 1, 2, 60, 71, 72, 73, 81, 82, 91, 92, 93, 94})
-ALL_TABLES = OWN_TABLES | SHARED_TABLES
-
-PORT_REG, NETWORK_REG = of.REG[5], of.REG[6]
-GROUP_XXREG, REMOTE_XXREG = 2, 3
-FLAGS_REG = of.REG[0]
-# The outcome of a lookup.
-ALLOWED = of.Bits(FLAGS_REG, 0)
-# Asks for the port's stateless groups, and not for its others.
-STATELESS = of.Bits(FLAGS_REG, 15)
-# The lookup is in a deny, in either mode.
-IN_DENY = of.Bits(FLAGS_REG, 6)
-# Without it, a lookup by connection leaves the remote rules out.
-WITH_MEMBERS = of.Bits(of.METADATA, 63)
-# Security-group logging finds the remote rule that allowed a packet in reg7.
-SPARE_REG, LOG_TAG_REG = of.REG[1], of.REG[7]
 HAS_CONNECTION = of.ct_state("+trk-inv")
 OPPOSITE = {Direction.INGRESS: Direction.EGRESS, Direction.EGRESS: Direction.INGRESS}
 
@@ -147,7 +83,7 @@ def log_tag(group_id: str, remote_id: str) -> int:
 
 def static_flows() -> Iterator[Flow]:
     # Once allowed, look no further: every field looked at narrows the datapath's flow.
-    for table in sorted(GROUP_TABLES | _RULE_TABLES):
+    for table in sorted(GROUP_TABLES | RULE_TABLES):
         yield of.flow(table, 20, [IS_ALLOWED], b"")
 
 
@@ -193,7 +129,9 @@ def group_key(direction: Direction, group_id: str, by: By = By.HEADERS) -> bytes
 
 def stateless_mark(group_id: str) -> Flow:
     """Hidden by the group's flow. It tells a restarted agent that the group is stateless."""
-    return of.flow(TABLES[Direction.INGRESS].group, 1, _register_match(GROUP_XXREG, group_id), b"")
+    return of.flow(
+        TABLES[Direction.INGRESS].by_headers.group, 1, _register_match(GROUP_XXREG, group_id), b""
+    )
 
 
 def is_group(group_id: str) -> tuple[bytes, ...]:
@@ -248,7 +186,7 @@ def grant_owner(key: bytes) -> bytes | None:
 
 def owner_register(table: int) -> of.Field:
     """The first 32 bits of the register that names the owner of a rule or member flow."""
-    return of.REG[4 * (GROUP_XXREG if table in _RULE_TABLES else REMOTE_XXREG)]
+    return of.REG[4 * (GROUP_XXREG if table in RULE_TABLES else REMOTE_XXREG)]
 
 
 def owner_number(key: bytes) -> int:

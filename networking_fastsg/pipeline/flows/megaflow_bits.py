@@ -8,10 +8,11 @@ outcome reads a bit that no other does. These bits are always 0, so the cache ge
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows.registers import CLEARED_BY_OUTCOMES, FLAGS_REG
 
 
 def _read(field: of.Field, bit: int) -> bytes:
-    return of.Bits(field, bit).copy_to(of.Bits(of.REG[0], max(bit, 2)))  # 0 and 1 are verdicts.
+    return of.Bits(field, bit).copy_to(of.Bits(FLAGS_REG, max(bit, CLEARED_BY_OUTCOMES.start)))
 
 
 # Two ports of a host share one cached flow, so each direction has its own.

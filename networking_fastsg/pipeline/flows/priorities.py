@@ -18,39 +18,37 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import SCTP, TCP, Direction, Rule
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
-from networking_fastsg.pipeline.flows.group_lookup import (
+from networking_fastsg.pipeline.flows.registers import (
+    ACTION,
     ALLOWED,
-    FLAGS_REG,
+    AUDITED,
+    BLOCKS,
+    BY_CONNECTION,
+    COUNTED,
+    DECIDED,
+    DENIED,
+    ERROR_LOOKUP,
+    GROUP_XXREG,
+    HAD_MEMBERS,
+    HAS_COUNTED,
+    HAVE_COUNTED,
+    IN_DENY,
+    LOG_TAG_REG,
+    NOT_IP,
     PORT_REG,
-    TABLES,
+    PORTLESS,
+    UNSURE,
     WITH_MEMBERS,
-    By,
 )
+from networking_fastsg.pipeline.flows.tables import COUNT_TABLE, JUDGE_TABLE, TABLES, By, Tables
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
-DENIED = Bits(FLAGS_REG, 1)
-# What the caller knows of the packet: it is not IP; its ports are hidden; it has been counted.
-NOT_IP, PORTLESS, COUNTED = (Bits(FLAGS_REG, bit) for bit in (18, 19, 20))
-DECIDED, _UNSURE, _BY_CONNECTION, _HAD_MEMBERS = (Bits(FLAGS_REG, bit) for bit in range(21, 25))
-_ACTION, _BLOCKS = Bits(FLAGS_REG, 25, 2), Bits(FLAGS_REG, 25)
-# The port has ranked groups.
-HAS_RANKED = {Direction.EGRESS: Bits(FLAGS_REG, 27), Direction.INGRESS: Bits(FLAGS_REG, 28)}
 _AUDIT = 2
 _CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
 # What each action that starts a step in a port's flow says of the step's group.
-RANKS_BY_ACTION = {_ACTION.load(code): Rank(action, 0) for action, code in _CODES.items()} | {
-    _ACTION.load(_AUDIT): Rank(mode=Mode.AUDIT)
+RANKS_BY_ACTION = {ACTION.load(code): Rank(action, 0) for action, code in _CODES.items()} | {
+    ACTION.load(_AUDIT): Rank(mode=Mode.AUDIT)
 }
-# A packet that goes by its connection has been looked up by its own headers too.
-HEADERS_CHECKED = Bits(FLAGS_REG, 12)
-# The bits below are free between two verdicts, each of which sets one of them to 0.
-ERROR_LOOKUP = Bits(FLAGS_REG, 10, 2)
-# A group in audit mode has matched an error that was turned round. Before conntrack this bit is
-# the gate's WAS_FRAGMENT.
-AUDITED = Bits(FLAGS_REG, 8)
-# The audit group at hand has counted this packet. Each of a port's first few has a bit to keep it.
-_HAS_COUNTED = Bits(FLAGS_REG, 7)
-_HAVE_COUNTED = [Bits(FLAGS_REG, bit) for bit in range(2, 6)]
 
 
 class ErrorLookup(enum.IntEnum):
@@ -64,7 +62,7 @@ class ErrorLookup(enum.IntEnum):
 
 def look_up(direction: Direction, by: By) -> bytes:
     """Afterwards DENIED or ALLOWED is set if a group has decided so."""
-    return _BY_CONNECTION.load(by is By.CONNECTION) + of.resubmit(TABLES[direction].ranked)
+    return BY_CONNECTION.load(by is By.CONNECTION) + of.resubmit(TABLES[direction].ranked)
 
 
 def static_flows() -> Iterator[Flow]:
@@ -79,19 +77,19 @@ def port_flow(
     """With `denies_rest`, whatever these groups leave undecided is dropped."""
     tables = TABLES[direction]
     # Unlike an allow, a deny cannot try the plain rules first and the members if those fail.
-    actions = [DENIED.copy_to(DECIDED), WITH_MEMBERS.copy_to(_HAD_MEMBERS), WITH_MEMBERS.load(1)]
-    have_counted = itertools.cycle(_HAVE_COUNTED)
+    actions = [DENIED.copy_to(DECIDED), WITH_MEMBERS.copy_to(HAD_MEMBERS), WITH_MEMBERS.load(1)]
+    have_counted = itertools.cycle(HAVE_COUNTED)
     for group_id, rank in groups:
-        step = _ACTION.load(_code(rank)) + _step(group_lookup.register_value(group_id), tables)
+        step = ACTION.load(_code(rank)) + _step(group_lookup.register_value(group_id), tables)
         if rank.action == Action.DENY:
-            step = group_lookup.IN_DENY.load(1) + step + group_lookup.IN_DENY.load(0)
+            step = IN_DENY.load(1) + step + IN_DENY.load(0)
         if not rank.enforces:
             kept = next(have_counted)
-            step = kept.copy_to(_HAS_COUNTED) + step + _HAS_COUNTED.copy_to(kept)
+            step = kept.copy_to(HAS_COUNTED) + step + HAS_COUNTED.copy_to(kept)
         actions.append(step)
     if denies_rest:
-        actions += [_ACTION.load(_CODES[Action.DENY]), PORTLESS.load(1), _step(bytes(16), tables)]
-    actions += [_HAD_MEMBERS.copy_to(WITH_MEMBERS), NOT_IP.load(0), PORTLESS.load(0)]
+        actions += [ACTION.load(_CODES[Action.DENY]), PORTLESS.load(1), _step(bytes(16), tables)]
+    actions += [HAD_MEMBERS.copy_to(WITH_MEMBERS), NOT_IP.load(0), PORTLESS.load(0)]
     return of.acting(tables.ranked, 10, [PORT_REG.equals(ofport)], *actions, COUNTED.load(1))
 
 
@@ -100,16 +98,14 @@ def count_flow(group_id: str, rank: Rank) -> Flow:
 
     A port that still has the group with its earlier action or mode is not counted.
     """
-    due = of.bits_equal({COUNTED: 0, _ACTION: _code(rank)})
-    return of.acting(
-        group_lookup.COUNT_TABLE, 10 + _CODES[rank.action], [*group_lookup.is_group(group_id), due]
-    )
+    due = of.bits_equal({COUNTED: 0, ACTION: _code(rank)})
+    return of.acting(COUNT_TABLE, 10 + _CODES[rank.action], [*group_lookup.is_group(group_id), due])
 
 
 def not_ip_flow(direction: Direction, group_id: str) -> Flow:
     """For a group that matches all of IPv4 and IPv6 in this direction."""
     fields = [*group_lookup.is_group(group_id), NOT_IP.equals(1)]
-    return of.acting(TABLES[direction].extra, 10, fields, ALLOWED.load(1))
+    return of.acting(TABLES[direction].by_headers.extra, 10, fields, ALLOWED.load(1))
 
 
 def unsure_flows(group_id: str, widest: Rule) -> Iterator[Flow]:
@@ -117,61 +113,61 @@ def unsure_flows(group_id: str, widest: Rule) -> Iterator[Flow]:
     for by in By:
         table = TABLES[widest.direction].lookup(by).extra
         for fields in group_lookup.rule_matches(widest, by):
-            yield of.acting(table, 10, [*group_lookup.is_group(group_id), *fields], _UNSURE.load(1))
+            yield of.acting(table, 10, [*group_lookup.is_group(group_id), *fields], UNSURE.load(1))
 
 
 def _code(rank: Rank) -> int:
     return _CODES[rank.action] if rank.enforces else _AUDIT
 
 
-def _step(group: bytes, tables: group_lookup.Tables) -> bytes:
-    return of.set_field(of.XXREG[group_lookup.GROUP_XXREG], group) + of.resubmit(tables.step)
+def _step(group: bytes, tables: Tables) -> bytes:
+    return of.set_field(of.XXREG[GROUP_XXREG], group) + of.resubmit(tables.step)
 
 
 def _step_flows(direction: Direction) -> Iterator[Flow]:
-    tables, judge = TABLES[direction], of.resubmit(group_lookup.JUDGE_TABLE)
+    tables, judge = TABLES[direction], of.resubmit(JUDGE_TABLE)
     yield of.acting(tables.step, 30, [DECIDED.equals(1)])
-    unsure = _UNSURE.load(1) + judge
-    yield of.acting(tables.step, 20, [of.bits_equal({_BLOCKS: 1, PORTLESS: 1})], unsure)
+    unsure = UNSURE.load(1) + judge
+    yield of.acting(tables.step, 20, [of.bits_equal({BLOCKS: 1, PORTLESS: 1})], unsure)
     # The userspace datapath shows no ports for these fragments, so a rule with ports would miss.
     hidden = (
         [of.IP_PROTO.equals(SCTP)],
         [of.IP_PROTO.equals(TCP), of.IS_BARE_SYN, of.ct_state("+trk+rpl")],
     )
     for ip, fields in itertools.product(of.IS_IP.values(), hidden):
-        yield of.acting(tables.step, 20, [_BLOCKS.equals(1), ip, of.IS_FRAGMENT, *fields], unsure)
+        yield of.acting(tables.step, 20, [BLOCKS.equals(1), ip, of.IS_FRAGMENT, *fields], unsure)
     for by in By:
         lookup = tables.lookup(by)
-        steps = _UNSURE.load(0), of.resubmit(lookup.group), of.resubmit(lookup.extra), judge
-        yield of.acting(tables.step, 10, [_BY_CONNECTION.equals(by is By.CONNECTION)], *steps)
+        steps = UNSURE.load(0), of.resubmit(lookup.group), of.resubmit(lookup.extra), judge
+        yield of.acting(tables.step, 10, [BY_CONNECTION.equals(by is By.CONNECTION)], *steps)
         yield of.acting(lookup.port, 30, [DENIED.equals(1)])
 
 
 def _judging_flows() -> Iterator[Flow]:
-    count, decide = of.resubmit(group_lookup.COUNT_TABLE), DECIDED.load(1)
-    forget = ALLOWED.load(0) + of.load(group_lookup.LOG_TAG_REG, 0)
+    count, decide = of.resubmit(COUNT_TABLE), DECIDED.load(1)
+    forget = ALLOWED.load(0) + of.load(LOG_TAG_REG, 0)
     deny = forget + decide + DENIED.load(1)
     # What is done, and the lookups of an error that the group does not count.
     always = list(ErrorLookup)
     unless_dropped = [ErrorLookup.TURNED, ErrorLookup.FOR_AUDIT]
     cases = [
-        (20, {ALLOWED: 1, _ACTION: _CODES[Action.ALLOW]}, decide, always),
-        (20, {ALLOWED: 1, _ACTION: _CODES[Action.PASS]}, forget + decide, always),
-        (20, {ALLOWED: 1, _ACTION: _CODES[Action.DENY]}, deny, unless_dropped),
-        (10, {_UNSURE: 1, _BLOCKS: 1}, deny, unless_dropped),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.ALLOW]}, decide, always),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.PASS]}, forget + decide, always),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.DENY]}, deny, unless_dropped),
+        (10, {UNSURE: 1, BLOCKS: 1}, deny, unless_dropped),
     ]
 
     def flow(priority: int, bits: dict[Bits, int], *actions: bytes) -> Flow:
-        return of.acting(group_lookup.JUDGE_TABLE, priority, [of.bits_equal(bits)], *actions)
+        return of.acting(JUDGE_TABLE, priority, [of.bits_equal(bits)], *actions)
 
     for priority, found, outcome, uncounted in cases:
         yield flow(priority, found, count, outcome)
         for lookup in uncounted:
             yield flow(priority + 5, found | {ERROR_LOOKUP: lookup}, outcome)
-    for priority, flag, outcome in ((20, ALLOWED, forget), (10, _UNSURE, b"")):
-        found = {flag: 1, _ACTION: _AUDIT}
-        yield flow(priority, found, count, outcome, _HAS_COUNTED.load(1))
+    for priority, flag, outcome in ((20, ALLOWED, forget), (10, UNSURE, b"")):
+        found = {flag: 1, ACTION: _AUDIT}
+        yield flow(priority, found, count, outcome, HAS_COUNTED.load(1))
         turned = found | {ERROR_LOOKUP: ErrorLookup.TURNED}
         yield flow(priority + 5, turned, outcome, AUDITED.load(1))
         for lookup in (ErrorLookup.AS_SENT, ErrorLookup.FOR_AUDIT):
-            yield flow(priority + 5, found | {ERROR_LOOKUP: lookup, _HAS_COUNTED: 1}, outcome)
+            yield flow(priority + 5, found | {ERROR_LOOKUP: lookup, HAS_COUNTED: 1}, outcome)

@@ -12,16 +12,23 @@ from collections.abc import Iterator
 from networking_fastsg.model.packet import ICMP_OF_VERSION
 from networking_fastsg.model.rules import TOO_BIG, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities
-from networking_fastsg.pipeline.flows.group_lookup import ALLOWED, LOG_TAG_REG, OPPOSITE, TABLES, By
-from networking_fastsg.pipeline.flows.priorities import (
+from networking_fastsg.pipeline.flows import megaflow_bits, priorities
+from networking_fastsg.pipeline.flows.group_lookup import OPPOSITE
+from networking_fastsg.pipeline.flows.priorities import ErrorLookup
+from networking_fastsg.pipeline.flows.registers import (
+    ALLOWED,
     AUDITED,
     COUNTED,
     DENIED,
     ERROR_LOOKUP,
+    HAS_RANKED,
     HEADERS_CHECKED,
-    ErrorLookup,
+    LOG_TAG_REG,
+    NETWORK_REG,
+    PORTLESS,
+    REMOTE_XXREG,
 )
+from networking_fastsg.pipeline.flows.tables import TABLES, By
 from networking_fastsg.pipeline.openflow import Flow
 
 _IS_ERROR = of.ct_state("+trk-inv+rel")
@@ -35,9 +42,9 @@ def static_flows(direction: Direction) -> Iterator[Flow]:
 
 def _starting_flows(direction: Direction, version: int) -> Iterator[Flow]:
     tables, error = TABLES[direction], [of.IS_IP[version], _IS_ERROR]
-    due = of.bits_equal({ALLOWED: 1, priorities.HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
+    due = of.bits_equal({ALLOWED: 1, HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
     # The switch counts lookups afresh after conntrack, so these take none of the port's.
-    again = of.conntrack(group_lookup.NETWORK_REG, table=tables.kind)
+    again = of.conntrack(NETWORK_REG, table=tables.kind)
     begin = megaflow_bits.RETRIED[direction] + ALLOWED.load(0) + HEADERS_CHECKED.load(1)
     yield of.acting(tables.verdict, 55, [*error, due], begin, again)
 
@@ -45,7 +52,7 @@ def _starting_flows(direction: Direction, version: int) -> Iterator[Flow]:
     as_sent = _as_sent(direction, ErrorLookup.AS_SENT)
     yield of.acting(tables.kind, 80, error, as_sent)
     # The switch hides a fragment's type. No honest error is that large.
-    yield of.acting(tables.kind, 84, [*error, of.IS_FRAGMENT], priorities.PORTLESS.load(1), as_sent)
+    yield of.acting(tables.kind, 84, [*error, of.IS_FRAGMENT], PORTLESS.load(1), as_sent)
     icmp_type, code = TOO_BIG[version]
     error += [of.IP_PROTO.equals(ICMP_OF_VERSION[version]), of.ICMP_TYPE[version].equals(icmp_type)]
     error.append(of.ICMP_CODE[version].equals(code))
@@ -77,7 +84,7 @@ def _as_sent(direction: Direction, lookup: ErrorLookup) -> bytes:
 
 def _turned_round(direction: Direction, version: int) -> bytes:
     ends = (of.NX_IP_SRC[version], of.NX_IP_DST[version]), (of.NX_ETH_SRC, of.NX_ETH_DST)
-    turn = b"".join(of.swap(*pair, of.XXREG[group_lookup.REMOTE_XXREG]) for pair in ends)
+    turn = b"".join(of.swap(*pair, of.XXREG[REMOTE_XXREG]) for pair in ends)
     look_up = turn + priorities.look_up(OPPOSITE[direction], By.HEADERS)
     look_up = of.keeping([*ends[0], *ends[1], LOG_TAG_REG], look_up)
     begin = ERROR_LOOKUP.load(ErrorLookup.TURNED) + AUDITED.load(0) + COUNTED.load(1)

@@ -8,15 +8,22 @@ from collections.abc import Iterator
 
 from networking_fastsg.model.rules import TCP, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import connections, group_lookup, priorities
-from networking_fastsg.pipeline.flows.group_lookup import ALLOWED, PORT_REG, STATELESS, TABLES, By
+from networking_fastsg.pipeline.flows import connections
+from networking_fastsg.pipeline.flows.registers import (
+    ADMITTED,
+    ALLOWED,
+    PORT_REG,
+    PORTLESS,
+    STATELESS,
+)
+from networking_fastsg.pipeline.flows.tables import ADMITTED_TABLE, TABLES, By
 from networking_fastsg.pipeline.openflow import Flow
 
 
 def admitted_flow(ofport: int) -> Flow:
     """Its connections from before the first ranked group have no label that names it."""
     fields = [PORT_REG.equals(ofport), of.ct_state("+trk-inv+rpl")]
-    return of.acting(group_lookup.ADMITTED_TABLE, 7, fields, connections.ADMITTED.load(1))
+    return of.acting(ADMITTED_TABLE, 7, fields, ADMITTED.load(1))
 
 
 def dispatch(direction: Direction, ofport: int) -> Iterator[Flow]:
@@ -26,7 +33,7 @@ def dispatch(direction: Direction, ofport: int) -> Iterator[Flow]:
         yield of.acting(tables.lookup(by).port, 10, [port], ALLOWED.load(1))
     yield connections.stateless_turn(direction, ofport)
     for ip in of.IS_IP.values():
-        look_up = priorities.PORTLESS.load(1) + connections.look_up(direction, By.HEADERS)
+        look_up = PORTLESS.load(1) + connections.look_up(direction, By.HEADERS)
         yield of.acting(tables.stateless, 15, [port, ip, of.IS_FRAGMENT], look_up, decide)
         # Conntrack would take the sender for the opener, and the other end's packets for replies.
         midstream = [ip, of.ct_state("+trk+new"), of.IP_PROTO.equals(TCP), of.IS_NOT_SYN]

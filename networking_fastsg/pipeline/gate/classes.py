@@ -16,7 +16,7 @@ from networking_fastsg.model.packet import (
 from networking_fastsg.model.rules import ICMPV6, UDP, Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import tables
-from networking_fastsg.pipeline.flows.group_lookup import SPARE_REG
+from networking_fastsg.pipeline.flows.registers import SPARE_REG
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.openflow import Flow
 

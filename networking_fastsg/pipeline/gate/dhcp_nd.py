@@ -18,12 +18,21 @@ from networking_fastsg.model.packet import (
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities, tables
-from networking_fastsg.pipeline.flows.group_lookup import ALLOWED, FLAGS_REG, PORT_REG, TABLES, By
-from networking_fastsg.pipeline.flows.priorities import DENIED, HAS_RANKED
+from networking_fastsg.pipeline.flows.registers import (
+    ALLOWED,
+    COUNTED,
+    DENIED,
+    HAS_RANKED,
+    NOT_IP,
+    PORT_REG,
+    PORTLESS,
+    REMOTE_XXREG,
+    RULELESS_STAGE,
+)
+from networking_fastsg.pipeline.flows.tables import TABLES, By
 from networking_fastsg.pipeline.gate import classes
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
-_STAGE = Bits(FLAGS_REG, 29, 2)
 _GO_ON = {
     Direction.EGRESS: of.resubmit(tables.ACCEPT_OR_INGRESS),
     Direction.INGRESS: of.output_to(PORT_REG),
@@ -56,10 +65,8 @@ def prepare(direction: Direction, ranked_network: str | None) -> bytes:
     if ranked_network is None:
         return HAS_RANKED[direction].load(0)
     # The members of a network are its DHCP servers.
-    servers = of.set_field(
-        of.XXREG[group_lookup.REMOTE_XXREG], group_lookup.register_value(ranked_network)
-    )
-    return HAS_RANKED[direction].load(1) + priorities.COUNTED.load(0) + servers
+    servers = of.set_field(of.XXREG[REMOTE_XXREG], group_lookup.register_value(ranked_network))
+    return HAS_RANKED[direction].load(1) + COUNTED.load(0) + servers
 
 
 def dhcp(direction: Direction) -> bytes:
@@ -73,39 +80,39 @@ def discovery() -> bytes:
 
 
 def not_ip(direction: Direction, may_hide_ip: bool = False) -> bytes:
-    return priorities.PORTLESS.load(may_hide_ip) + _enter(direction, _Stage.NOT_IP)
+    return PORTLESS.load(may_hide_ip) + _enter(direction, _Stage.NOT_IP)
 
 
 def static_flows() -> Iterator[Flow]:
     for direction in Direction:
         yield from _flows(direction)
-    table, go_on = tables.SCREEN[Direction.EGRESS], _GO_ON[Direction.EGRESS]
+    table, go_on = tables.RULELESS[Direction.EGRESS], _GO_ON[Direction.EGRESS]
     passed = megaflow_bits.SCREENED[Direction.EGRESS] + go_on
     for fields in DISCOVERY_ON_LINK:
-        yield of.acting(table, 10, [_STAGE.equals(_Stage.DISCOVERY), *fields], passed)
+        yield of.acting(table, 10, [RULELESS_STAGE.equals(_Stage.DISCOVERY), *fields], passed)
     # A neighbour that may open connections needs this answer.
-    denied = of.bits_equal({_STAGE: _Stage.JUDGED, DENIED: 1})
+    denied = of.bits_equal({RULELESS_STAGE: _Stage.JUDGED, DENIED: 1})
     answer = [denied, *classes.icmpv6(NEIGHBOUR_ADVERTISEMENT)]
     yield of.acting(table, 20, answer, FROM_LINK_LOCAL, go_on)
 
 
 def _flows(direction: Direction) -> Iterator[Flow]:
-    table, go_on = tables.SCREEN[direction], _GO_ON[direction]
+    table, go_on = tables.RULELESS[direction], _GO_ON[direction]
     passed = megaflow_bits.SCREENED[direction] + go_on
     hold = ALLOWED.load(0) + DENIED.load(0) + priorities.look_up(direction, By.HEADERS)
     hold += _enter(direction, _Stage.JUDGED)
     yield of.acting(table, 30, [HAS_RANKED[direction].equals(0)], go_on)
-    yield of.acting(table, 20, [of.bits_equal({_STAGE: _Stage.DHCP, ALLOWED: 1})], passed)
+    yield of.acting(table, 20, [of.bits_equal({RULELESS_STAGE: _Stage.DHCP, ALLOWED: 1})], passed)
     for prefix in (BROADCAST, LINK_MULTICAST):
-        yield of.acting(table, 10, [_STAGE.equals(_Stage.DHCP), *to(prefix)], passed)
-    yield of.acting(table, 5, [_STAGE.equals(_Stage.NOT_IP)], priorities.NOT_IP.load(1), hold)
+        yield of.acting(table, 10, [RULELESS_STAGE.equals(_Stage.DHCP), *to(prefix)], passed)
+    yield of.acting(table, 5, [RULELESS_STAGE.equals(_Stage.NOT_IP)], NOT_IP.load(1), hold)
     yield of.acting(table, 0, [], hold)
 
-    denied = of.bits_equal({_STAGE: _Stage.JUDGED, DENIED: 1})
+    denied = of.bits_equal({RULELESS_STAGE: _Stage.JUDGED, DENIED: 1})
     drop = megaflow_bits.SCREENED_OUT[direction] + of.resubmit(tables.DROPPED)
     yield of.acting(table, 10, [denied], drop)
-    yield of.acting(table, 5, [_STAGE.equals(_Stage.JUDGED)], passed)
+    yield of.acting(table, 5, [RULELESS_STAGE.equals(_Stage.JUDGED)], passed)
 
 
 def _enter(direction: Direction, stage: _Stage) -> bytes:
-    return _STAGE.load(stage) + of.resubmit(tables.SCREEN[direction])
+    return RULELESS_STAGE.load(stage) + of.resubmit(tables.RULELESS[direction])

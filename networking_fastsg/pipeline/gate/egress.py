@@ -23,8 +23,13 @@ from networking_fastsg.model.packet import (
 from networking_fastsg.model.rules import UDP, Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import megaflow_bits, tables
-from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, TABLES
-from networking_fastsg.pipeline.flows.tables import UNFILTERED, WAS_FRAGMENT
+from networking_fastsg.pipeline.flows.registers import (
+    NETWORK_REG,
+    PORT_REG,
+    UNFILTERED,
+    WAS_FRAGMENT,
+)
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.gate import classes, dhcp_nd
 from networking_fastsg.pipeline.gate.classes import Class, icmpv6, is_class
 from networking_fastsg.pipeline.gate.forwarding import shared_macs

@@ -9,16 +9,18 @@ from collections.abc import Iterator
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import tables
-from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, SPARE_REG
-from networking_fastsg.pipeline.flows.tables import ENTERED
+from networking_fastsg.pipeline.flows.registers import (
+    ENTERED,
+    NETWORK_REG,
+    PORT_REG,
+    ROUTED,
+    ROUTED_PHYSICAL,
+)
 from networking_fastsg.pipeline.gate import dhcp_nd
 from networking_fastsg.pipeline.gate.forwarding import unicast
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
-from networking_fastsg.pipeline.openflow import Bits, Flow
+from networking_fastsg.pipeline.openflow import Flow
 
-# DVR has routed the frame on another host, and given it the MAC of this host's own router port.
-# On a physical network the frame also keeps the VLAN tag that it had on the wire.
-_ROUTED, _ROUTED_PHYSICAL = Bits(SPARE_REG, 0), Bits(SPARE_REG, 1)
 _FIND_RECEIVER = ENTERED.load(1) + of.resubmit(tables.ACCEPT_OR_INGRESS)
 
 # Above DVR's flows and Neutron's NORMAL, and below the flows for what wired ports send.
@@ -30,8 +32,8 @@ HOLD_FLOW = of.acting(tables.TRANSIENT, 0xFFFF, [])
 def static_flows(settings: BridgeSettings) -> Iterator[Flow]:
     if settings.has_dvr:
         for table, is_physical in ((tables.DVR_TUNNELLED, False), (tables.DVR_PHYSICAL, True)):
-            mark = _ROUTED.load(1) + _ROUTED_PHYSICAL.load(is_physical)
-            yield of.acting(table, 100, [_ROUTED.equals(0)], mark, of.resubmit(table))
+            mark = ROUTED.load(1) + ROUTED_PHYSICAL.load(is_physical)
+            yield of.acting(table, 100, [ROUTED.equals(0)], mark, of.resubmit(table))
     # For traces, which name the receiving port in the registers.
     from_tool = of.IN_PORT.equals(of.CONTROLLER_PORT)
     yield of.acting(tables.TRANSIENT, 300, [from_tool], of.resubmit(tables.INGRESS))
@@ -67,10 +69,10 @@ def uplink_flows(place: Placement, settings: BridgeSettings, learns: bool) -> It
     table, uplink = tables.FROM_UPLINK, of.IN_PORT.equals(place.uplink)
     local = [uplink, _tagged(place.vlan)]
     go_on = of.load(NETWORK_REG, place.vlan) + of.POP_VLAN + _FIND_RECEIVER
-    yield of.acting(table, 10, [*local, _ROUTED_PHYSICAL.equals(0)], go_on)
+    yield of.acting(table, 10, [*local, ROUTED_PHYSICAL.equals(0)], go_on)
     if learns:
         yield of.acting(
-            table, 20, [*local, _ROUTED.equals(0)], unicast.learn_at_uplink(place), go_on
+            table, 20, [*local, ROUTED.equals(0)], unicast.learn_at_uplink(place), go_on
         )
     if routed := _routed_physical(place, settings):
         yield of.acting(table, 10, [uplink, *routed[0]], routed[1])
@@ -94,7 +96,7 @@ def _routed_physical(
     tag = _tagged(place.physical_vlan) if place.physical_vlan else of.VLAN_VID.equals(0)
     untag = of.POP_VLAN if place.physical_vlan else b""
     actions = of.load(NETWORK_REG, place.vlan) + untag + _FIND_RECEIVER
-    return [_ROUTED_PHYSICAL.equals(1), tag], actions
+    return [ROUTED_PHYSICAL.equals(1), tag], actions
 
 
 def _tagged(vlan: int) -> bytes:

@@ -11,16 +11,18 @@ from networking_fastsg.model.addresses import Prefix
 from networking_fastsg.model.rules import UDP
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import connections, tables
-from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, SPARE_REG
-from networking_fastsg.pipeline.flows.tables import ENTERED
+from networking_fastsg.pipeline.flows.registers import (
+    ENTERED,
+    METADATA_FROM_UPLINK,
+    NETWORK_REG,
+    PORT_REG,
+)
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
-from networking_fastsg.pipeline.openflow import Bits, Flow
+from networking_fastsg.pipeline.openflow import Flow
 
 _TO_METADATA = (of.IS_IP[4], of.IP_DST[4].equals(Prefix.parse("169.254.169.254").packed))
 _METADATA_PRIORITY, _DNS_PRIORITY = 200, 102
-# The packet is for a metadata proxy in a namespace of this host, and comes from another host.
-_FROM_UPLINK = Bits(SPARE_REG, 2)
 
 
 class _Service(NamedTuple):
@@ -46,7 +48,7 @@ def closed_flows(settings: BridgeSettings) -> Iterator[Flow]:
             tables.TRANSIENT, _DNS_PRIORITY + 1, unjudged, of.resubmit(tables.FROM_UPLINK)
         )
     if settings.metadata_uplink:
-        unjudged = [*_TO_METADATA, ENTERED.equals(0), _FROM_UPLINK.equals(0)]
+        unjudged = [*_TO_METADATA, ENTERED.equals(0), METADATA_FROM_UPLINK.equals(0)]
         for match in (unjudged, [of.IN_PORT.equals(settings.metadata_uplink)]):
             yield of.acting(tables.FIRST, _METADATA_PRIORITY + 1, match)
 
@@ -70,9 +72,9 @@ def port_flows(
         tables.FIRST, priority, reply, registers, of.POP_VLAN, of.resubmit(tables.INGRESS)
     )
     if place.uplink:
-        passing = [*_TO_METADATA, of.IN_PORT.equals(place.uplink), _FROM_UPLINK.equals(0)]
+        passing = [*_TO_METADATA, of.IN_PORT.equals(place.uplink), METADATA_FROM_UPLINK.equals(0)]
         yield of.acting(
-            tables.FIRST, priority, passing, _FROM_UPLINK.load(1), of.resubmit(tables.FIRST)
+            tables.FIRST, priority, passing, METADATA_FROM_UPLINK.load(1), of.resubmit(tables.FIRST)
         )
 
 

@@ -9,8 +9,8 @@ from collections.abc import Iterator
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import connections, tables
-from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, TABLES
-from networking_fastsg.pipeline.flows.tables import UNFILTERED
+from networking_fastsg.pipeline.flows.registers import FROM_HERE, NETWORK_REG, PORT_REG, UNFILTERED
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.gate import classes, dhcp_nd
 from networking_fastsg.pipeline.gate.classes import Class, is_class
 from networking_fastsg.pipeline.gate.forwarding import flooding
@@ -26,7 +26,7 @@ def static_flows() -> Iterator[Flow]:
     for ip in of.IS_IP.values():
         fields = [ip, is_class(Class.IP)]
         # Two ports of one host share one pass through conntrack.
-        yield of.acting(table, 30, [*fields, connections.FROM_HERE.equals(1)], of.resubmit(state))
+        yield of.acting(table, 30, [*fields, FROM_HERE.equals(1)], of.resubmit(state))
         as_first = flooding.track_as_first_packet(state)
         yield of.acting(table, 20, [*fields, of.IS_MULTICAST], from_elsewhere, as_first)
         yield of.acting(table, 10, fields, from_elsewhere, of.conntrack(NETWORK_REG, table=state))

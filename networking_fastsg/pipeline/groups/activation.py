@@ -25,6 +25,7 @@ from networking_fastsg.pipeline.flow_state.adopted import Inheritance
 from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.flow_state.read_back import Remote
 from networking_fastsg.pipeline.flows import group_lookup, priorities
+from networking_fastsg.pipeline.flows.tables import COUNT_TABLE, RANKED_GROUP_TABLES, By
 from networking_fastsg.pipeline.groups.loader import Need, Workshop
 from networking_fastsg.pipeline.groups.set_flows import Part, PartKey, Stage
 from networking_fastsg.pipeline.openflow import Flow
@@ -32,7 +33,7 @@ from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 from networking_fastsg.pipeline.problems import Problem, Problems
 
 _DECIDED = (Stage.ON, Stage.REFUSED)
-_EXTRA_TABLES = group_lookup.RANKED_GROUP_TABLES - {group_lookup.COUNT_TABLE}
+_EXTRA_TABLES = RANKED_GROUP_TABLES - {COUNT_TABLE}
 
 
 class _Switch(NamedTuple):
@@ -49,7 +50,7 @@ class _Switch(NamedTuple):
         flows = [*self.unsure, *self.extra]
         for way in Direction:
             names = sorted(SetKind.MEMBERS.of(it.id) for it in self.remotes if it.direction is way)
-            flows += [group_lookup.group_flow(way, group_id, names, by) for by in group_lookup.By]
+            flows += [group_lookup.group_flow(way, group_id, names, by) for by in By]
         return [*flows, group_lookup.stateless_mark(group_id)] if self.stateless else flows
 
 

@@ -6,9 +6,10 @@ import struct
 
 from networking_fastsg.model.rules import TCP, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.registers import FLAGS_REG, PORT_REG
+from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, TABLES
 
-_TABLES = group_lookup.TABLES[Direction.EGRESS]
+_TABLES = TABLES[Direction.EGRESS]
 _SET_FIELD, _MOVE, _LOAD, _RESUBMIT = 25, 6, 7, 14
 _ALLOWED, _DENIED = 1, 2
 
@@ -61,27 +62,25 @@ class FlowTables(dict):
         return [key for key in self._tables[table] if all(has(key, *it) for it in wanted)]
 
     def has_port(self, ofport):
-        return self._best(
-            group_lookup.OWNER_TABLE, {_name(group_lookup.PORT_REG.header): ofport}, True
-        )
+        return self._best(OWNER_TABLE, {_name(PORT_REG.header): ofport}, True)
 
     def filters(self, ofport):
-        state = of.key(_TABLES.state, 100, [group_lookup.PORT_REG.equals(ofport)])
+        state = of.key(_TABLES.state, 100, [PORT_REG.equals(ofport)])
         return state in self
 
     def accepts(self, ofport, peer, port):
         """A first TCP packet that the port sends."""
         fields = {
-            group_lookup.PORT_REG: ofport,
+            PORT_REG: ofport,
             of.ETH_TYPE: of.ETH_TYPES[4],
             of.IP_PROTO: TCP,
             of.IP_DST[4]: int(peer),
             of.PORT_DST[TCP]: port,
         }
         packet = collections.defaultdict(int, {_name(f.header): it for f, it in fields.items()})
-        for table in (_TABLES.ranked, _TABLES.port):
+        for table in (_TABLES.ranked, _TABLES.by_headers.port):
             self._look_up(table, packet)
-        return packet[_name(group_lookup.FLAGS_REG.header)] & (_ALLOWED | _DENIED) == _ALLOWED
+        return packet[_name(FLAGS_REG.header)] & (_ALLOWED | _DENIED) == _ALLOWED
 
     def _best(self, table, packet, known_only=False):
         keys = [

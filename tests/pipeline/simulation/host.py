@@ -6,6 +6,8 @@ import uuid
 from networking_fastsg.model.packet import PortAddresses
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.registers import REMOTE_XXREG
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.ports.port import Port
@@ -148,25 +150,25 @@ class Rig:
 
     def looks_up(self, port, group_id):
         """The switch's flow for the port names this group."""
-        key = group_lookup.port_flow(next(iter(group_lookup.TABLES)), port.ofport, []).key
+        key = group_lookup.port_flow(next(iter(TABLES)), port.ofport, []).key
         return group_lookup.register_value(group_id) in self.switch.get(key, b"")
 
     def grants(self, port, group_id):
         """The rule and member flows that the port can match through this group, by the switch."""
         found = set()
-        for way in group_lookup.TABLES:
+        for way in TABLES:
             actions = self.switch.get(group_lookup.port_flow(way, port.ofport, []).key, b"")
             if group_lookup.register_value(group_id) not in actions:
                 continue
             named = self.switch.get(group_lookup.group_flow(way, group_id, ()).key, b"")
             rules = group_lookup.rules_owners(way, group_id)
             for key in filter(group_lookup.grant_owner, self.switch):
-                remote = of.xxreg_value(of.exact_values(key), group_lookup.REMOTE_XXREG)
-                is_member = of.table_of(key) == group_lookup.TABLES[way].member
+                remote = of.xxreg_value(of.exact_values(key), REMOTE_XXREG)
+                is_member = of.table_of(key) == TABLES[way].member
                 if remote in named and (is_member or group_lookup.grant_owner(key) in rules):
                     found.add(key)
         return found
 
     def count(self, table_name):
-        tables = {getattr(tables, table_name) for tables in group_lookup.TABLES.values()}
+        tables = {(it._asdict() | it.by_headers._asdict())[table_name] for it in TABLES.values()}
         return sum(of.table_of(key) in tables for key in self.switch)

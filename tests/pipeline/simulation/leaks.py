@@ -4,7 +4,7 @@ import random
 import sys
 
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.sync.client import Lane
 from tests.pipeline.simulation.faulty_switch import Agent
 from tests.pipeline.simulation.host import make_port
@@ -92,8 +92,9 @@ class History:
 
     def _some_fault(self):
         rng, switch = self.rng, self.agent.switch
-        tables = group_lookup.TABLES[next(iter(group_lookup.TABLES))]
-        table = rng.choice([tables.member, tables.member, tables.rule, tables.group, tables.ranked])
+        tables = TABLES[next(iter(TABLES))]
+        lookup = tables.by_headers
+        table = rng.choice([tables.member, tables.member, lookup.rule, lookup.group, tables.ranked])
         kinds = [None] * 6 + ["refuse", "refuse", "cut off", "no answer"]
         return rng.choice(
             [

@@ -3,7 +3,7 @@
 import contextlib
 import re
 
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.server.publishing import notifier
 from tools.bench import hosts
@@ -14,7 +14,7 @@ PATIENCE = 60
 
 def has_group(compute, group):
     value = group["id"].replace("-", "")
-    table = group_lookup.TABLES["ingress"].group
+    table = TABLES["ingress"].by_headers.group
     return bool(compute.switch.flows(f"table={table},xxreg2=0x{value}"))
 
 

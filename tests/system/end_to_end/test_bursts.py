@@ -4,6 +4,7 @@ import itertools
 import re
 
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import OWNER_TABLE
 from networking_fastsg.sandbox import wait_until
 from tests.fixtures import logs
 from tests.system.end_to_end.observing import PATIENCE, was_reported_up
@@ -27,7 +28,7 @@ def test_each_network_is_wired_in_one_step_and_a_disabled_port_is_left_out(cloud
     steps = [
         list(run) for _, run in itertools.groupby(mods, lambda m: m.cookie == group_lookup.COOKIE)
     ]
-    owners = [sum(mod.table == group_lookup.OWNER_TABLE for mod in step) for step in steps]
+    owners = [sum(mod.table == OWNER_TABLE for mod in step) for step in steps]
     assert sorted(filter(None, owners)) == [5, 6]
     assert not logs.lines_with(home.agent.log(mark), "Cannot wire")
 

@@ -6,6 +6,7 @@ import re
 import pytest
 
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES, By
 from networking_fastsg.sandbox import wait_until
 from tests.system.end_to_end.observing import (
     PATIENCE,
@@ -66,7 +67,7 @@ def test_a_member_is_one_flow_mod(cloud, tenant, local_ports):
         tenant.create_rule(web, "tcp", 81)
         assert member.to(server, "tcp", 81).passes(PATIENCE)
         home.wait_quiet()
-    assert len(caused(new_rule, web)) == len(group_lookup.By)
+    assert len(caused(new_rule, web)) == len(By)
 
     mark = home.agent.log_mark()
     with home.switch.flow_mods() as renaming:
@@ -154,7 +155,7 @@ def test_changes_through_several_workers_all_arrive(cloud, tenant):
 
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         list(pool.map(change, range(8)))
-    tables = group_lookup.TABLES["ingress"]
+    tables = TABLES["ingress"]
     counted = [(tables.member, "xxreg3", web), (tables.member, "xxreg3", addresses)]
-    counted.append((tables.rule, "xxreg2", web))
+    counted.append((tables.by_headers.rule, "xxreg2", web))
     wait_until(lambda: [flows(*what) for what in counted] == [9, 8, 10], "every change to arrive")

@@ -8,14 +8,14 @@ import uuid
 
 import pytest
 
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.fixtures.rest import Caller, scopes_removed
 from tests.system.end_to_end.observing import PATIENCE, wait_published, wait_shut, withheld
 
-INGRESS = group_lookup.TABLES["ingress"]
+INGRESS = TABLES["ingress"]
 
 
 @pytest.fixture
@@ -188,7 +188,9 @@ def test_a_revocation_and_a_new_port_overtake_a_large_load(cloud, site):
         switched_on = next(
             n
             for n, m in enumerate(mods)
-            if m.table == INGRESS.group and own_group in m.text and register[2:] in m.text
+            if m.table == INGRESS.by_headers.group
+            and own_group in m.text
+            and register[2:] in m.text
         )
         assert len(members) in (size, size + 1)
         assert switched_on > members[-SLICE - 1]

@@ -5,7 +5,7 @@ import itertools
 import os
 import time
 
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import GRANT_TABLES, TABLES
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
 from tests.fixtures import logs
@@ -14,7 +14,7 @@ from tools.soak.comparison import wait_right
 
 LONG = os.environ.get("FASTSG_FAULTS") == "long"
 
-MEMBER_TABLE = group_lookup.TABLES["ingress"].member
+MEMBER_TABLE = TABLES["ingress"].member
 
 udp_ports = itertools.count(8000)
 
@@ -124,7 +124,7 @@ def waiting(cloud, statement):
 
 def grants(mods):
     """The flow mods for rules and members."""
-    return [mod for mod in mods if mod.table in group_lookup.GRANT_TABLES]
+    return [mod for mod in mods if mod.table in GRANT_TABLES]
 
 
 @contextlib.contextmanager
@@ -154,6 +154,6 @@ def has_only_whole_slices(scene, door, before):
     """Of the load of `in_mid_bundle`, which is then not switched on."""
     switch = scene.home.switch
     added = len(switch.flows(f"table={MEMBER_TABLE}")) - len(before)
-    looked_up = switch.flows(f"table={group_lookup.TABLES['ingress'].group}")
+    looked_up = switch.flows(f"table={TABLES['ingress'].by_headers.group}")
     its_end = door.rule["remote_address_group_id"][-12:]
     return added % SLICE == 0 and not any(its_end in flow for flow in looked_up)

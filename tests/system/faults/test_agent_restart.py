@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows.tables import OWNER_TABLE
 from tests.system.faults import checks
 from tests.system.faults.checks import LONG, grants, hitless, leave_stale_flow, plug, remove, sweep
 from tools.soak.comparison import differences
@@ -196,6 +197,6 @@ def test_another_extensions_flows_and_ours_leave_each_other_alone(scene, with_ne
         sweep(scene)
     assert switch.flows(f"cookie={group_lookup.COOKIE:#x}/-1") == ours
     # A repair compares the whole switch, and so meets their flows.
-    switch.ofctl("add-flow", "br-int", f"table={group_lookup.OWNER_TABLE},priority=7,actions=drop")
+    switch.ofctl("add-flow", "br-int", f"table={OWNER_TABLE},priority=7,actions=drop")
     recovers()
     assert switch.flows("dl_src=02:00:00:00:00:07") == theirs

@@ -8,7 +8,7 @@ import pytest
 from networking_fastsg.ctl.client import ask
 from networking_fastsg.model import messages
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import socket_of
@@ -103,7 +103,7 @@ def test_a_port_that_swaps_groups_keeps_what_it_had_while_the_old_one_grows(
         api.set_groups(scene.client.port, [scene.group, friends])
 
     def names_the_new_group():
-        flows = home.switch.flows(f"table={group_lookup.TABLES['ingress'].port}")
+        flows = home.switch.flows(f"table={TABLES['ingress'].by_headers.port}")
         return any(new["id"][-12:] in flow for flow in flows)
 
     with (

@@ -7,6 +7,7 @@ import pytest
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.sandbox import wait_until
 from tests.system.faults.checks import (
     Door,
@@ -18,7 +19,7 @@ from tests.system.faults.checks import (
 )
 from tools.soak.comparison import differences, wait_right
 
-INGRESS = group_lookup.TABLES[Direction.INGRESS]
+INGRESS = TABLES[Direction.INGRESS]
 OURS = f"cookie={group_lookup.COOKIE:#x}"
 WRITE_FAILED = "Cannot write to the switch"
 
@@ -59,7 +60,9 @@ def test_a_restarted_switch_gets_all_back_and_is_never_open(cloud, scene, recove
 )
 def test_a_flow_that_was_tampered_with_is_repaired_and_counted(scene, recovers, command, flow):
     home, door = scene.home, Door(scene).open()
-    flow = flow.format(rule=INGRESS.rule, port=door.port, ofport=home.ofport(scene.idle[1]))
+    flow = flow.format(
+        rule=INGRESS.by_headers.rule, port=door.port, ofport=home.ofport(scene.idle[1])
+    )
     before, mark = home.switch.flows(), home.agent.log_mark()
 
     with guarded(scene) as watch:
@@ -89,11 +92,11 @@ def room_for(switch, table, flows):
 def test_a_rejected_bundle_leaves_nothing_and_is_retried_with_back_off(cloud, scene, recovers):
     home, revoked = scene.home, Door(scene).open()
     ports = [next(udp_ports) for _ in range(15)]
-    rules, mark = f"table={INGRESS.rule}", home.agent.log_mark()
+    rules, mark = f"table={INGRESS.by_headers.rule}", home.agent.log_mark()
     before = home.switch.flows(rules)
 
     with hitless(scene):
-        with room_for(home.switch, INGRESS.rule, flows=1):
+        with room_for(home.switch, INGRESS.by_headers.rule, flows=1):
             start = time.monotonic()
             # Fifteen ports in a row take at least four flows.
             cloud.api.create_rule(scene.group, "udp", ports[0], port_range_max=ports[-1])

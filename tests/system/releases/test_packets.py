@@ -1,6 +1,6 @@
 """What tox runs on each Neutron release, with the package installed from a wheel."""
 
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.fixtures import logs
@@ -25,7 +25,7 @@ def test_members_and_a_scope(cloud):
     with home.switch.flow_mods() as mods:
         tenant.set_groups(client.port, [app])
         assert web.passes(PATIENCE)
-    assert [mod.table for mod in mods].count(group_lookup.TABLES["ingress"].member) == 1
+    assert [mod.table for mod in mods].count(TABLES["ingress"].member) == 1
     tenant.set_groups(client.port, [outside])
     wait_until(lambda: not web.passes(), "the member to be shut out")
 

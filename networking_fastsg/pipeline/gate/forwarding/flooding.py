@@ -18,7 +18,9 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import Ledger
 from networking_fastsg.pipeline.flows import tables
-from networking_fastsg.pipeline.flows.group_lookup import (
+from networking_fastsg.pipeline.flows.registers import (
+    FLOOD_BUCKET,
+    FLOOD_RECEIVERS,
     LOG_TAG_REG,
     NETWORK_REG,
     PORT_REG,
@@ -30,8 +32,6 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 
 # Ports are spread over these by their ofport. The kernel takes about 200 in one bucket.
 _BUCKETS = 16
-# No lookup is under way, so the register is free.
-_RECEIVERS, _BUCKET = Bits(LOG_TAG_REG, 0), Bits(LOG_TAG_REG, 1, 4)
 # With the local VLAN in its low bits, this is a zone in which nothing is ever committed.
 _EMPTY_ZONES = 0xF000
 
@@ -118,15 +118,15 @@ class FloodLists:
 
 
 def _list_flow(which: _List, numbers: set[int]) -> Flow:
-    fields = [NETWORK_REG.equals(which.vlan), _RECEIVERS.equals(which.receivers)]
-    steps = (_BUCKET.load(it) + of.resubmit(tables.FLOOD_STEP) for it in sorted(numbers))
+    fields = [NETWORK_REG.equals(which.vlan), FLOOD_RECEIVERS.equals(which.receivers)]
+    steps = (FLOOD_BUCKET.load(it) + of.resubmit(tables.FLOOD_STEP) for it in sorted(numbers))
     return of.acting(tables.FLOOD, 10, fields, *steps)
 
 
 def _bucket_flow(which: _List, number: int, ofports: set[int]) -> Flow:
     fields = [
         NETWORK_REG.equals(which.vlan),
-        of.bits_equal({_RECEIVERS: which.receivers, _BUCKET: number}),
+        of.bits_equal({FLOOD_RECEIVERS: which.receivers, FLOOD_BUCKET: number}),
     ]
     copies = (of.load(PORT_REG, it) + of.resubmit(tables.COPY) for it in sorted(ofports))
     return of.acting(tables.BUCKET, 10, fields, of.CT_CLEAR, *copies)

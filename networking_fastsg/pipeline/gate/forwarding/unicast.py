@@ -11,8 +11,10 @@ from collections.abc import Iterator
 
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, tables
-from networking_fastsg.pipeline.flows.group_lookup import (
-    FLAGS_REG,
+from networking_fastsg.pipeline.flows.registers import (
+    ALL_BUT_ENTERED,
+    ALSO_HERE,
+    ENTERED,
     NETWORK_REG,
     PORT_REG,
     SPARE_REG,
@@ -26,21 +28,19 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 _MAC_AGEING = 300
 # Stands for the uplink in the table of learned MACs. No port has this number.
 _AT_UPLINK = 0x10000
-# Beside that number: an unfiltered port of this host has the MAC, and gets the frame too.
-_ALSO_HERE = Bits(SPARE_REG, 17)
 # No bridge forwards spanning tree, LACP, LLDP and the like (IEEE 802.1D).
 _LINK_PROTOCOLS = of.ETH_DST.masked(0x0180_C200_0000, 0xFFFF_FFFF_FFF0)
 _TO_UPLINK = of.resubmit(tables.TO_UPLINK)
 
 # What the sender's lookups have left in the registers says nothing of a receiver.
 FORWARD = of.on_a_copy(
-    Bits(FLAGS_REG, 0, 31).load(0), Bits.all_of(of.METADATA).load(0), of.resubmit(tables.FORWARD)
+    ALL_BUT_ENTERED.load(0), Bits.all_of(of.METADATA).load(0), of.resubmit(tables.FORWARD)
 )
 
 
 def static_flows() -> Iterator[Flow]:
     go_on = of.resubmit(tables.ACCEPTED_NORMAL)
-    yield of.acting(tables.ACCEPT_OR_INGRESS, 91, [tables.ENTERED.equals(1)], go_on)
+    yield of.acting(tables.ACCEPT_OR_INGRESS, 91, [ENTERED.equals(1)], go_on)
     yield of.acting(tables.ACCEPTED_EGRESS, 1, [], go_on)
     yield of.acting(tables.FORWARD, 30, [_LINK_PROTOCOLS])
     yield of.acting(tables.FORWARD, 20, [of.IS_MULTICAST], _TO_UPLINK, flooding.to(Receivers.ALL))
@@ -62,7 +62,7 @@ def unfiltered_flows(place: Placement, mac: bytes) -> Iterator[Flow]:
     yield learned_port_flow(place)
     # The standby of an HA router has the MAC of the active one, which is on another host.
     fields = [NETWORK_REG.equals(place.vlan), of.ETH_DST.equals(mac)]
-    yield of.acting(tables.UNICAST, 40, fields, _ALSO_HERE.load(1), _TO_UPLINK, _to_port(place))
+    yield of.acting(tables.UNICAST, 40, fields, ALSO_HERE.load(1), _TO_UPLINK, _to_port(place))
 
 
 def learned_port_flow(place: Placement) -> Flow:
@@ -90,7 +90,7 @@ def without_flooding(place: Placement) -> Iterator[Flow]:
     port = PORT_REG.equals(place.ofport)
     yield of.acting(tables.UNICAST, 25, [port, of.IN_PORT.equals(place.ofport)], _TO_UPLINK)
     # Other hosts would flood it, unless the MAC is in use there.
-    here = 1 << _ALSO_HERE.offset
+    here = 1 << ALSO_HERE.offset
     yield of.acting(tables.TO_UPLINK, 20, [port, SPARE_REG.masked(here, here | _AT_UPLINK)])
 
 

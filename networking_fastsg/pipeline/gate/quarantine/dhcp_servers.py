@@ -12,16 +12,17 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, tables
-from networking_fastsg.pipeline.openflow import Bits, Flow
+from networking_fastsg.pipeline.flows.registers import REMOTE_XXREG, SERVER_TREE_NODE
+from networking_fastsg.pipeline.flows.tables import TABLES
+from networking_fastsg.pipeline.openflow import Flow
 
-_TABLE = group_lookup.TABLES[Direction.EGRESS].member
+_TABLE = TABLES[Direction.EGRESS].member
 _DIGITS, _BASE = 3, 16
-# Until conntrack has seen a packet, its metadata is 0.
-_NODE, _ROOT = Bits.all_of(of.METADATA), 1
+_ROOT = 1
 
 
 def _visit(node: int) -> bytes:
-    return _NODE.load(node) + of.resubmit(_TABLE)
+    return SERVER_TREE_NODE.load(node) + of.resubmit(_TABLE)
 
 
 # Both need the network's id in the register for a remote set.
@@ -34,16 +35,14 @@ def flows(direction: Direction, set_name: str, member: Member) -> Iterator[Flow]
     """Besides its member flow. There are none for a member that is no DHCP server."""
     if direction is Direction.INGRESS or not member.is_server or member.mac is None:
         return
-    network = of.xxreg_equals(
-        group_lookup.REMOTE_XXREG, group_lookup.register_value(id_of(set_name))
-    )
+    network = of.xxreg_equals(REMOTE_XXREG, group_lookup.register_value(id_of(set_name)))
     to_server, node = of.set_field(of.ETH_DST, member.mac), _ROOT
     for digit in member.mac.hex()[-_DIGITS:]:
         children = (_visit(node * _BASE + it) for it in range(_BASE))
-        yield of.acting(_TABLE, 10, [*network, _NODE.equals(node)], *children)
+        yield of.acting(_TABLE, 10, [*network, SERVER_TREE_NODE.equals(node)], *children)
         node = node * _BASE + int(digit, _BASE)
-    send = of.on_a_copy(_NODE.load(0), to_server, of.resubmit(tables.ACCEPT_OR_INGRESS))
-    yield of.acting(_TABLE, 10, [*network, _NODE.equals(node)], send)
+    send = of.on_a_copy(SERVER_TREE_NODE.load(0), to_server, of.resubmit(tables.ACCEPT_OR_INGRESS))
+    yield of.acting(_TABLE, 10, [*network, SERVER_TREE_NODE.equals(node)], send)
     if member.prefix.version == 4:
         asked = [of.IS_ARP, of.ARP_TPA.equals(member.prefix.packed)]
         yield of.acting(_TABLE, 10, [*network, *asked], to_server)

@@ -7,13 +7,13 @@ import enum
 from collections.abc import Mapping
 
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, tables
-from networking_fastsg.pipeline.flows.group_lookup import NETWORK_REG, PORT_REG, SPARE_REG
+from networking_fastsg.pipeline.flows import tables
+from networking_fastsg.pipeline.flows.registers import GROUP_XXREG, NETWORK_REG, PORT_REG, SPARE_REG
 from networking_fastsg.pipeline.openflow import Bits
 
 # Seconds since the peer's last packet. It is longer than routers leave between advertisements.
 _LIFETIME = 3_600
-_KEY = of.XXREG[group_lookup.GROUP_XXREG]
+_KEY = of.XXREG[GROUP_XXREG]
 _LOOK_UP = of.resubmit(tables.LEARNED_PEERS)
 
 

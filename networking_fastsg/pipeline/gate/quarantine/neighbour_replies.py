@@ -7,11 +7,11 @@ has been given as its destination.
 
 from networking_fastsg.model.packet import NEIGHBOUR_SOLICITATION
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows.registers import GROUP_XXREG
 from networking_fastsg.pipeline.gate import classes
 
 _REQUEST, _REPLY = 1, 2
-_SPARE = of.XXREG[group_lookup.GROUP_XXREG]
+_SPARE = of.XXREG[GROUP_XXREG]
 # Any flow label would do. Neighbour discovery has none.
 _ANSWER_LABEL = 0xFA575
 

@@ -25,15 +25,19 @@ from networking_fastsg.model.packet import (
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities, tables
-from networking_fastsg.pipeline.flows.group_lookup import (
+from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, tables
+from networking_fastsg.pipeline.flows.registers import (
     ALLOWED,
+    DECIDED,
+    ENTERED,
     FLAGS_REG,
     NETWORK_REG,
     PORT_REG,
+    SEALING_STEP,
     SPARE_REG,
-    TABLES,
+    WAS_FRAGMENT,
 )
+from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.gate import classes, dhcp_nd
 from networking_fastsg.pipeline.gate.classes import Class, is_class
 from networking_fastsg.pipeline.gate.forwarding import unicast
@@ -49,8 +53,6 @@ _OUT, _IN = Direction.EGRESS, Direction.INGRESS
 _DROP = of.resubmit(tables.DROPPED)
 # As a destination MAC: the switch knows of no way to the peer.
 _NOWHERE = 0
-# Above the bits that hold the frame's class.
-_STEP = Bits(SPARE_REG, 16, 4)
 
 
 class _Step(enum.IntEnum):
@@ -94,8 +96,10 @@ def static_flows() -> Iterator[Flow]:
         (_Step.TO_SERVER, of.resubmit(tables.ACCEPT_OR_INGRESS)),
         (_Step.FROM_SERVER, of.output_to(PORT_REG)),
     ):
-        yield of.acting(tables.SEALED, 10, [_STEP.equals(step), group_lookup.IS_ALLOWED], go_on)
-    yield of.acting(tables.SEALED, 10, [_STEP.equals(_Step.DELIVER)], of.output_to(PORT_REG))
+        yield of.acting(
+            tables.SEALED, 10, [SEALING_STEP.equals(step), group_lookup.IS_ALLOWED], go_on
+        )
+    yield of.acting(tables.SEALED, 10, [SEALING_STEP.equals(_Step.DELIVER)], of.output_to(PORT_REG))
     yield of.acting(tables.SEALED, 0, [], _DROP)
 
 
@@ -142,20 +146,20 @@ def _answering_flows(place: Placement, addresses: PortAddresses) -> Iterator[Flo
 
 def _noting_flows(place: Placement, groups: Sequence[str]) -> Iterator[Flow]:
     table, cookie = TABLES[_IN].verdict, group_lookup.learning_cookie(place, *groups)
-    let_in = [of.bits_equal({ALLOWED: 1, priorities.DECIDED: 1}), of.ct_state("+trk-inv-rel-rpl")]
+    let_in = [of.bits_equal({ALLOWED: 1, DECIDED: 1}), of.ct_state("+trk-inv-rel-rpl")]
     for version, ip in of.IS_IP.items():
-        note = exception_peers.note(version, cookie, mark=_Step.DELIVER << _STEP.offset)
+        note = exception_peers.note(version, cookie, mark=_Step.DELIVER << SEALING_STEP.offset)
         fields = [PORT_REG.equals(place.ofport), ip, *let_in]
-        yield of.acting(table, 100, fields, note, priorities.DECIDED.load(0), of.resubmit(table))
+        yield of.acting(table, 100, fields, note, DECIDED.load(0), of.resubmit(table))
 
 
 def _sent_flows() -> Iterator[Flow]:
     def sent(priority: int, kind: Class, fields: list[bytes], *actions: bytes) -> Flow:
-        fields = [SPARE_REG.equals(_Step.SENT << _STEP.offset | kind), *fields]
+        fields = [SPARE_REG.equals(_Step.SENT << SEALING_STEP.offset | kind), *fields]
         return of.acting(tables.SEALED, priority, fields, *actions)
 
     nowhere = of.set_field(of.ETH_DST, _NOWHERE)
-    track = tables.WAS_FRAGMENT.load(1) + of.conntrack(NETWORK_REG, table=TABLES[_OUT].state)
+    track = WAS_FRAGMENT.load(1) + of.conntrack(NETWORK_REG, table=TABLES[_OUT].state)
     for version, ip in of.IS_IP.items():
         yield sent(
             10,
@@ -181,14 +185,14 @@ def _answer_flows() -> Iterator[Flow]:
     as_sent_by_the_port = (
         Bits(PORT_REG, 0, 16).copy_to(Bits.all_of(of.NX_IN_PORT))
         + of.load(FLAGS_REG, 0)
-        + tables.ENTERED.load(1)
+        + ENTERED.load(1)
         + of.resubmit(tables.ACCEPT_OR_INGRESS)
     )
     for step, send in (
         (_Step.ANSWER_THE_PORT, of.output(of.BACK_PORT)),
         (_Step.ANSWER_FOR_THE_PORT, as_sent_by_the_port),
     ):
-        table, at = tables.SEALED, _STEP.equals(step)
+        table, at = tables.SEALED, SEALING_STEP.equals(step)
         yield of.acting(
             table, 10, [at, *neighbour_replies.IS_ARP_REQUEST], neighbour_replies.TO_ARP, send
         )
@@ -215,4 +219,4 @@ def _ask_for_server(direction: Direction, step: _Step) -> bytes:
 
 
 def _go_to(step: _Step) -> bytes:
-    return _STEP.load(step) + of.resubmit(tables.SEALED)
+    return SEALING_STEP.load(step) + of.resubmit(tables.SEALED)
