@@ -22,7 +22,7 @@ from oslo_log import log as logging
 
 from networking_fastsg.agent.switch.connection import Connection, Dump, Rejected, SwitchError
 from networking_fastsg.agent.switch.flow_diff import Difference
-from networking_fastsg.agent.switch.reconciler import Mirror
+from networking_fastsg.agent.switch.reconciler import Reconciler
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import tables
@@ -40,7 +40,7 @@ _T = TypeVar("_T")
 _CONNECTION_CHECK = 0.25
 _JOBS_PER_TURN = 50
 # Turns in a row that less urgent work may be passed over.
-_PATIENCE = 10
+_MOST_TURNS_SKIPPED = 10
 # Tables and priorities at which the stock driver, and nothing else, has a flow for each port.
 _STOCK_PORT_FLOWS = {
     (tables.STOCK_RULES_EGRESS, 40),
@@ -54,7 +54,7 @@ class _Job:
     run: Callable[[Host, float], Any]
     changes: bool = True
     # Unless None, it fails if the switch cannot be reached or rejects one of these flows.
-    must_land: Collection[bytes] | None = None
+    required_keys: Collection[bytes] | None = None
     done: Future[Any] = dataclasses.field(default_factory=Future)
 
 
@@ -79,7 +79,7 @@ class Engine:
         self._connect = connect
         # These two are for jobs only.
         self.counters: collections.Counter[str] = collections.Counter()
-        self.mirror = Mirror(self._host, connect, self._note_stock_flows, self.counters)
+        self.reconciler = Reconciler(self._host, connect, self._note_stock_flows, self.counters)
         # As of the last turn, for any thread.
         self.takeover = Takeover()
         self.on_admitted: Callable[[], None] = lambda: None
@@ -105,7 +105,7 @@ class Engine:
             host.take_over(dump.ours, settings, is_forwarding)
             host.keep_inherited_ports(port_ids_by_ofport, now)
 
-        self.change(adopt, must_land=())
+        self.change(adopt, required_keys=())
 
     def start(self) -> None:
         self._started = True
@@ -116,10 +116,10 @@ class Engine:
         self._submit(_Job(change))
 
     def change(
-        self, change: Callable[[Host, float], _T], must_land: Collection[bytes] | None = None
+        self, change: Callable[[Host, float], _T], required_keys: Collection[bytes] | None = None
     ) -> _T:
-        """Returns once the outcome is written. See `_Job.must_land`, which raises SwitchError."""
-        result: _T = self._submit(_Job(change, must_land=must_land)).result()
+        """Returns once the outcome is written. See `_Job.required_keys`, which raises SwitchError."""
+        result: _T = self._submit(_Job(change, required_keys=required_keys)).result()
         return result
 
     def read(self, read: Callable[[Host, float], _T]) -> _T:
@@ -129,14 +129,14 @@ class Engine:
     def restore(self) -> bool:
         """Compares the switch's ports and groups and writes what they lack. Large sets follow."""
         try:
-            self.change(lambda host, now: self.mirror.distrust(), [entry.GATE_FLOW.key])
+            self.change(lambda host, now: self.reconciler.reset(), [entry.GATE_FLOW.key])
         except SwitchError:
             return False
         return True
 
     def verify(self, repair: bool) -> Difference:
         """Compares the switch with the ledger. Changes go on meanwhile."""
-        return self.read(lambda host, now: self.mirror.verify(repair)).result()
+        return self.read(lambda host, now: self.reconciler.verify(repair)).result()
 
     def hold_back(self, port_ids: Collection[str]) -> set[str]:
         """Those that must not be reported as up yet. `take_released` returns them when they may."""
@@ -171,24 +171,28 @@ class Engine:
     def _turn(self, jobs: list[_Job]) -> None:
         try:
             is_due = time.monotonic() >= self._deadline
-            if jobs or is_due or self._has_work or not self.mirror.confirmed:
+            if jobs or is_due or self._has_work or not self.reconciler.confirmed:
                 self._serve(jobs, is_due)
         except Exception as error:
             for job in jobs:
                 if not job.done.done():
                     job.done.set_exception(error)
-            self.mirror.distrust()
+            self.reconciler.reset()
             raise
 
     def _serve(self, jobs: list[_Job], is_due: bool) -> None:
         began = time.monotonic()
         results = [(job, self._run(job)) for job in jobs if job.changes]
-        if is_due or self._host.problems.surprised:
+        if is_due or self._host.problems.needs_rebuild:
             self._step(Host.tick)
         was_urgent = self._step(Host.work)
-        self.mirror.write(time.monotonic(), urgent=any(it.must_land is not None for it in jobs))
-        self.mirror.land([key for job in jobs for key in job.must_land or ()], time.monotonic())
-        is_open = self.mirror.is_open
+        self.reconciler.write(
+            time.monotonic(), urgent=any(it.required_keys is not None for it in jobs)
+        )
+        self.reconciler.write_through(
+            [key for job in jobs for key in job.required_keys or ()], time.monotonic()
+        )
+        is_open = self.reconciler.is_open
         # Questions come after the write, so that they are told what the switch holds.
         results += [(job, self._run(job)) for job in jobs if not job.changes]
         was_urgent |= self._report()
@@ -196,7 +200,7 @@ class Engine:
             self._answer(job, result, is_open)
         self._passed_over += 1
         self._has_work = True
-        if self._passed_over > _PATIENCE or (not was_urgent and self._jobs.empty()):
+        if self._passed_over > _MOST_TURNS_SKIPPED or (not was_urgent and self._jobs.empty()):
             self._passed_over = 0
             self._has_work = self._slow_step() or was_urgent
         self._deadline = min(self._host.next_deadline(began), self._next_verify)
@@ -206,7 +210,7 @@ class Engine:
             return job.run(self._host, time.monotonic())
         except Exception as error:
             if job.changes:
-                self._note_surprise()
+                self._note_unexpected_error()
             job.done.set_exception(error)
             return None
 
@@ -215,32 +219,37 @@ class Engine:
         try:
             return bool(step(self._host, time.monotonic()))
         except Exception:
-            self._note_surprise()
+            self._note_unexpected_error()
             return False
 
-    def _note_surprise(self) -> None:
+    def _note_unexpected_error(self) -> None:
         LOG.exception("Unexpected error; all flows will be worked out afresh")
-        self._host.problems.surprised = True
+        self._host.problems.needs_rebuild = True
 
     def _answer(self, job: _Job, result: object, is_open: bool) -> None:
         if job.done.done():
             return
-        if job.must_land is not None and not is_open:
+        if job.required_keys is not None and not is_open:
             job.done.set_exception(SwitchError("the switch has not taken the firewall's flows"))
-        elif job.must_land and self.mirror.lacks_any(job.must_land):
+        elif job.required_keys and self.reconciler.lacks_any(job.required_keys):
             job.done.set_exception(Rejected("the switch has rejected a port's flows"))
         else:
             job.done.set_result(result)
 
     def _slow_step(self) -> bool:
-        now, mirror = time.monotonic(), self.mirror
+        now, reconciler = time.monotonic(), self.reconciler
         if now >= self._next_verify:
             self._next_verify = now + cfg.CONF.fastsg.verify_interval
-            if mirror.is_open and not mirror.is_verifying:
+            if reconciler.is_open and not reconciler.is_verifying:
                 with contextlib.suppress(SwitchError):
-                    mirror.verify(repair=True)
-        steps = [mirror.restore_some, self._load_some, mirror.verify_some, self._recompute_some]
-        if next(self._slow_steps) % _PATIENCE == 0:
+                    reconciler.verify(repair=True)
+        steps = [
+            reconciler.restore_some,
+            self._load_some,
+            reconciler.verify_some,
+            self._recompute_some,
+        ]
+        if next(self._slow_steps) % _MOST_TURNS_SKIPPED == 0:
             steps.reverse()
         if not any(step(now) for step in steps):
             return False
@@ -248,9 +257,9 @@ class Engine:
         return True
 
     def _load_some(self, now: float) -> bool:
-        if not (self.mirror.is_open and self._step(Host.load)):
+        if not (self.reconciler.is_open and self._step(Host.load)):
             return False
-        self.mirror.write(now)
+        self.reconciler.write(now)
         return True
 
     def _recompute_some(self, _now: float) -> bool:
@@ -266,16 +275,16 @@ class Engine:
 
     def _admitted(self, port_ids: Collection[str]) -> set[str]:
         """Those that are ready, and of which the switch has confirmed the flows and groups."""
-        wired, mirror = self._host.ports.wired, self.mirror
-        ready = {it for it in port_ids if it in wired and wired[it].admitted and mirror.is_open}
-        if not ready or mirror.confirmed:
+        wired, reconciler = self._host.ports.wired, self.reconciler
+        ready = {it for it in port_ids if it in wired and wired[it].admitted and reconciler.is_open}
+        if not ready or reconciler.confirmed:
             return ready
         behind = self._host.catch_up()
         return {it for it in ready if not behind.lacks_for_port(wired[it].port.ofport)}
 
     def _report(self) -> bool:
         """True if what the switch has confirmed may let more be done."""
-        host, confirmed = self._host, self.mirror.confirmed
+        host, confirmed = self._host, self.reconciler.confirmed
         may_go_on = self._step(lambda host, _: host.note_switch())
         self._held_back.intersection_update(host.ports.wired)
         if admitted := self._admitted(self._held_back):
@@ -283,8 +292,8 @@ class Engine:
             self._released |= admitted
             self.on_admitted()
         self.takeover = Takeover(
-            host.inheritance.has_ports,
-            bool(host.inheritance.stock_keys),
+            host.inherited_flows.has_ports,
+            bool(host.inherited_flows.stock_keys),
             not (confirmed and host.is_gate_closed)
             or host.ports.is_any(State.STOCK, State.OUTDATED),
             host.is_gate_closed,
@@ -305,7 +314,7 @@ class Engine:
             if (of.table_of(key), of.priority_of(key)) in _STOCK_PORT_FLOWS
         }
         keys = {key for key, cookie in dump.foreign.items() if cookie in cookies}
-        self._host.inheritance.stock_keys = keys
+        self._host.inherited_flows.stock_keys = keys
         self._step(Host.settle)
 
 

@@ -13,7 +13,7 @@ from networking_fastsg.agent.compat import contract, empty_switch, reconnects
 from networking_fastsg.agent.compat.hooks import port_cache
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_events import PortEvents
-from networking_fastsg.agent.rpc.explain_endpoint import Questions
+from networking_fastsg.agent.rpc.explain_endpoint import VerdictAnswerer
 from networking_fastsg.agent.rpc.sync import Syncer
 
 
@@ -46,7 +46,7 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         driver = agent.sg_agent.firewall
         loop = Loop(agent)
         ports = port_cache.PortCache(agent, loop)
-        syncer = Syncer(driver.engine, ports, Questions(driver).answer)
+        syncer = Syncer(driver.engine, ports, VerdictAnswerer(driver).answer)
         # Neutron's registry holds its subscribers weakly.
         self._port_events = PortEvents(agent, driver, loop, ports)
         loop.on_exit(syncer.stop)
@@ -54,4 +54,4 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         syncer.start()
         control.start(driver)
         if cfg.CONF.fastsg.shortcut_reconnects:
-            reconnects.hasten(agent.int_br)
+            reconnects.shorten_backoff(agent.int_br)

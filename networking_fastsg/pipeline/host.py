@@ -14,21 +14,21 @@ from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.scopes import SCOPE_SETS, Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import recompute
-from networking_fastsg.pipeline.flow_state.adopted import Inheritance
 from networking_fastsg.pipeline.flow_state.catch_up import CatchUp
-from networking_fastsg.pipeline.flow_state.confirmed import Confirmed
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.confirmed import ConfirmedFlows
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.groups.activation import Groups
-from networking_fastsg.pipeline.groups.loader import Workshop
-from networking_fastsg.pipeline.groups.set_flows import Stage
-from networking_fastsg.pipeline.planner import Desired, Doubts, Expected, Limits, Sources
+from networking_fastsg.pipeline.groups.flow_set import Stage
+from networking_fastsg.pipeline.groups.loader import SetLoader
+from networking_fastsg.pipeline.planner import Expected, Limits, Outstanding, Planner, PlannerInputs
 from networking_fastsg.pipeline.ports.port import Port
 from networking_fastsg.pipeline.ports.registry import Ports
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.sync.backoff import Backoff
-from networking_fastsg.pipeline.sync.client import Lane, Link, Want
+from networking_fastsg.pipeline.sync.client import CallKind, SyncClient, Want
 from networking_fastsg.pipeline.sync.replica import Arrival, Replica
 
 # Seconds for which the groups of a port that is bound here are kept ready for its VM.
@@ -45,100 +45,107 @@ class Host:
         budget: int,
         rng: random.Random,
     ) -> None:
-        self.ledger = Ledger()
-        self.confirmed = Confirmed(self.ledger)
+        self.desired = DesiredFlows()
+        self.confirmed = ConfirmedFlows(self.desired)
         self.problems = Problems()
         self.replica = Replica(self._set_changed)
-        self.link = link = Link(self.replica, sync_interval, rng)
-        self._sources = Sources(
+        self.sync_client = sync_client = SyncClient(self.replica, sync_interval, rng)
+        self._inputs = PlannerInputs(
             self.replica,
-            link.outlines.get,
-            link.unavailable,
-            link.keep_only,
-            lambda: Doubts(link.checks.has_gap, link.doubtful),
-            lambda: self._switch_doubts,
+            sync_client.outlines.get,
+            sync_client.unavailable,
+            sync_client.keep_only,
+            lambda: Outstanding(sync_client.check_timer.has_gap, sync_client.possibly_stale),
+            lambda: self._unconfirmed_writes,
         )
         self._limits = Limits(tenant_wait, budget)
-        self._desired = Desired(self._sources, self._limits, self.ledger, self.problems)
-        self._switch_doubts = Doubts()
+        self._planner = Planner(self._inputs, self._limits, self.desired, self.problems)
+        self._unconfirmed_writes = Outstanding()
         self._recomputing: Generator[None, None, set[bytes]] | None = None
         self._next_recompute: float | None = None
         self._rebuilds = Backoff(rng, first=2, longest=RECOMPUTE_INTERVAL)
 
     @property
     def ports(self) -> Ports:
-        return self._desired.ports
+        return self._planner.ports
 
     @property
     def groups(self) -> Groups:
-        return self._desired.groups
+        return self._planner.groups
 
     @property
-    def workshop(self) -> Workshop:
-        return self._desired.workshop
+    def set_loader(self) -> SetLoader:
+        return self._planner.set_loader
 
     @property
-    def inheritance(self) -> Inheritance:
-        return self._desired.inheritance
+    def inherited_flows(self) -> InheritedFlows:
+        return self._planner.inherited_flows
 
     @property
     def is_gate_closed(self) -> bool:
-        return self._desired.is_gate_closed
+        return self._planner.is_gate_closed
 
     def take_over(
         self, found: Mapping[bytes, bytes], settings: BridgeSettings, is_forwarding: bool
     ) -> None:
         """Adopts our flows in the switch. `is_forwarding` says that Neutron's are there too."""
-        self._desired.take_over(found, settings, is_forwarding)
-        self.ledger.take_previous()
+        self._planner.take_over(found, settings, is_forwarding)
+        self.desired.take_previous()
         self.confirmed.note_found(
-            {key: found.get(key) for key in self.ledger.flows.keys() | found.keys()}
+            {key: found.get(key) for key in self.desired.flows.keys() | found.keys()}
         )
 
     def all_ports_seen(self, now: float) -> None:
         """Every port that was plugged when the agent started has been wired or closed."""
-        self._desired.has_seen_all_ports = True
+        self._planner.has_seen_all_ports = True
         self.settle(now)
 
     def close_gate(self) -> None:
-        self._desired.set_gate(is_closed=True)
+        self._planner.set_gate(is_closed=True)
 
     def wire(self, ports: Iterable[Port], now: float) -> None:
         for port in ports:
-            self._desired.expected.pop(port.id, None)
+            self._planner.expected.pop(port.id, None)
             self.ports.wire(port, now)
         self.settle(now)
 
     def unwire(self, port_id: str, now: float) -> None:
-        self._desired.expected.pop(port_id, None)
+        self._planner.expected.pop(port_id, None)
         self.ports.unwire(port_id)
         self.settle(now)
 
     def expect(self, port_id: str, project_id: str, groups: Iterable[str], now: float) -> None:
         """Fetches the groups that a port is about to need."""
         expected = Expected(Target(project_id), frozenset(groups), now + PREFETCH_LIFETIME)
-        self._desired.expected[port_id] = expected
+        self._planner.expected[port_id] = expected
         self.settle(now)
 
     def stop_expecting(self, port_id: str, now: float) -> None:
-        if self._desired.expected.pop(port_id, None):
+        if self._planner.expected.pop(port_id, None):
             self.settle(now)
 
     def keep_inherited_ports(self, port_ids_by_ofport: Mapping[int, str], now: float) -> None:
-        self.inheritance.keep_ports(port_ids_by_ofport)
+        self.inherited_flows.keep_ports(port_ids_by_ofport)
         self.settle(now)
 
     def receive(self, update: Update, now: float) -> None:
         readings = len(self.replica.readings)
-        self.link.receive(update, now)
-        if self._desired.scopes_changed or readings != len(self.replica.readings):
+        self.sync_client.receive(update, now)
+        if self._planner.scopes_changed or readings != len(self.replica.readings):
             self.settle(now)
 
     def next_check(self, confirmed: bool, failing: bool, now: float) -> CheckRequest | None:
         """The check that is due, if any. `confirmed` and `failing` are said of the switch."""
-        if not (self.link.is_free(Lane.CHECK, now) and self.link.checks.reason(now)):
+        if not (
+            self.sync_client.is_free(CallKind.CHECK, now)
+            and self.sync_client.check_timer.reason(now)
+        ):
             return None
-        pending = {part.key.name for part in self.workshop.parts.values() if part.is_behind}
+        pending = {
+            flow_set.key.name
+            for flow_set in self.set_loader.flow_sets.values()
+            if flow_set.is_behind
+        }
         pending.update(map(SetKind.RULES.of, self.groups.held))
         for wiring in map(self.ports.wired.__getitem__, self.ports.behind):
             changing = self.ports.looking_up(wiring).plain ^ wiring.groups
@@ -146,70 +153,74 @@ class Host:
         if self.groups.awaits_ranked or self.ports.lags_ranks:
             pending.add(RANKS)
         # Flows from before a restart may allow anything.
-        if not confirmed or self.inheritance.has_ports:
+        if not confirmed or self.inherited_flows.has_ports:
             pending = set(self.replica.sets)
         failures = {SetKind.RULES.of(group): cause for group, cause in self.problems.causes.items()}
-        return self.link.check(pending, failures, failing, now)
+        return self.sync_client.check(pending, failures, failing, now)
 
-    def next_read(self, lane: Lane, now: float) -> ReadRequest | None:
-        if not self.link.is_free(lane, now):
+    def next_read(self, call_kind: CallKind, now: float) -> ReadRequest | None:
+        if not self.sync_client.is_free(call_kind, now):
             return None
-        wants = {} if lane is Lane.REPAIR else self.workshop.wants()
+        wants = {} if call_kind is CallKind.REPAIR else self.set_loader.wants()
         for name in sorted(SCOPE_SETS - self.replica.sets.keys()):
             wants[name] = Want("", provider=True)
-        return self.link.read(lane, wants, now)
+        return self.sync_client.read(call_kind, wants, now)
 
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
-        self.link.checked(request, reply, now)
-        if self._desired.scopes_changed:
+        self.sync_client.checked(request, reply, now)
+        if self._planner.scopes_changed:
             self.settle(now)
 
-    def was_read(self, lane: Lane, request: ReadRequest, reply: ReadReply, now: float) -> None:
-        self.link.was_read(lane, request, reply, now)
+    def was_read(
+        self, call_kind: CallKind, request: ReadRequest, reply: ReadReply, now: float
+    ) -> None:
+        self.sync_client.was_read(call_kind, request, reply, now)
         self.settle(now)
 
     def work(self, now: float) -> bool:
         """Small changes, the most urgent first, up to a slice of flows. False if there are none."""
-        return self._desired.work(now)
+        return self._planner.work(now)
 
     def load(self, now: float) -> bool:
         """One slice of a large change. False if there is none."""
-        return self._desired.load(now)
+        return self._planner.load(now)
 
     def catch_up(self) -> CatchUp:
         """What the switch lacks. The core holds back every widening that this could concern."""
-        ofports = (*self.ports.ofports, *self.inheritance.ofports)
-        shared = {key for key, _ in (*self._desired.shared_flows, entry.HOLD_FLOW)}
+        ofports = (*self.ports.ofports, *self.inherited_flows.ofports)
+        shared = {key for key, _ in (*self._planner.shared_flows, entry.HOLD_FLOW)}
         return CatchUp(self.confirmed, ofports, shared)
 
     def note_switch(self) -> bool:
         """Call it after writing. True if that may let something go on that was held back."""
-        before, self._switch_doubts = self._switch_doubts, Doubts()
+        before, self._unconfirmed_writes = self._unconfirmed_writes, Outstanding()
         if not self.confirmed.is_complete:
             holds, of_ports = self.catch_up().holds()
-            self._switch_doubts = Doubts(holds.everything, (), holds.groups, of_ports)
-        return before != self._switch_doubts
+            self._unconfirmed_writes = Outstanding(holds.everything, (), holds.groups, of_ports)
+        return before != self._unconfirmed_writes
 
     def take_applied(self) -> list[Arrival]:
         """The updates whose flows are all in the ledger by now."""
         applied = self.replica.applied
-        behind = {part.key.name for part in self.workshop.busy if part.stage is Stage.ON}
+        behind = {
+            flow_set.key.name for flow_set in self.set_loader.busy if flow_set.stage is Stage.ON
+        }
         done = [r for r, it in applied.items() if behind.isdisjoint(it.update.deltas)]
         return [applied.pop(revision) for revision in sorted(done)]
 
     def next_deadline(self, now: float) -> float:
         """When there may be something to do without a further event. Call `tick` then."""
         deadlines = (
-            *self.link.deadlines(),
+            *self.sync_client.deadlines(),
             *self.ports.deadlines(),
-            *(expected.until for expected in self._desired.expected.values()),
+            *(expected.until for expected in self._planner.expected.values()),
             self._next_recompute or math.inf,
             self._rebuilds.until,
         )
         return min((deadline for deadline in deadlines if deadline > now), default=math.inf)
 
     def tick(self, now: float) -> None:
-        if self.problems.surprised and now >= self._rebuilds.until:
+        if self.problems.needs_rebuild and now >= self._rebuilds.until:
             self._rebuilds.failed(now)
             self.rebuild(now)
         self.settle(now)
@@ -219,9 +230,9 @@ class Host:
             self._next_recompute = now + RECOMPUTE_INTERVAL
 
     def begin_recomputing(self, now: float) -> None:
-        if recompute.is_possible(self._desired):
+        if recompute.is_possible(self._planner):
             self._recomputing = recompute.differences(
-                self._desired, self.ledger, self._sources, now
+                self._planner, self.desired, self._inputs, now
             )
             next(self._recomputing)
 
@@ -234,8 +245,8 @@ class Host:
             next(steps)
         except StopIteration as end:
             differing: set[bytes] = end.value
-            self.problems.surprised |= bool(differing)
-            if not self.problems.surprised:
+            self.problems.needs_rebuild |= bool(differing)
+            if not self.problems.needs_rebuild:
                 self._rebuilds.succeeded()
             return differing
         self._recomputing = steps
@@ -243,21 +254,21 @@ class Host:
 
     def rebuild(self, now: float) -> None:
         """Replaces a state that has proved faulty. The new one adopts the flows, as at a start."""
-        old, flows = self._desired, dict(self.ledger.flows)
+        old, flows = self._planner, dict(self.desired.flows)
         self._recomputing = None
-        self.ledger.release_all()
+        self.desired.release_all()
         self.problems.forget_those_of_core()
-        self._desired = new = Desired(self._sources, self._limits, self.ledger, self.problems)
+        self._planner = new = Planner(self._inputs, self._limits, self.desired, self.problems)
         new.take_over(flows, old.settings, is_forwarding=not old.is_gate_closed)
         new.expected, new.has_seen_all_ports = old.expected, old.has_seen_all_ports
-        new.inheritance.stock_keys = old.inheritance.stock_keys
+        new.inherited_flows.stock_keys = old.inherited_flows.stock_keys
         ports = [it.unfiltered or it.port for it in old.ports.wired.values()]
         self.wire(ports, now)
-        for ofport in new.inheritance.ofports - old.inheritance.ofports - new.ports.ofports:
-            new.inheritance.release_port(ofport)
+        for ofport in new.inherited_flows.ofports - old.inherited_flows.ofports - new.ports.ofports:
+            new.inherited_flows.release_port(ofport)
 
     def settle(self, now: float) -> None:
-        self._desired.settle(now)
+        self._planner.settle(now)
 
     def _set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        self._desired.set_changed(name, added, removed)
+        self._planner.set_changed(name, added, removed)

@@ -19,17 +19,17 @@ from networking_fastsg.model.effects import Effect, Role
 from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.scopes import SCOPE_SETS, Scopes, Target
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.adopted import Inheritance
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.flows import connections
 from networking_fastsg.pipeline.gate import base_flows, entry
 from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.groups import scheduler
 from networking_fastsg.pipeline.groups.activation import Groups
-from networking_fastsg.pipeline.groups.loader import Workshop
+from networking_fastsg.pipeline.groups.flow_set import FlowSet, Stage, Work
+from networking_fastsg.pipeline.groups.loader import SetLoader
 from networking_fastsg.pipeline.groups.scheduler import SLICE, Task
-from networking_fastsg.pipeline.groups.set_flows import Part, Stage, Work
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 from networking_fastsg.pipeline.ports import states
@@ -54,7 +54,7 @@ class Expected(NamedTuple):
     until: float
 
 
-class Doubts(NamedTuple):
+class Outstanding(NamedTuple):
     """The narrowings that may be due outside the ledger: in lost updates, or in the switch."""
 
     everything: bool = False
@@ -64,27 +64,31 @@ class Doubts(NamedTuple):
     of_ports: Collection[Reach] = ()
 
 
-class Sources(NamedTuple):
+class PlannerInputs(NamedTuple):
     replica: Replica
     outline: Callable[[str], Outline | None]
     unavailable: Collection[str]
     keep_only: Callable[[Collection[str]], None] = lambda names: None
-    update_doubts: Callable[[], Doubts] = Doubts
-    switch_doubts: Callable[[], Doubts] = Doubts
+    missed_updates: Callable[[], Outstanding] = Outstanding
+    unconfirmed_writes: Callable[[], Outstanding] = Outstanding
 
 
-class Desired:
-    def __init__(self, sources: Sources, limits: Limits, ledger: Ledger, problems: Problems):
-        self._sources = sources
-        self._ledger = ledger
-        flood_lists = FloodLists(ledger)
-        self.inheritance = inheritance = Inheritance(ledger, flood_lists)
-        self.workshop = Workshop(
-            sources.replica, sources.outline, ledger, inheritance, problems, limits.budget
+class Planner:
+    def __init__(
+        self, inputs: PlannerInputs, limits: Limits, desired: DesiredFlows, problems: Problems
+    ):
+        self._inputs = inputs
+        self._desired = desired
+        flood_lists = FloodLists(desired)
+        self.inherited_flows = inherited_flows = InheritedFlows(desired, flood_lists)
+        self.set_loader = SetLoader(
+            inputs.replica, inputs.outline, desired, inherited_flows, problems, limits.budget
         )
-        self.groups = Groups(self.workshop, ledger, inheritance, problems, sources.unavailable)
+        self.groups = Groups(
+            self.set_loader, desired, inherited_flows, problems, inputs.unavailable
+        )
         self.ports = Ports(
-            ledger, self.groups, inheritance, flood_lists, problems, limits.tenant_wait
+            desired, self.groups, inherited_flows, flood_lists, problems, limits.tenant_wait
         )
         self.expected: dict[str, Expected] = {}
         self.settings = BridgeSettings()
@@ -94,7 +98,7 @@ class Desired:
         self.has_seen_all_ports = False
         self.scopes_changed = True
         # The parts that are needed and not on yet.
-        self._unfinished: list[Part] = []
+        self._unfinished: list[FlowSet] = []
         self._holds_at_settle = Holds()
 
     def take_over(
@@ -104,20 +108,20 @@ class Desired:
         was_closed = entry.GATE_FLOW.key in found or entry.HOLD_FLOW.key in found
         self.settings = settings
         self.set_gate(is_closed=was_closed or not is_forwarding)
-        self.inheritance.take(found)
+        self.inherited_flows.take(found)
 
     def set_gate(self, is_closed: bool) -> None:
         flows = (*connections.static_flows(), *base_flows.flows(self.settings, is_closed))
-        self._ledger.replace(self.shared_flows, flows)
+        self._desired.replace(self.shared_flows, flows)
         self.shared_flows, self.is_gate_closed = flows, is_closed
 
     def set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
         self.scopes_changed |= name in SCOPE_SETS
-        self.workshop.changed(name, added, removed)
+        self.set_loader.changed(name, added, removed)
 
     def work(self, now: float) -> bool:
         """Small changes, up to a slice of flows. False if there are none."""
-        small, done = self.workshop.loader.small_changes, 0
+        small, done = self.set_loader.scheduler.small_changes, 0
         is_waiting = self.ports.behind or self.ports.waiting or self.groups.held
         if is_waiting and self._all_holds() != self._holds_at_settle:
             self.settle(now)
@@ -134,11 +138,13 @@ class Desired:
     def load(self, now: float) -> bool:
         """One slice of a large change. False if there is none."""
         widenings = self._widenings(now)
-        return bool(self._note(self.workshop.loader.one_slice(self._free_tasks() + widenings), now))
+        return bool(
+            self._note(self.set_loader.scheduler.one_slice(self._free_tasks() + widenings), now)
+        )
 
     def settle(self, now: float) -> None:
         """Switches on the groups that are loaded, and lets go of all that is no longer needed."""
-        sets = self._sources.replica.sets
+        sets = self._inputs.replica.sets
         if self.scopes_changed and sets.keys() >= SCOPE_SETS:
             self.scopes_changed = False
             self.ports.set_scopes(Scopes(sets[SCOPES].entries, sets[RANKS].entries))
@@ -152,23 +158,25 @@ class Desired:
             self.set_gate(is_closed=True)
         ports, groups = self.ports, self.groups
         waiting = ports.waiting, ports.behind, groups.awaits_ranked, groups.with_old_remotes
-        if self.is_gate_closed and not (self.inheritance.has_ports or any(waiting)):
-            self.inheritance.release_ports_and_groups()
-            self.workshop.take_out_leftovers()
-        parts = self.workshop.parts.values()
+        if self.is_gate_closed and not (self.inherited_flows.has_ports or any(waiting)):
+            self.inherited_flows.release_ports_and_groups()
+            self.set_loader.take_out_leftovers()
+        flow_sets = self.set_loader.flow_sets.values()
         # Rules that have yet to be read may name sets that are here already.
-        if not any(part.to_adopt and part.key.direction is None for part in parts):
-            staying = (part.key.name for part in parts if part.stage is not Stage.LEAVING)
-            self._sources.keep_only({*SCOPE_SETS, *staying})
+        if not any(flow_set.to_adopt and flow_set.key.direction is None for flow_set in flow_sets):
+            staying = (
+                flow_set.key.name for flow_set in flow_sets if flow_set.stage is not Stage.LEAVING
+            )
+            self._inputs.keep_only({*SCOPE_SETS, *staying})
 
     def _settle_once(self, now: float) -> bool:
         """True if another round may get further."""
         users = self.ports.users()
         for target, own in dict.fromkeys(it[:2] for it in self.expected.values()):
             users[self.ports.wanted(target, own)].add(target.project_id)
-        self.groups.keep_parts(read_back.reaches_of_groups(users), self.ports.networks())
-        parts = self.workshop.parts.values()
-        self._unfinished = [it for it in parts if it.stage not in (Stage.ON, Stage.LEAVING)]
+        self.groups.keep_flow_sets(read_back.reaches_of_groups(users), self.ports.networks())
+        flow_sets = self.set_loader.flow_sets.values()
+        self._unfinished = [it for it in flow_sets if it.stage not in (Stage.ON, Stage.LEAVING)]
         holds = self._all_holds()
         # A port that waits for a pass to be whole must not hold that pass back.
         self.groups.switch_on(holds, self._set_holds(with_mixed=True).plus(self._stale_lookups()))
@@ -177,16 +185,16 @@ class Desired:
         is_freed = held and (self.ports.end_handovers(held, now) or self._all_holds() != holds)
         return has_narrowed or bool(is_freed)
 
-    def _note(self, steps: Mapping[Part, int], now: float) -> int:
+    def _note(self, steps: Mapping[FlowSet, int], now: float) -> int:
         is_waiting = self.ports.behind or self.groups.held
-        if self.workshop.worked(steps) or (
+        if self.set_loader.worked(steps) or (
             steps and is_waiting and self._all_holds() != self._holds_at_settle
         ):
             self.settle(now)
         return sum(steps.values())
 
     def _tasks(self, *effects: Effect) -> list[Task]:
-        return [it for it in scheduler.tasks_of(self.workshop.busy) if it.effect in effects]
+        return [it for it in scheduler.tasks_of(self.set_loader.busy) if it.effect in effects]
 
     def _free_tasks(self) -> list[Task]:
         return self._tasks(Effect.NARROWS, Effect.NONE)
@@ -197,20 +205,20 @@ class Desired:
         # New rules may name sets that are not here yet.
         self.settle(now)
         tasks = self._tasks(Effect.BOTH)
-        if self.ports.end_handovers([task.part.reach for task in tasks], now, narrows=True):
+        if self.ports.end_handovers([task.flow_set.reach for task in tasks], now, narrows=True):
             self.settle(now)
         holds = self._set_holds(with_mixed=False).plus(self._stale_lookups())
-        if any(holds.stops(task.part.reach) for task in tasks):
+        if any(holds.stops(task.flow_set.reach) for task in tasks):
             return 0
-        steps = self.workshop.loader.all_at_once(tasks)
-        self.workshop.worked(steps)
+        steps = self.set_loader.scheduler.all_at_once(tasks)
+        self.set_loader.worked(steps)
         self.settle(now)
         return sum(steps.values())
 
     def _widenings(self, now: float) -> list[Task]:
         """Those that wait for nothing."""
         tasks = self._tasks(Effect.WIDENS)
-        if tasks and self.ports.end_handovers([task.part.reach for task in tasks], now):
+        if tasks and self.ports.end_handovers([task.flow_set.reach for task in tasks], now):
             self.settle(now)
             tasks = self._tasks(Effect.WIDENS)
         if not tasks:
@@ -218,7 +226,7 @@ class Desired:
         # A removal may be what makes room for a narrowing that the switch has refused. So it goes
         # into the ledger, and `catch_up.py` writes it with that narrowing or after it.
         holds = {Work.ADD: self._all_holds(), Work.REMOVE: self._all_holds(with_switch=False)}
-        return [task for task in tasks if not holds[task.work].stops(task.part.reach)]
+        return [task for task in tasks if not holds[task.work].stops(task.flow_set.reach)]
 
     def _all_holds(self, with_switch: bool = True) -> Holds:
         of_ports = (*self._stale_lookups(with_switch), *self.ports.misordered())
@@ -226,27 +234,32 @@ class Desired:
 
     def _stale_lookups(self, with_switch: bool = True) -> Iterator[Reach]:
         yield from self.ports.stale_lookups()
-        yield from self._sources.switch_doubts().of_ports if with_switch else ()
+        yield from self._inputs.unconfirmed_writes().of_ports if with_switch else ()
 
     def _set_holds(self, with_mixed: bool, with_switch: bool = True) -> Holds:
         """The narrowings that are due in rules and sets."""
-        updates = self._sources.update_doubts()
-        switch = self._sources.switch_doubts() if with_switch else Doubts()
+        updates = self._inputs.missed_updates()
+        switch = self._inputs.unconfirmed_writes() if with_switch else Outstanding()
         lacks_scopes = self.ports.scopes is None or not SCOPE_SETS.isdisjoint(updates.sets)
         holds = Holds(updates.everything or switch.everything or lacks_scopes)
         effects = (Effect.NARROWS, Effect.BOTH) if with_mixed else (Effect.NARROWS,)
-        doubtful = (part for name in updates.sets for part in self.workshop.parts_of(name))
-        parts: Iterable[Part] = (
-            *(task.part for task in self._tasks(*effects)),
-            *(part for part in doubtful if part.is_live),
+        possibly_stale = (
+            flow_set for name in updates.sets for flow_set in self.set_loader.flow_sets_of(name)
+        )
+        flow_sets: Iterable[FlowSet] = (
+            *(task.flow_set for task in self._tasks(*effects)),
+            *(flow_set for flow_set in possibly_stale if flow_set.is_live),
             *filter(self._is_awaited, self._unfinished),
         )
         reaches = self.groups.reaches
-        due = [*(it.reach for it in parts), *(reaches[it] for it in switch.groups if it in reaches)]
+        due = [
+            *(it.reach for it in flow_sets),
+            *(reaches[it] for it in switch.groups if it in reaches),
+        ]
         return holds.plus(reach for reach in due if reach.role)
 
-    def _is_awaited(self, part: Part) -> bool:
+    def _is_awaited(self, flow_set: FlowSet) -> bool:
         """True for a deny's set that is not in force yet, and for old flows that may be wrong."""
-        if part.stage is Stage.ON or self.groups.is_lost(part):
+        if flow_set.stage is Stage.ON or self.groups.is_lost(flow_set):
             return False
-        return Role.CLOSES in part.reach.role or (part.was_on and bool(part.inherited))
+        return Role.CLOSES in flow_set.reach.role or (flow_set.was_on and bool(flow_set.inherited))

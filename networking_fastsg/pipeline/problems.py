@@ -20,7 +20,7 @@ class Problems:
         self.current: dict[Hashable, Problem] = {}
         self._unreported: list[tuple[str, Exception | None]] = []
         # Set by an error that only a fault in this program explains.
-        self.surprised = False
+        self.needs_rebuild = False
 
     @property
     def causes(self) -> dict[str, str]:
@@ -31,14 +31,14 @@ class Problems:
         if self.current.get(subject) != problem:
             self._unreported.append((problem.text, error))
         self.current[subject] = problem
-        self.surprised |= error is not None
+        self.needs_rebuild |= error is not None
 
     def clear(self, subject: Hashable) -> None:
         self.current.pop(subject, None)
 
     def forget_those_of_core(self) -> None:
         self.current = {subject: it for subject, it in self.current.items() if it.is_external}
-        self.surprised = False
+        self.needs_rebuild = False
 
     def take_new(self) -> list[tuple[str, Exception | None]]:
         new, self._unreported = self._unreported, []

@@ -8,34 +8,34 @@ from collections.abc import Generator
 
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.read_back import Remote
 from networking_fastsg.pipeline.flows import group_lookup
-from networking_fastsg.pipeline.groups.set_flows import Stage
+from networking_fastsg.pipeline.groups.flow_set import Stage
 from networking_fastsg.pipeline.openflow import Flow
-from networking_fastsg.pipeline.planner import Desired, Limits, Sources
+from networking_fastsg.pipeline.planner import Limits, Planner, PlannerInputs
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.sync.replica import HeldSet, Replica
 
 _PORTS_PER_STEP = 50
 
 
-def is_possible(live: Desired) -> bool:
+def is_possible(live: Planner) -> bool:
     """False while flows of an earlier run are in use, since nothing says what those should be."""
-    return live.is_gate_closed and live.ports.scopes is not None and live.inheritance.is_used_up
+    return live.is_gate_closed and live.ports.scopes is not None and live.inherited_flows.is_used_up
 
 
 def differences(
-    live: Desired, ledger: Ledger, sources: Sources, now: float
+    live: Planner, desired: DesiredFlows, inputs: PlannerInputs, now: float
 ) -> Generator[None, None, set[bytes]]:
     """Returns the keys that differ. The first step copies all that it needs."""
-    flows, unsettled = dict(ledger.flows), _unsettled(live, set())
+    flows, unsettled = dict(desired.flows), _unsettled(live, set())
     ports = [wiring.port for wiring in live.ports.wired.values()]
-    replica, afresh = Replica(lambda *_: None), Ledger()
-    replica.sets = {name: HeldSet(set(it.entries)) for name, it in sources.replica.sets.items()}
+    replica, afresh = Replica(lambda *_: None), DesiredFlows()
+    replica.sets = {name: HeldSet(set(it.entries)) for name, it in inputs.replica.sets.items()}
     # The budget goes by what came first, so what it has refused is left out of the comparison.
-    copied = Sources(replica, lambda _: None, set(sources.unavailable))
-    fresh = Desired(copied, Limits(0, sys.maxsize), afresh, Problems())
+    copied = PlannerInputs(replica, lambda _: None, set(inputs.unavailable))
+    fresh = Planner(copied, Limits(0, sys.maxsize), afresh, Problems())
     fresh.expected = dict(live.expected)
     fresh.take_over({}, live.settings, is_forwarding=False)
     for start in range(0, len(ports) or 1, _PORTS_PER_STEP):
@@ -56,15 +56,15 @@ def _owner(flow: Flow) -> object:
     return read_back.user_of(owner) if owner else read_back.owner_of(flow)
 
 
-def _unsettled(desired: Desired, known: set[object]) -> set[object]:
+def _unsettled(planner: Planner, known: set[object]) -> set[object]:
     """The ports, groups and sets that are on their way, and all that is needed only for those."""
-    groups, parts, ports = desired.groups, desired.workshop.parts, desired.ports
+    groups, flow_sets, ports = planner.groups, planner.set_loader.flow_sets, planner.ports
     late = [
-        part
-        for part in parts.values()
-        if not (part.stage is Stage.ON and part.is_current) or part.over_budget
+        flow_set
+        for flow_set in flow_sets.values()
+        if not (flow_set.stage is Stage.ON and flow_set.is_current) or flow_set.over_budget
     ]
-    group_ids = groups.held.union(groups.broken, *(part.reach.groups for part in late))
+    group_ids = groups.held.union(groups.broken, *(flow_set.reach.groups for flow_set in late))
     owners = set(known)
     for port_id, wiring in ports.wired.items():
         used = wiring.wanted.groups | ports.looking_up(wiring).groups
@@ -72,10 +72,10 @@ def _unsettled(desired: Desired, known: set[object]) -> set[object]:
             owners |= {wiring.port.ofport, wiring.port.place.uplink}
             owners |= ports.looking_up(wiring).groups - wiring.wanted.groups
     owners |= group_ids
-    for part in {*late, *(it for it in parts.values() if it.reach.groups & owners)}:
-        name, direction = part.key
+    for flow_set in {*late, *(it for it in flow_sets.values() if it.reach.groups & owners)}:
+        name, direction = flow_set.key
         owners.add(Remote(id_of(name), direction) if direction else id_of(name))
         owners.update(
-            map(read_back.user_of, filter(None, map(group_lookup.grant_owner, part.inherited)))
+            map(read_back.user_of, filter(None, map(group_lookup.grant_owner, flow_set.inherited)))
         )
     return owners

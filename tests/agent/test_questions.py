@@ -22,10 +22,12 @@ def asker(rules, members=()):
 
 
 def asking(host):
-    mirror = types.SimpleNamespace(confirmed=True)
-    engine = types.SimpleNamespace(read=lambda job: job(host, 0), mirror=mirror)
+    reconciler = types.SimpleNamespace(confirmed=True)
+    engine = types.SimpleNamespace(read=lambda job: job(host, 0), reconciler=reconciler)
     device = {"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]}
-    return explain_endpoint.Questions(types.SimpleNamespace(engine=engine, ports={PORT: device}))
+    return explain_endpoint.VerdictAnswerer(
+        types.SimpleNamespace(engine=engine, ports={PORT: device})
+    )
 
 
 @pytest.mark.parametrize(("last", "verdict"), [("10.0.0.3/31", "allowed"), ("10.0.0.3", "dropped")])
@@ -74,7 +76,7 @@ def test_a_host_whose_flows_do_not_follow_from_its_rules_gives_no_verdict():
     host = host_with([A], {f"rules:{A}": [ssh()]}).host
     flooded = SSH | {"address": "224.0.0.18"}
     assert asking(host).answer(PORT, flooded).verdict == "allowed"
-    host._desired.set_gate(is_closed=False)
+    host._planner.set_gate(is_closed=False)
     assert [asking(host).answer(PORT, it).verdict for it in (flooded, SSH)] == ["", "allowed"]
     host.problems.note(PORT, Problem("closed after an error"))
     assert asking(host).answer(PORT, SSH).verdict == ""

@@ -119,7 +119,7 @@ def test_a_difference_from_a_fresh_computation_is_counted_and_heals(monkeypatch)
     agent.run(5)
     assert count_after_comparing() == 0
     lost = group_lookup.group_flow(Direction.INGRESS, group, [])
-    agent.engine.change(lambda host, _: host.ledger.release([lost]))
+    agent.engine.change(lambda host, _: host.desired.release([lost]))
     assert lost.key not in agent.switch.flows
     assert count_after_comparing() == 1
     assert lost.key in agent.switch.flows

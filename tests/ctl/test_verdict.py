@@ -44,7 +44,7 @@ def test_server_and_host_answer_as_the_switch_does(scene, ask):
 def test_the_tool_says_what_it_does_not_know(scene):
     printed = scene.run(*scene.question("ingress 203.0.113.1 tcp --port 80")).stdout
     assert "NOT KNOWN: it depends on the peer's MAC" in printed
-    assert "Confirmed" not in printed
+    assert "ConfirmedFlows" not in printed
 
 
 def test_a_host_that_has_missed_a_change_differs(cloud, scene, ask):

@@ -4,7 +4,7 @@ from networking_fastsg.model.rules import rule_entry
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.ports.registry import HANDOVER
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 OLD, NEW = some_id("old"), some_id("new")
@@ -20,8 +20,8 @@ def running():
 
 
 def pending(rig):
-    rig.host.link.checks.soon()
-    return set(rig.call(Lane.CHECK).pending)
+    rig.host.sync_client.check_timer.soon()
+    return set(rig.call(CallKind.CHECK).pending)
 
 
 def test_a_group_is_pending_while_a_port_that_has_left_it_still_uses_it():

@@ -10,7 +10,7 @@ from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 from tests.pipeline.test_host import members, rules_of, tcp
 
@@ -40,7 +40,7 @@ def looked_up(rig, group=NOISY):
 
 def half_loaded(rig):
     rig.publish({rules_of(NOISY): [tcp(1, BIG), tcp(2)]})
-    rig.call_all(*Lane)
+    rig.call_all(*CallKind)
     rig.load()
     rig.load()
     assert 0 < rig.count("member") < SIZE
@@ -68,7 +68,7 @@ def test_a_revocation_and_a_new_port_go_between_two_slices():
     assert list(rig.publish({rules_of(NOISY): [tcp(1, BIG)]}).values()) == [None] * 2
     port = make_port("new", 3, [FRESH], project="b")
     rig.wire(port)
-    rig.call(Lane.FETCH)
+    rig.call(CallKind.FETCH)
     assert (rig.admitted(port), rig.count("member")) == (True, loaded)
 
 
@@ -76,7 +76,7 @@ def test_a_bulk_fetch_that_hangs_holds_up_no_check_repair_or_small_group():
     rig = neighbours()
     rig.publish({rules_of(NOISY): [tcp(1, BIG)]})
     rig.fetch_small()
-    assert rig.ask(Lane.BULK)
+    assert rig.ask(CallKind.BULK)
     port = make_port("new", 3, [FRESH], project="b")
     rig.wire(port)
     rules = rig.count("rule")
@@ -88,7 +88,7 @@ def test_a_bulk_fetch_that_hangs_holds_up_no_check_repair_or_small_group():
 def test_two_projects_load_in_turns():
     rig = neighbours()
     rig.publish({rules_of(NOISY): [tcp(1, BIG)], rules_of(QUIET): [tcp(1, OTHER)]})
-    rig.call_all(*Lane)
+    rig.call_all(*CallKind)
     rig.bundles.clear()
     rig.run()
     owners = [next(filter(None, map(group_lookup.grant_owner, bundle))) for bundle in rig.bundles]
@@ -101,7 +101,7 @@ def test_a_set_that_changes_at_every_page_is_read_once():
     rig.publish({rules_of(NOISY): [tcp(1, BIG)]})
     rig.fetch_small()
     pages = 0
-    while rig.call(Lane.BULK):
+    while rig.call(CallKind.BULK):
         pages += 1
         rig.publish({BIG: members(SIZE + 50 * pages)[100 * pages :]})
     rig.run()
@@ -132,7 +132,7 @@ def test_a_check_names_a_bounded_number_of_sets_and_only_the_loading_ones_as_pen
     half_loaded(rig)
     rig.requests.clear()
     rig.wait(10)
-    rig.call_all(Lane.CHECK)
+    rig.call_all(CallKind.CHECK)
     first, second = rig.requests
     assert len(first.names) == calls.SETS_PER_CHECK
     assert first.names | second.names == rig.server.followed.keys() == rig.host.replica.sets.keys()
@@ -140,8 +140,8 @@ def test_a_check_names_a_bounded_number_of_sets_and_only_the_loading_ones_as_pen
 
 
 def failures(rig):
-    rig.host.link.checks.soon()
-    return rig.call(Lane.CHECK).failures
+    rig.host.sync_client.check_timer.soon()
+    return rig.call(CallKind.CHECK).failures
 
 
 def test_a_set_past_the_budget_is_not_fetched_allows_nothing_and_comes_when_there_is_room():
@@ -212,8 +212,8 @@ def test_a_recomputation_mends_the_ledger_and_writes_nothing_else():
     rig.run()
     right = dict(rig.switch)
     stray = next(group_lookup.rule_flows(QUIET, Rule.parse(tcp(9))))
-    rig.host.ledger.claim([stray])
-    rig.host.ledger.release([rig.host.ports.wired[some_id("quiet")].dispatch[-1]])
+    rig.host.desired.claim([stray])
+    rig.host.desired.release([rig.host.ports.wired[some_id("quiet")].dispatch[-1]])
     rig.write()
     rig.written.clear()
     rig.run(RECOMPUTE_INTERVAL + 1)

@@ -133,7 +133,7 @@ def test_a_flow_that_the_switch_refuses_keeps_no_port_down_if_it_only_allows(sce
     scene.change(entries=scene.policy.entries | {(NEW, "x", "10.0.0.2/32")})
     port = scene.plug(2)
     scene.agent.run(1)
-    assert scene.agent.engine.mirror.failing
+    assert scene.agent.engine.reconciler.failing
     assert scene.agent.is_up(port)
     assert scene.passes(FREE._replace(ofport=2))
 

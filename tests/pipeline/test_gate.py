@@ -53,7 +53,7 @@ def test_the_gate_closes_once_the_stock_drivers_last_port_is_taken_over():
     rig.switch.clear()
     rig.server.broken = {SetKind.RULES.of(GROUP)}
     rig.start_agent({1: port.id}, is_forwarding=True)
-    rig.host.inheritance.stock_keys = set(port.stock_keys)
+    rig.host.inherited_flows.stock_keys = set(port.stock_keys)
     rig.run(30)
     rig.wire(port)
     rig.host.all_ports_seen(rig.now)

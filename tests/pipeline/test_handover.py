@@ -9,7 +9,7 @@ from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import stateless_entry
 from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.ports.registry import HANDOVER
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 from tests.pipeline.test_histories import History, fresh_start
 from tests.pipeline.test_host import members, members_of, rules_of, tcp
@@ -56,8 +56,8 @@ GROWTHS = {
 def test_what_the_old_group_gains_waits_until_the_handover_has_ended(rig, growth):
     had = swap(rig)
     rig.publish(growth)
-    rig.host.link.checks.soon()
-    assert rules_of(OLD) in rig.call(Lane.CHECK).pending
+    rig.host.sync_client.check_timer.soon()
+    assert rules_of(OLD) in rig.call(CallKind.CHECK).pending
     rig.bundles.clear()
     rig.run(HANDOVER - 1)
     assert not rig.bundles
@@ -153,7 +153,7 @@ def test_in_any_history_no_port_gains_from_a_group_that_it_has_left():
             }
             assert all(has[key] <= had[key] for key in has.keys() & had.keys()), seed
             had = has
-            steps_that_held += bool(has and rig.host.workshop.busy)
+            steps_that_held += bool(has and rig.host.set_loader.busy)
         rig.server.broken = set()
         history.calm_down(15)
         assert rig.switch == fresh_start(rig, history.ports.values()).switch, seed

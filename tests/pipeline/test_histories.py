@@ -13,7 +13,7 @@ from networking_fastsg.model.sets import SetKind, id_of, kind_of
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.flows.tables import By
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
@@ -113,20 +113,20 @@ class History:
         del self.updates[:1]
 
     def advance_call(self):
-        rig, lane = self.rig, self.rng.choice(list(Lane))
-        match self.calls.pop(lane, None):
+        rig, call_kind = self.rig, self.rng.choice(list(CallKind))
+        match self.calls.pop(call_kind, None):
             case [request, reply]:
-                rig.tell(lane, request, reply)
+                rig.tell(call_kind, request, reply)
             case [request]:
-                self.calls[lane] = [request, rig.server.answer(request)]
-            case None if request := rig.ask(lane):
-                self.calls[lane] = [request]
+                self.calls[call_kind] = [request, rig.server.answer(request)]
+            case None if request := rig.ask(call_kind):
+                self.calls[call_kind] = [request]
 
     def lose_call(self):
         if self.calls:
-            lane = self.rng.choice(sorted(self.calls))
-            del self.calls[lane]
-            self.rig.host.link.failed(lane, self.rig.now)
+            call_kind = self.rng.choice(sorted(self.calls))
+            del self.calls[call_kind]
+            self.rig.host.sync_client.failed(call_kind, self.rig.now)
 
     def change_port(self):
         rng = self.rng
@@ -278,7 +278,7 @@ def test_the_histories_reach_every_kind_of_sync_and_flow():
         history = History(seed)
         for _ in range(STEPS):
             history.step()
-            reasons |= history.rig.host.link.counts.keys()
+            reasons |= history.rig.host.sync_client.counts.keys()
         members += history.rig.count("member")
         ranked += history.rig.count("ranked")
     assert reasons == {"start", "fetch", "check", "gap", "difference"}

@@ -10,7 +10,7 @@ from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
 from networking_fastsg.pipeline.ports import dispatch
 from networking_fastsg.pipeline.ports.registry import HANDOVER
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from networking_fastsg.pipeline.sync.replica import GAP_WAIT
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 
@@ -99,10 +99,10 @@ def test_a_gap_is_repaired_at_once_and_a_lost_last_update_by_the_next_check(rig)
 def test_a_check_does_not_resend_a_set_whose_update_is_on_its_way(rig):
     running(rig, WEB)
     rig.wait(10)
-    request = rig.ask(Lane.CHECK)
+    request = rig.ask(CallKind.CHECK)
     update = rig.server.change({members_of(WEB): members(11)})
-    rig.tell(Lane.CHECK, request, rig.server.answer(request))
-    assert not rig.ask(Lane.REPAIR)
+    rig.tell(CallKind.CHECK, request, rig.server.answer(request))
+    assert not rig.ask(CallKind.REPAIR)
     rig.host.receive(update, rig.now)
     syncs = len(rig.requests)
     rig.run()
@@ -115,11 +115,11 @@ def test_an_older_page_of_the_same_epoch_is_refused(rig):
     rig.publish({name: members(9)})
     rig.server.change({name: members(8)})
     rig.wait(10)
-    rig.call(Lane.CHECK)
+    rig.call(CallKind.CHECK)
     rig.wait(GAP_WAIT)
-    request, revision = rig.ask(Lane.REPAIR), rig.host.replica.sets[name].revision
+    request, revision = rig.ask(CallKind.REPAIR), rig.host.replica.sets[name].revision
     old = ReadReply("first", revision - 1, {name: Page(members(10), digest(members(10)), True)})
-    rig.tell(Lane.REPAIR, request, old)
+    rig.tell(CallKind.REPAIR, request, old)
     assert rig.write() == {}
     rig.run(3)
     assert rig.count("member") == 8
@@ -130,9 +130,9 @@ def test_failed_syncs_back_off_and_hosts_spread_out():
     for seed in range(20):
         rig, times = Rig(seed=seed), []
         while rig.now < 160:
-            if rig.ask(Lane.CHECK):
+            if rig.ask(CallKind.CHECK):
                 times.append(rig.now)
-                rig.host.link.failed(Lane.CHECK, rig.now)
+                rig.host.sync_client.failed(CallKind.CHECK, rig.now)
             rig.now = rig.host.next_deadline(rig.now)
         assert 15 < len(times) < 35
         first_retries.add(times[1])
@@ -198,7 +198,7 @@ def test_a_port_with_a_provider_group_goes_up_without_its_tenant_groups(rig):
     rig.wait(0.3)
     rig.fetch_small()
     assert not rig.admitted(port)
-    rig.call(Lane.BULK)
+    rig.call(CallKind.BULK)
     assert (set(rig.host.groups.installed), rig.admitted(port)) == ({INFRA}, False)
     rig.wait(0.21)
     assert rig.admitted(port)
@@ -251,7 +251,7 @@ def test_projects_take_turns_and_provider_groups_go_before_them(rig):
     rig.wire(make_port("a", 1, many, project="a"), make_port("b", 2, few, project="b"))
     rig.fetch_small()
     rig.requests.clear()
-    rig.call(Lane.BULK)
+    rig.call(CallKind.BULK)
     rig.server.large.add(rules_of(INFRA))
     rig.wire(make_port("late", 3, [INFRA], project="c"))
     rig.run()
@@ -306,7 +306,7 @@ def test_the_new_owner_of_an_ofport_inherits_nothing(rig, restart):
 
 def test_a_port_that_stock_filters_is_taken_over_only_with_its_groups(rig):
     port = make_port("vm", 1, [WEB])
-    rig.host.inheritance.stock_keys = set(port.stock_keys)
+    rig.host.inherited_flows.stock_keys = set(port.stock_keys)
     assert rig.wire(port) == rig.wait(600) == {}
     rig.fetch_small()
     [with_plumbing] = [bundle for bundle in rig.bundles if port.stock_keys[0] in bundle]

@@ -21,8 +21,8 @@ def test_history(seed, monkeypatch, caplog):
         assert not history.leaks
         assert [*filter(history.passes, PACKETS)] == [*filter(history.policy.allows, PACKETS)]
         host = history.agent.host
-        assert history.agent.switch.flows == host.ledger.flows
-        assert not (host.ports.waiting or host.ports.behind or host.workshop.busy)
+        assert history.agent.switch.flows == host.desired.flows
+        assert not (host.ports.waiting or host.ports.behind or host.set_loader.busy)
     assert history.checked
     assert not [it.getMessage() for it in caplog.records if it.levelno >= logging.ERROR]
 

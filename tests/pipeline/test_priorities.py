@@ -10,7 +10,7 @@ from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.flows import group_lookup, priorities
 from networking_fastsg.pipeline.groups.scheduler import SLICE
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 
 OWN, BLOCK, OPEN = map(some_id, ("own", "block", "open"))
@@ -102,8 +102,8 @@ def test_while_a_list_loads_running_ports_have_the_other_rules_and_new_ones_noth
     assert evaluates(rig, VM, {BLOCK: DENY})
     assert rig.admitted(VM)
     assert all(is_closed(rig, port) and not rig.admitted(port) for port in newcomers)
-    rig.host.link.checks.soon()
-    assert RANKS in rig.call(Lane.CHECK).pending
+    rig.host.sync_client.check_timer.soon()
+    assert RANKS in rig.call(CallKind.CHECK).pending
 
     rig.run()
     assert looks_up_list(rig)
@@ -123,7 +123,7 @@ def test_a_list_in_audit_mode_holds_up_no_new_port(rig):
 def test_a_deny_does_not_wait_for_a_tenants_load(rig):
     huge = SetKind.ADDRESSES.of(some_id("huge"))
     rig.publish({huge: listed(5 * SLICE), rules_of(OWN): [rule(remote=huge)]})
-    rig.call_all(Lane.FETCH, Lane.BULK)
+    rig.call_all(CallKind.FETCH, CallKind.BULK)
     rig.publish({RANKS: everywhere({BLOCK: DENY})})
     rig.fetch_small()
     assert looks_up_list(rig)

@@ -39,12 +39,12 @@ def test_a_failed_batch_does_not_stop_the_next():
 def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_threads(monkeypatch):
     batches, may_finish = [], threading.Event()
 
-    def look_at_all(questions):
+    def read_all(questions):
         batches.append(len(questions))
         assert may_finish.wait(60)
         return questions
 
-    batcher = Batcher(look_at_all, spacing=0)
+    batcher = Batcher(read_all, spacing=0)
     monkeypatch.setattr(host_reads, "_BATCHES", batcher)
     with ThreadPoolExecutor(64) as pool:
         checks = [pool.submit(host_reads.look, number) for number in range(1_000)]

@@ -1,27 +1,31 @@
 import threading
 
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing.cast_queue import Courier
+from networking_fastsg.server.publishing.cast_queue import CastQueue
 
 
 def test_a_stuck_errand_holds_up_no_caller_and_only_so_many_wait_behind_it():
-    courier, began, broker_is_back = Courier("notes", 3, 0.01), threading.Event(), threading.Event()
+    cast_queue, began, broker_is_back = (
+        CastQueue("notes", 3, 0.01),
+        threading.Event(),
+        threading.Event(),
+    )
     done = []
-    courier.deliver(lambda: began.set() or broker_is_back.wait(60))
+    cast_queue.deliver(lambda: began.set() or broker_is_back.wait(60))
     assert began.wait(60)
     for number in range(10):
-        courier.deliver(lambda number=number: done.append(number))
+        cast_queue.deliver(lambda number=number: done.append(number))
     assert done == []
 
     broker_is_back.set()
     wait_until(lambda: len(done) == 3, "the errands that waited")
-    courier.deliver(lambda: done.append("next"))
+    cast_queue.deliver(lambda: done.append("next"))
     wait_until(lambda: "next" in done, "the next errand")
     assert done == [0, 1, 2, "next"]
 
 
 def test_an_errand_that_fails_does_not_end_the_courier():
-    courier, done = Courier("notes", 3, patience=60), []
-    courier.deliver(lambda: 1 / 0)
-    courier.deliver(lambda: done.append("next"))
+    cast_queue, done = CastQueue("notes", 3, patience=60), []
+    cast_queue.deliver(lambda: 1 / 0)
+    cast_queue.deliver(lambda: done.append("next"))
     assert done == ["next"]

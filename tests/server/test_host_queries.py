@@ -15,12 +15,12 @@ def test_calls_that_hang_are_capped_and_a_silent_host_is_asked_again_once_it_has
         assert broker_is_back.wait(60)
         raise TimeoutError
 
-    monkeypatch.setattr(host_queries, "_PATIENCE", 0.01)
-    monkeypatch.setattr(host_queries.Asker, "_call", call)
-    asker = host_queries.Asker()
+    monkeypatch.setattr(host_queries, "_LONGEST_WAIT", 0.01)
+    monkeypatch.setattr(host_queries.HostQuerier, "_call", call)
+    querier = host_queries.HostQuerier()
     try:
         causes = [
-            asker.ask(host, check_age, "port", {}).reason
+            querier.ask(host, check_age, "port", {}).reason
             for host, check_age in (("a", 3600), ("a", 3600), ("a", 0), ("b", 0))
         ]
     finally:

@@ -7,7 +7,7 @@ from typing import Any
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import connections, group_lookup
 from networking_fastsg.pipeline.flows.tables import OWN_TABLES
 from networking_fastsg.pipeline.gate import base_flows
@@ -80,7 +80,7 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
         for kind, name in (("vxlan", "patch-tun"), ("vlan", f"int-br-{fabric.PHYSNET}"))
     }
     flows = [*connections.static_flows(), *base_flows.flows(BridgeSettings(), is_closed=True)]
-    lists = FloodLists(of_lists := Ledger())
+    lists = FloodLists(of_lists := DesiredFlows())
     bound = tables.ports_on(compute.host)
     groups: set[str] = set()
     for attachment in observed.attachments(compute.switch):

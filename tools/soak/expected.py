@@ -154,7 +154,7 @@ class NeutronTables:
         groups, place = self.groups_of(port_id), Placement(ofport, vlan, uplink)
         wired = Port(port_id, "", place, addresses, frozenset(groups), False, port["network_id"])
         ranked = [(it, self.ranks[it]) for it in self.ranked_of(port_id)]
-        yield from _plumbing(wired, bool(ranked))
+        yield from _base_flows(wired, bool(ranked))
         yield from flooding.copy_flows(ofport, is_filtered=True)
         for direction in Direction:
             yield from connections.dispatch(direction, ofport, groups)
@@ -190,7 +190,7 @@ def _member_flows(direction: Direction, name: str, entries: frozenset[str]) -> l
 
 
 @functools.lru_cache(maxsize=4096)
-def _plumbing(port: Port, is_ranked: bool) -> tuple[Flow, ...]:
+def _base_flows(port: Port, is_ranked: bool) -> tuple[Flow, ...]:
     """A comparison is repeated until all is right, and would take a core from those it judges."""
     return *(port.ranked_flows if is_ranked else port.flows), port.owner_flow
 

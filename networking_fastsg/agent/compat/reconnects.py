@@ -12,7 +12,7 @@ from oslo_config import cfg
 _LONGEST_WAIT_MS = 1_000
 
 
-def hasten(bridge: Any) -> None:
+def shorten_backoff(bridge: Any) -> None:
     """On all of the agent's bridges, unless the operator has chosen a wait. Errors are logged."""
     listener = cfg.CONF.OVS.of_listen_address, cfg.CONF.OVS.of_listen_port
     is_agents = "target", "=", f"tcp:{ipv6_utils.valid_ipv6_url(*listener)}"

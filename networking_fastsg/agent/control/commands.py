@@ -87,20 +87,20 @@ class Commands:
         LOG.info("Resyncing at the request of fastsg-ctl")
         engine = self._engine
         repaired = self._verify(repair=True).size
-        if engine.read(lambda host, now: engine.mirror.failing):
+        if engine.read(lambda host, now: engine.reconciler.failing):
             raise CommandError("the switch has not taken the flows: see the agent's log")
         asked_at = engine.change(_check_soon)
         while not (synced := self._is_repaired(asked_at)) and time.monotonic() < deadline:
             time.sleep(_SYNC_POLL)
-        revision = engine.read(lambda host, now: host.link.revision)
+        revision = engine.read(lambda host, now: host.sync_client.revision)
         return {"repaired_flows": repaired, "synced": synced, "revision": revision}
 
     def _is_repaired(self, asked_at: float) -> bool:
-        return self._engine.read(lambda host, now: host.link.is_in_sync(since=asked_at))
+        return self._engine.read(lambda host, now: host.sync_client.is_in_sync(since=asked_at))
 
 
 def _check_soon(host: Host, now: float) -> float:
-    host.link.checks.soon("difference")
+    host.sync_client.check_timer.soon("difference")
     return now
 
 

@@ -102,7 +102,7 @@ class HostCollector(Collector):
             yield from _connections(state["connections"])
 
     def _flows(self) -> Metric:
-        keys = self._engine.read(lambda host, _: list(host.ledger.flows))
+        keys = self._engine.read(lambda host, _: list(host.desired.flows))
         counts = collections.Counter(map(of.table_of, keys))
         flows = GaugeMetricFamily("fastsg_flows", "Desired flows of fastsg.", labels=["table"])
         for table in sorted(ALL_TABLES):

@@ -17,7 +17,7 @@ def read(engine: Engine, limiter: Limiter) -> dict[str, Any]:
 
 
 def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
-    ports, link, budget = host.ports, host.link, host.workshop.budget
+    ports, sync_client, budget = host.ports, host.sync_client, host.set_loader.budget
     pending = [
         {
             "port": port_id,
@@ -27,26 +27,31 @@ def _describe(engine: Engine, host: Host, now: float) -> dict[str, Any]:
         }
         for port_id, since in sorted(ports.waiting.items())
     ]
-    parts = host.workshop.parts.values()
+    flow_sets = host.set_loader.flow_sets.values()
     return {
         "epoch": host.replica.epoch or None,
-        "revision": link.revision,
-        "last_sync_age": None if link.last_check is None else now - link.last_check,
-        "switch_confirmed": engine.mirror.confirmed,
+        "revision": sync_client.revision,
+        "last_sync_age": None if sync_client.last_check is None else now - sync_client.last_check,
+        "switch_confirmed": engine.reconciler.confirmed,
         "ports": len(ports.wired),
         "groups": len(host.groups.installed),
-        "flows": len(host.ledger.flows),
+        "flows": len(host.desired.flows),
         "pending_ports": pending,
         "pending_groups": sorted(host.groups.reaches.keys() - host.groups.installed),
-        "loading_sets": sorted({part.key.name for part in parts if part.is_behind}),
+        "loading_sets": sorted({flow_set.key.name for flow_set in flow_sets if flow_set.is_behind}),
         "flow_budget": budget.limit,
         "project_flows": dict(sorted((+budget.used).items())),
         "projects_past_budget": sorted(
-            {project for part in parts if part.is_past_budget for project in part.projects}
+            {
+                project
+                for flow_set in flow_sets
+                if flow_set.is_past_budget
+                for project in flow_set.projects
+            }
         ),
         "ranked_groups": _ranked_groups(engine, host),
         "problems": sorted(problem.text for problem in host.problems.current.values()),
-        "syncs": dict(link.counts),
+        "syncs": dict(sync_client.counts),
         "counters": {name: engine.counters[name] for name in COUNTERS},
     }
 
@@ -60,7 +65,7 @@ def _ranked_groups(engine: Engine, host: Host) -> list[dict[str, Any]]:
     """In the order of evaluation, each with the packets that it has matched here."""
     ranks = host.groups.ranks
     here = sorted(ranks.keys() & host.groups.installed, key=lambda it: (ranks[it].place, it))
-    counts = engine.mirror.packet_counts(COUNT_TABLE) if here else {}
+    counts = engine.reconciler.packet_counts(COUNT_TABLE) if here else {}
     return [
         {"group": it, **ranks[it]._asdict()}
         | {"packets": counts.get(priorities.count_flow(it, ranks[it]).key)}

@@ -33,7 +33,7 @@ _QUEUEING = 0.2
 _BUSY = HostAnswer("", "The host is busy with other questions")
 
 
-class Questions:
+class VerdictAnswerer:
     def __init__(self, driver: FastsgFirewallDriver) -> None:
         self._driver = driver
         self._inside = threading.BoundedSemaphore(3)
@@ -73,7 +73,7 @@ class Questions:
         def look(host: Host, _now: float) -> tuple[PortView, bool] | HostAnswer:
             if (wiring := host.ports.wired.get(port_id)) is None:
                 return not_plugged
-            if not engine.mirror.confirmed:
+            if not engine.reconciler.confirmed:
                 return HostAnswer("", "The host's switch has not taken its latest flows")
             if port_id in host.problems.current:
                 return HostAnswer("", "The host could not write the port's flows")
@@ -116,7 +116,7 @@ class _PeerEntries:
                 entries.append(link_local_entry("-", behind))
             keys = {entry: self._key(entry) for entry in entries}
             self._found = self._engine.read(
-                lambda host, _: [entry for entry, key in keys.items() if key in host.ledger.flows]
+                lambda host, _: [entry for entry, key in keys.items() if key in host.desired.flows]
             )
         return iter(self._found)
 

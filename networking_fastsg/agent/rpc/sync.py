@@ -19,7 +19,7 @@ from networking_fastsg.model.encoding import MalformedMessage, Wire, decode, enc
 from networking_fastsg.model.health import HostAnswer, HostQuestion
 from networking_fastsg.model.messages import Broadcast
 from networking_fastsg.pipeline.host import Host
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 
 LOG = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class UpdateEndpoint:
 
     def report(self, _context: Any) -> None:
         """Somebody wants to know what this host has applied, which a check tells."""
-        self._engine.post(lambda host, _: host.link.checks.soon())
+        self._engine.post(lambda host, _: host.sync_client.check_timer.soon())
 
     def explain(self, _context: Any, question: object) -> Wire:
         return encode(self._answer(*decode(HostQuestion, question)))
@@ -79,8 +79,8 @@ class Syncer:
             oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
             **CALL_OPTIONS,
         )
-        self._requests: dict[Lane, queue.SimpleQueue[CheckRequest | ReadRequest]] = {
-            lane: queue.SimpleQueue() for lane in Lane
+        self._requests: dict[CallKind, queue.SimpleQueue[CheckRequest | ReadRequest]] = {
+            call_kind: queue.SimpleQueue() for call_kind in CallKind
         }
         self._servers: list[Any] = []
 
@@ -90,8 +90,8 @@ class Syncer:
             endpoints = [UpdateEndpoint(self._engine, self._answer)]
             self._servers.append(oslo_messaging.get_rpc_server(self._transport, target, endpoints))
             self._servers[-1].start()
-        for lane in Lane:
-            run_forever(f"fastsg-{lane}", functools.partial(self._make_call, lane))
+        for call_kind in CallKind:
+            run_forever(f"fastsg-{call_kind}", functools.partial(self._make_call, call_kind))
         self._engine.after_turn = self._hand_out
         self._engine.post(self._hand_out)
 
@@ -102,24 +102,24 @@ class Syncer:
             server.wait()
 
     def _hand_out(self, host: Host, now: float) -> None:
-        mirror = self._engine.mirror
-        for lane in (Lane.REPAIR, Lane.FETCH, Lane.BULK):
-            if read := host.next_read(lane, now):
-                self._requests[lane].put(read)
-        if check := host.next_check(mirror.confirmed, mirror.failing, now):
-            own = encode(health.of(host, mirror, bool(check.pending)))
-            self._requests[Lane.CHECK].put(dataclasses.replace(check, health=own))
+        reconciler = self._engine.reconciler
+        for call_kind in (CallKind.REPAIR, CallKind.FETCH, CallKind.BULK):
+            if read := host.next_read(call_kind, now):
+                self._requests[call_kind].put(read)
+        if check := host.next_check(reconciler.confirmed, reconciler.failing, now):
+            own = encode(health.of(host, reconciler, bool(check.pending)))
+            self._requests[CallKind.CHECK].put(dataclasses.replace(check, health=own))
 
-    def _make_call(self, lane: Lane) -> None:
-        request = self._requests[lane].get()
+    def _make_call(self, call_kind: CallKind) -> None:
+        request = self._requests[call_kind].get()
         try:
             if isinstance(request, CheckRequest):
                 epoch = self._check(request)
             else:
-                epoch = self._read(lane, request)
+                epoch = self._read(call_kind, request)
         except Exception as error:
             _log_failure(error)
-            self._engine.post(functools.partial(self._note_failure, lane))
+            self._engine.post(functools.partial(self._note_failure, call_kind))
             return
         if request.epoch and epoch != request.epoch:
             LOG.warning("The server's state was rebuilt or rewound: reading all ports again")
@@ -135,18 +135,18 @@ class Syncer:
             self._ports.refresh(revisions, reply.stale_ports)
         return reply.epoch
 
-    def _read(self, lane: Lane, request: ReadRequest) -> str:
-        method = "repair" if lane is Lane.REPAIR else "fetch"
+    def _read(self, call_kind: CallKind, request: ReadRequest) -> str:
+        method = "repair" if call_kind is CallKind.REPAIR else "fetch"
         reply = decode(ReadReply, self._call(method, encode(request)))
-        self._engine.post(lambda host, now: host.was_read(lane, request, reply, now))
+        self._engine.post(lambda host, now: host.was_read(call_kind, request, reply, now))
         return reply.epoch
 
     def _call(self, method: str, request: object) -> object:
         return self._client.call({}, method, host=cfg.CONF.host, request=request)
 
-    def _note_failure(self, lane: Lane, host: Host, now: float) -> None:
+    def _note_failure(self, call_kind: CallKind, host: Host, now: float) -> None:
         self._engine.counters["sync_errors"] += 1
-        host.link.failed(lane, now)
+        host.sync_client.failed(call_kind, now)
 
 
 def _log_failure(error: Exception) -> None:

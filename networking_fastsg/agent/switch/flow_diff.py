@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from networking_fastsg.agent.switch.connection import Connection, Dump
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flow_state.desired import Changes, Ledger
+from networking_fastsg.pipeline.flow_state.desired import Changes, DesiredFlows
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.flows.tables import ALL_TABLES, GRANT_TABLES, OWN_TABLES
 
 # Flows that are read at once, unless one group or set has more.
-_PART = 5_000
+_CHUNK_SIZE = 5_000
 # A reply holds about 500 flows.
 _REPLIES_PER_STEP = 4
 _BITS = 32
@@ -35,15 +35,15 @@ class Difference:
         return len(self.changes) + len(self.strays)
 
 
-class _Part(NamedTuple):
+class _Chunk(NamedTuple):
     table: int
     match: bytes
     keys: list[bytes]
 
 
-class Survey:
-    def __init__(self, ledger: Ledger, connection: Connection) -> None:
-        self._flows = ledger.flows
+class FlowDiff:
+    def __init__(self, desired: DesiredFlows, connection: Connection) -> None:
+        self._flows = desired.flows
         self._connection = connection
         # The keys that were written since it began. Those flows are known to be right.
         self.written: set[bytes] = set()
@@ -51,8 +51,8 @@ class Survey:
         for key in self._flows:
             self._tables[key[0]].append(key)
         # A switch that has just restarted has little to read, however much it should have.
-        large = (table for table in GRANT_TABLES if len(self._tables[table]) > _PART)
-        self.large_tables = [table for table in large if connection.count(table, b"") > _PART]
+        large = (table for table in GRANT_TABLES if len(self._tables[table]) > _CHUNK_SIZE)
+        self.large_tables = [table for table in large if connection.count(table, b"") > _CHUNK_SIZE]
 
     def add(self, keys: Iterable[bytes]) -> None:
         """Takes in flows that may have come into the ledger since it began."""
@@ -73,27 +73,27 @@ class Survey:
 
     def rest(self) -> Iterator[Difference]:
         """Small groups and sets first. Each step is short, and most find nothing."""
-        parts = []
+        chunks = []
         for table in self.large_tables:
             by_owner = collections.defaultdict(list)
             for key in self._tables[table]:
                 by_owner[group_lookup.grant_owner(key)].append(key)
-            parts.append(_Part(table, group_lookup.IS_ALLOWED, by_owner.pop(None, [])))
+            chunks.append(_Chunk(table, group_lookup.IS_ALLOWED, by_owner.pop(None, [])))
             owned = [(group_lookup.owner_number(keys[0]), keys) for keys in by_owner.values()]
-            parts += _split(table, owned, 0, 0)
+            chunks += _split(table, owned, 0, 0)
             yield Difference()
-        for part in sorted(parts, key=lambda part: len(part.keys)):
-            yield from self._read(part)
+        for chunk in sorted(chunks, key=lambda chunk: len(chunk.keys)):
+            yield from self._read(chunk)
         for table in self.large_tables:
             if self._has_flows_of_nobody(table):
-                yield from self._read(_Part(table, b"", self._tables[table]))
+                yield from self._read(_Chunk(table, b"", self._tables[table]))
 
-    def _read(self, part: _Part) -> Iterator[Difference]:
-        replies, found = self._connection.dump_replies(part.table, part.match), Dump()
+    def _read(self, chunk: _Chunk) -> Iterator[Difference]:
+        replies, found = self._connection.dump_replies(chunk.table, chunk.match), Dump()
         for start in range(0, len(replies), _REPLIES_PER_STEP):
             yield Difference()
             found.add(replies[start : start + _REPLIES_PER_STEP])
-        yield self._compare(part.keys, found)
+        yield self._compare(chunk.keys, found)
 
     def _has_flows_of_nobody(self, table: int) -> bool:
         """Such as no part covers."""
@@ -119,15 +119,15 @@ class Survey:
 
 def _split(
     table: int, owned: Collection[tuple[int, list[bytes]]], prefix: int, bits: int
-) -> list[_Part]:
+) -> list[_Chunk]:
     """Parts that together cover every value of the owner's register that starts with `prefix`."""
-    is_small = len(owned) == 1 or sum(len(keys) for _, keys in owned) <= _PART
+    is_small = len(owned) == 1 or sum(len(keys) for _, keys in owned) <= _CHUNK_SIZE
     if bits == _BITS or (bits and is_small):
-        return [_Part(table, _match(table, prefix, bits), [k for _, keys in owned for k in keys])]
+        return [_Chunk(table, _match(table, prefix, bits), [k for _, keys in owned for k in keys])]
     return [
-        part
+        chunk
         for longer in (2 * prefix, 2 * prefix + 1)
-        for part in _split(
+        for chunk in _split(
             table, [it for it in owned if it[0] >> (_BITS - bits - 1) == longer], longer, bits + 1
         )
     ]

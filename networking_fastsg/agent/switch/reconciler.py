@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from oslo_log import log as logging
 
 from networking_fastsg.agent.switch.connection import Connection, Dump, Rejected, SwitchError
-from networking_fastsg.agent.switch.flow_diff import Difference, Survey
+from networking_fastsg.agent.switch.flow_diff import Difference, FlowDiff
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.catch_up import Atom
 from networking_fastsg.pipeline.flow_state.confirmed import UNKNOWN
@@ -22,19 +22,19 @@ LOG = logging.getLogger(__name__)
 
 # Bundles that one write may try. What is left after them is slow work.
 _TRIES_PER_WRITE = 3
-_MOST_STEPS_TO_LAND = 10_000
+_MOST_STEPS_TO_WRITE_THROUGH = 10_000
 
 
 @dataclasses.dataclass
-class _Errand:
-    survey: Survey
+class _Comparison:
+    diff: FlowDiff
     steps: Iterator[Difference]
     repair: bool
     found: Difference = dataclasses.field(default_factory=Difference)
     done: Future[Difference] = dataclasses.field(default_factory=Future)
 
 
-class Mirror:
+class Reconciler:
     """Each step of the core goes out as one bundle. A switch that has refused one, or that may hold
     anything after a new connection, gets what it lacks in the order of `pipeline/catch_up.py`.
     """
@@ -56,8 +56,8 @@ class Mirror:
         self._connection: Connection | None = None
         # False while all that the switch lacks is resting, or waits for something that is.
         self._may_get_further = False
-        self._restoring: _Errand | None = None
-        self._errands: list[_Errand] = []
+        self._restoring: _Comparison | None = None
+        self._comparisons: list[_Comparison] = []
 
     @property
     def is_open(self) -> bool:
@@ -74,21 +74,21 @@ class Mirror:
 
     @property
     def is_verifying(self) -> bool:
-        return bool(self._errands)
+        return bool(self._comparisons)
 
     def lacks_any(self, keys: Collection[bytes]) -> bool:
         return any(key in self._state for key in keys)
 
-    def distrust(self) -> None:
+    def reset(self) -> None:
         self._connection = self._restoring = None
-        for errand in self._errands:
-            errand.done.set_exception(SwitchError("the connection to the switch was lost"))
-        self._errands = []
+        for comparison in self._comparisons:
+            comparison.done.set_exception(SwitchError("the connection to the switch was lost"))
+        self._comparisons = []
 
     def write(self, now: float, urgent: bool = False) -> bool:
         """False if the switch cannot be reached. Urgent writes do not back off."""
         was_complete = self._state.is_complete
-        self._may_get_further |= self._state.follow_ledger()
+        self._may_get_further |= self._state.follow_desired()
         if self.is_open:
             if self._attempt(now, lambda: self._write(now, was_complete)):
                 return True
@@ -96,9 +96,9 @@ class Mirror:
             return False
         return self._attempt(now, lambda: self._reopen(now))
 
-    def land(self, keys: Collection[bytes], now: float) -> None:
+    def write_through(self, keys: Collection[bytes], now: float) -> None:
         """Writes whatever has to go ahead of these flows, such as a block list after a restart."""
-        for _ in range(_MOST_STEPS_TO_LAND):
+        for _ in range(_MOST_STEPS_TO_WRITE_THROUGH):
             if not (self.lacks_any(keys) and self.restore_some(now)):
                 return
 
@@ -106,14 +106,14 @@ class Mirror:
         """One step towards `confirmed`. False if there is none to take now."""
         if not self.is_open:
             return False
-        self._may_get_further |= self._state.follow_ledger()
-        if self._state.resting and now >= self._retries.until:
-            self._state.resting.clear()
+        self._may_get_further |= self._state.follow_desired()
+        if self._state.paused and now >= self._retries.until:
+            self._state.paused.clear()
             self._may_get_further = True
         if self._may_get_further:
             self._attempt(now, lambda: self._catch_up(now))
-        elif errand := self._restoring:
-            self._attempt(now, lambda: self._step(errand))
+        elif comparison := self._restoring:
+            self._attempt(now, lambda: self._step(comparison))
         else:
             return False
         return True
@@ -122,9 +122,9 @@ class Mirror:
         """Begins a comparison, which `verify_some` carries out."""
         if self._connection is None or not self.is_open:
             raise SwitchError("the switch is not connected")
-        survey = Survey(self._host.ledger, self._connection)
-        self._errands.append(errand := _Errand(survey, survey.whole(), repair))
-        return errand.done
+        diff = FlowDiff(self._host.desired, self._connection)
+        self._comparisons.append(comparison := _Comparison(diff, diff.whole(), repair))
+        return comparison.done
 
     def packet_counts(self, table: int) -> dict[bytes, int]:
         """By flow key. Empty if the switch cannot be asked."""
@@ -134,10 +134,10 @@ class Mirror:
         return {}
 
     def verify_some(self, now: float) -> bool:
-        if not (self.is_open and self._errands):
+        if not (self.is_open and self._comparisons):
             return False
-        self._may_get_further |= self._state.follow_ledger()
-        self._attempt(now, lambda: self._step(self._errands[0]))
+        self._may_get_further |= self._state.follow_desired()
+        self._attempt(now, lambda: self._step(self._comparisons[0]))
         return True
 
     def _attempt(self, now: float, action: Callable[[], object]) -> bool:
@@ -146,7 +146,7 @@ class Mirror:
         except SwitchError as error:
             self._note_failure(error)
             self._reconnects.failed(now)
-            self.distrust()
+            self.reset()
             return False
         return True
 
@@ -162,41 +162,41 @@ class Mirror:
                 return
 
     def _reopen(self, now: float) -> None:
-        self.distrust()
+        self.reset()
         connection = self._connect()
-        survey = Survey(self._host.ledger, connection)
-        dump = survey.dump_most()
+        diff = FlowDiff(self._host.desired, connection)
+        dump = diff.dump_most()
         self._on_dump(dump)
-        self._state.follow_ledger()
+        self._state.follow_desired()
         # `_on_dump` may have changed flows.
         unconfirmed = list(self._state.changes())
-        survey.add(unconfirmed)
+        diff.add(unconfirmed)
         self._connection, self._may_get_further = connection, True
-        self._state.resting.clear()
+        self._state.paused.clear()
         # A bundle that got no answer may or may not have been applied.
-        unread = {key: UNKNOWN for key in unconfirmed if of.table_of(key) in survey.large_tables}
+        unread = {key: UNKNOWN for key in unconfirmed if of.table_of(key) in diff.large_tables}
         self._state.note_found({key: dump.ours.get(key) for key in unconfirmed} | unread)
-        self._state.is_compared = not survey.large_tables
-        self._repair(survey.compare_most(dump))
-        if survey.large_tables:
-            self._restoring = _Errand(survey, survey.rest(), repair=True)
+        self._state.is_compared = not diff.large_tables
+        self._repair(diff.compare_most(dump))
+        if diff.large_tables:
+            self._restoring = _Comparison(diff, diff.rest(), repair=True)
         self._write(now, was_complete=False)
         self._reconnects.succeeded()
 
-    def _step(self, errand: _Errand) -> None:
-        difference = next(errand.steps, None)
-        if difference is None and errand is self._restoring:
+    def _step(self, comparison: _Comparison) -> None:
+        difference = next(comparison.steps, None)
+        if difference is None and comparison is self._restoring:
             self._restoring, self._state.is_compared, self._may_get_further = None, True, True
         elif difference is None:
-            self._errands.remove(errand)
-            errand.done.set_result(errand.found)
-        elif errand is self._restoring:
+            self._comparisons.remove(comparison)
+            comparison.done.set_result(comparison.found)
+        elif comparison is self._restoring:
             self._repair(difference)
         else:
-            errand.found.changes |= difference.changes
-            errand.found.strays |= difference.strays
+            comparison.found.changes |= difference.changes
+            comparison.found.strays |= difference.strays
             drift = difference.size - sum(key in self._state for key in difference.changes)
-            if errand.repair and drift and not self._restoring:
+            if comparison.repair and drift and not self._restoring:
                 LOG.warning("Repairing %d flows that differ from the desired ones", drift)
                 self._counters["drift"] += drift
                 self._repair(difference)
@@ -226,7 +226,7 @@ class Mirror:
         try:
             self._send(self._state.changes(key for atom in bundle for key in atom))
         except Rejected as error:
-            if not self._state.resting:
+            if not self._state.paused:
                 self._note_failure(error)
                 self._retries.failed(now)
             self._state.note_refused(bundle[0])
@@ -246,8 +246,8 @@ class Mirror:
         self._connection.commit(changes, strays)
         self._counters["flow_mods"] += len(changes) + len(strays)
         self._state.note_written(changes)
-        for errand in filter(None, (self._restoring, *self._errands)):
-            errand.survey.written.update(changes, strays)
+        for comparison in filter(None, (self._restoring, *self._comparisons)):
+            comparison.diff.written.update(changes, strays)
 
     def _note_failure(self, error: SwitchError) -> None:
         LOG.warning("Cannot write to the switch, and will try again: %s", error)

@@ -21,7 +21,7 @@ def of(
     view: PortView, port: PortAddresses, packet: Packet, asked: Mapping[str, str], said: Explanation
 ) -> list[str]:
     """Each is a sentence. With none, every packet that fits the question gets this verdict."""
-    doubts = {
+    unknowns = {
         "it depends on the peer's MAC, since a remote group has a /0 address pair": (
             "peer_mac" not in asked and _depends_on_peer_mac(view, packet, said)
         ),
@@ -38,7 +38,7 @@ def of(
             said.allowed is None and said.reason is Reason.BUILT_IN
         ),
     }
-    return [text for text, holds in doubts.items() if holds]
+    return [text for text, holds in unknowns.items() if holds]
 
 
 def _depends_on_peer_mac(view: PortView, packet: Packet, said: Explanation) -> bool:

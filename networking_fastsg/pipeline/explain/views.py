@@ -9,7 +9,7 @@ from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind, id_of
-from networking_fastsg.pipeline.groups.set_flows import PartKey, Stage
+from networking_fastsg.pipeline.groups.flow_set import FlowSetKey, Stage
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.ports import dispatch, states
 from networking_fastsg.pipeline.ports.port import Wiring
@@ -47,17 +47,17 @@ class SetView(NamedTuple):
     over_budget: frozenset[str] = frozenset()
 
     @classmethod
-    def of(cls, host: Host, key: PartKey, with_entries: bool = True) -> Self:
-        held, part = host.replica.sets.get(key.name), host.workshop.parts.get(key)
+    def of(cls, host: Host, key: FlowSetKey, with_entries: bool = True) -> Self:
+        held, flow_set = host.replica.sets.get(key.name), host.set_loader.flow_sets.get(key)
         entries = tuple(held.entries) if held and with_entries else ()
-        if part is None:
+        if flow_set is None:
             return cls(entries)
-        missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(part.stage, Reason.PENDING)
+        missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(flow_set.stage, Reason.PENDING)
         if not with_entries:
             return cls(entries, missing)
         # An entry that has left the set counts for as long as it has its flows.
-        entries += tuple(part.to_remove)
-        return cls(entries, missing, frozenset(part.to_add), frozenset(part.over_budget))
+        entries += tuple(flow_set.to_remove)
+        return cls(entries, missing, frozenset(flow_set.to_add), frozenset(flow_set.over_budget))
 
     def why_not(self, entry: str) -> Reason | None:
         if entry in self.over_budget:
@@ -86,7 +86,7 @@ class RankedView(NamedTuple):
 
     @classmethod
     def of(cls, host: Host, group_id: str, rank: Rank, direction: Direction) -> Self:
-        rules = SetView.of(host, PartKey(SetKind.RULES.of(group_id)))
+        rules = SetView.of(host, FlowSetKey(SetKind.RULES.of(group_id)))
         lost = (it.name for it in host.groups.lost_remotes(group_id) if it.direction is direction)
         left_out = _left_out(host, group_id, direction)
         group = GroupView(
@@ -122,7 +122,7 @@ class PortView(NamedTuple):
             GroupView(
                 group,
                 _kind(host, wiring, group),
-                SetView.of(host, PartKey(SetKind.RULES.of(group))),
+                SetView.of(host, FlowSetKey(SetKind.RULES.of(group))),
                 group in looked_up,
                 host.groups.is_stateless(group),
                 _left_out(host, group, direction),
@@ -135,13 +135,21 @@ class PortView(NamedTuple):
         installed = (step for step in order.steps if step[0] in host.groups.installed)
         ranked = [RankedView.of(host, *step, direction) for step in installed]
         every = (*groups, *(view.group for view in ranked))
-        parts = [host.workshop.parts[PartKey(SetKind.RULES.of(group.id))] for group in every]
-        remotes = {key for part in parts for key in part.remotes if key.direction is direction}
+        flow_sets = [
+            host.set_loader.flow_sets[FlowSetKey(SetKind.RULES.of(group.id))] for group in every
+        ]
+        remotes = {
+            key for flow_set in flow_sets for key in flow_set.remotes if key.direction is direction
+        }
         pending = sorted(host.ports.pending(wiring) + host.ports.pending_ranked(wiring))
         return cls(
             wiring.port.is_filtered,
             groups,
-            {k.name: SetView.of(host, k, members) for k in remotes if k in host.workshop.parts},
+            {
+                k.name: SetView.of(host, k, members)
+                for k in remotes
+                if k in host.set_loader.flow_sets
+            },
             pending,
             sets.keys() >= SCOPE_SETS,
             wiring.state in states.UNTOUCHED or _have_older_flows(host, deciding, direction),
@@ -149,13 +157,13 @@ class PortView(NamedTuple):
             ranked,
             order.denies_rest,
             wiring.closed,
-            SetView.of(host, PartKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
+            SetView.of(host, FlowSetKey(SetKind.MEMBERS.of(wiring.port.network_id), direction)),
             wiring.in_force.steps,
         )
 
 
-def _named_sets(host: Host, group_id: str, direction: Direction) -> list[PartKey]:
-    rules = host.workshop.parts[PartKey(SetKind.RULES.of(group_id))]
+def _named_sets(host: Host, group_id: str, direction: Direction) -> list[FlowSetKey]:
+    rules = host.set_loader.flow_sets[FlowSetKey(SetKind.RULES.of(group_id))]
     return sorted(key for key in rules.remotes if key.direction is direction)
 
 
@@ -171,12 +179,12 @@ def _left_out(host: Host, group_id: str, direction: Direction) -> dict[str, Reas
 def _have_older_flows(host: Host, group_ids: Iterable[str], direction: Direction) -> bool:
     """True if a lookup in these groups meets flows that the held sets do not account for."""
     for group_id in group_ids:
-        if host.inheritance.flows_of(group_id):
+        if host.inherited_flows.flows_of(group_id):
             return True
         if group_id in host.groups.installed:
-            keys = [PartKey(SetKind.RULES.of(group_id)), *_named_sets(host, group_id, direction)]
-            parts = (it for it in map(host.workshop.parts.get, keys) if it and it.is_live)
-            if any(it.inherited if it.stage is Stage.ON else it.flows for it in parts):
+            keys = [FlowSetKey(SetKind.RULES.of(group_id)), *_named_sets(host, group_id, direction)]
+            flow_sets = (it for it in map(host.set_loader.flow_sets.get, keys) if it and it.is_live)
+            if any(it.inherited if it.stage is Stage.ON else it.flows for it in flow_sets):
                 return True
     return False
 

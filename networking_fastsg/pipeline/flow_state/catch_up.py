@@ -12,7 +12,7 @@ from networking_fastsg.model.effects import Effect, Role, effect_of
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.confirmed import Confirmed, Entries, Unit
+from networking_fastsg.pipeline.flow_state.confirmed import ConfirmedFlows, Entries, Unit
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, RANKED_GROUP_TABLES
 from networking_fastsg.pipeline.groups.scheduler import SLICE
@@ -39,10 +39,10 @@ class CatchUp:
     """A view of one moment. `shared` has the keys of the flows that every port relies on."""
 
     def __init__(
-        self, confirmed: Confirmed, ofports: Iterable[int], shared: Collection[bytes]
+        self, confirmed: ConfirmedFlows, ofports: Iterable[int], shared: Collection[bytes]
     ) -> None:
         self._confirmed = confirmed
-        self._old, self._new = confirmed.get, confirmed.ledger.flows.get
+        self._old, self._new = confirmed.get, confirmed.desired.flows.get
         units = confirmed.units
         self._shared = [key for key in shared if key in confirmed]
         ofports = {*ofports, *(unit for unit in units if isinstance(unit, int))}
@@ -58,7 +58,7 @@ class CatchUp:
 
     def next_bundle(self) -> list[Atom]:
         """In an order in which each beginning of it is safe by itself."""
-        bundle, left, room, skipped = [], [], SLICE, self._confirmed.resting
+        bundle, left, room, skipped = [], [], SLICE, self._confirmed.paused
         has_shared = any(key not in skipped for key in self._shared)
         bundle += [self._shared] if has_shared else []
         lacks_shared = bool(self._shared) and not has_shared
@@ -68,7 +68,7 @@ class CatchUp:
             room -= len(atoms) if isinstance(change.unit, Entries) else 0
             left += [change] if sum(map(len, atoms)) < len(change.keys) else []
         holds = self._holds(left, lacks_shared)
-        for together in _entangled(self._with(Effect.BOTH)):
+        for together in _interdependent(self._with(Effect.BOTH)):
             keys = [key for change in together for key in change.keys]
             if all(key in skipped for key in keys) or any(_is_held(it, *holds) for it in together):
                 left += together
@@ -182,7 +182,7 @@ def _is_held(change: Change, holds: Holds, of_ports: list[Reach]) -> bool:
     return holds.stops(change.reach)
 
 
-def _entangled(changes: list[Change]) -> Iterator[list[Change]]:
+def _interdependent(changes: list[Change]) -> Iterator[list[Change]]:
     """Changes that both narrow and widen wait for each other, and so have to go together."""
     ports = [it for it in changes if it.stale is not None]
     others = [it for it in changes if it.stale is None]

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.desired import Changes, Ledger
+from networking_fastsg.pipeline.flow_state.desired import Changes, DesiredFlows
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.openflow import Flow
 
@@ -29,16 +29,16 @@ class Entries(NamedTuple):
 Unit = Entries | int | str | bytes
 
 
-class Confirmed:
-    def __init__(self, ledger: Ledger) -> None:
-        self.ledger = ledger
+class ConfirmedFlows:
+    def __init__(self, desired: DesiredFlows) -> None:
+        self.desired = desired
         # False from a new connection until every table has been compared with the ledger.
         self.is_compared = True
         # The keys that have yet to be written, oldest first.
         self.units: dict[Unit, dict[bytes, None]] = collections.defaultdict(dict)
         # Those that the switch has refused, and those of them that are not to be tried again yet.
         self.refused: set[bytes] = set()
-        self.resting: set[bytes] = set()
+        self.paused: set[bytes] = set()
         self._unit_of: dict[bytes, Unit] = {}
         # What the switch has under those keys.
         self._old: Changes = {}
@@ -52,16 +52,16 @@ class Confirmed:
 
     def get(self, key: bytes) -> bytes | None:
         """The instructions that the switch has."""
-        return self._old[key] if key in self._old else self.ledger.flows.get(key)
+        return self._old[key] if key in self._old else self.desired.flows.get(key)
 
     def changes(self, keys: Iterable[bytes] | None = None) -> Changes:
         """What to write. Removals come first, to make room in a full table."""
-        new = [(key, self.ledger.flows.get(key)) for key in (self._old if keys is None else keys)]
+        new = [(key, self.desired.flows.get(key)) for key in (self._old if keys is None else keys)]
         return dict(sorted(new, key=lambda it: it[1] is not None))
 
-    def follow_ledger(self) -> bool:
+    def follow_desired(self) -> bool:
         """True if it has changed."""
-        previous = self.ledger.take_previous()
+        previous = self.desired.take_previous()
         self.note_found({key: self._old.get(key, old) for key, old in previous.items()})
         return bool(previous)
 
@@ -69,7 +69,7 @@ class Confirmed:
         """Says what the switch has under these keys."""
         self.note_written([key for key in found if key in self._old])
         for key, old in found.items():
-            if (new := self.ledger.flows.get(key)) == old:
+            if (new := self.desired.flows.get(key)) == old:
                 continue
             unit: Unit
             if owner := group_lookup.grant_owner(key):
@@ -83,7 +83,7 @@ class Confirmed:
             if (unit := self._unit_of.pop(key, None)) is not None:
                 del self._old[key], self.units[unit][key]
                 self.refused.discard(key)
-                self.resting.discard(key)
+                self.paused.discard(key)
                 if not self.units[unit]:
                     del self.units[unit]
 
@@ -94,4 +94,4 @@ class Confirmed:
             unit[key] = unit.pop(key)
         for owner in {self._unit_of[key] for key in keys}:
             self.refused.update(self.units[owner])
-            self.resting.update(self.units[owner])
+            self.paused.update(self.units[owner])

@@ -9,7 +9,7 @@ from networking_fastsg.pipeline.openflow import Flow
 Changes = dict[bytes, bytes | None]
 
 
-class Ledger:
+class DesiredFlows:
     """Counts claims: two rules, two members or two ports may ask for one flow.
 
     If their instructions differ (one MAC on two ports) the least wins, so that the outcome does

@@ -24,7 +24,13 @@ AFRESH = {Direction.INGRESS: _read(of.CT_MARK, 10), Direction.EGRESS: _read(of.C
 # Before conntrack a packet has no mark, and is neither related nor a reply.
 HONEST, SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
 # Nor is it invalid or established, and on its way into a port it has not been translated.
-SCREENED = {Direction.EGRESS: _read(of.CT_STATE, 1), Direction.INGRESS: _read(of.CT_STATE, 6)}
-SCREENED_OUT = {Direction.EGRESS: _read(of.CT_STATE, 4), Direction.INGRESS: _read(of.CT_STATE, 7)}
+RULELESS_PASSED = {
+    Direction.EGRESS: _read(of.CT_STATE, 1),
+    Direction.INGRESS: _read(of.CT_STATE, 6),
+}
+RULELESS_DROPPED = {
+    Direction.EGRESS: _read(of.CT_STATE, 4),
+    Direction.INGRESS: _read(of.CT_STATE, 7),
+}
 # What needs no rule meets a port that is quarantined or closed. It is neither new nor tracked.
 SEALED = {Direction.EGRESS: _read(of.CT_STATE, 0), Direction.INGRESS: _read(of.CT_STATE, 5)}

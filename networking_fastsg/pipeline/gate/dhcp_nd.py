@@ -87,7 +87,7 @@ def static_flows() -> Iterator[Flow]:
     for direction in Direction:
         yield from _flows(direction)
     table, go_on = tables.RULELESS[Direction.EGRESS], _GO_ON[Direction.EGRESS]
-    passed = megaflow_bits.SCREENED[Direction.EGRESS] + go_on
+    passed = megaflow_bits.RULELESS_PASSED[Direction.EGRESS] + go_on
     for fields in DISCOVERY_ON_LINK:
         yield of.acting(table, 10, [RULELESS_STAGE.equals(_Stage.DISCOVERY), *fields], passed)
     # A neighbour that may open connections needs this answer.
@@ -98,7 +98,7 @@ def static_flows() -> Iterator[Flow]:
 
 def _flows(direction: Direction) -> Iterator[Flow]:
     table, go_on = tables.RULELESS[direction], _GO_ON[direction]
-    passed = megaflow_bits.SCREENED[direction] + go_on
+    passed = megaflow_bits.RULELESS_PASSED[direction] + go_on
     hold = ALLOWED.load(0) + DENIED.load(0) + priorities.look_up(direction, By.HEADERS)
     hold += _enter(direction, _Stage.JUDGED)
     yield of.acting(table, 30, [HAS_RANKED[direction].equals(0)], go_on)
@@ -109,7 +109,7 @@ def _flows(direction: Direction) -> Iterator[Flow]:
     yield of.acting(table, 0, [], hold)
 
     denied = of.bits_equal({RULELESS_STAGE: _Stage.JUDGED, DENIED: 1})
-    drop = megaflow_bits.SCREENED_OUT[direction] + of.resubmit(tables.DROPPED)
+    drop = megaflow_bits.RULELESS_DROPPED[direction] + of.resubmit(tables.DROPPED)
     yield of.acting(table, 10, [denied], drop)
     yield of.acting(table, 5, [RULELESS_STAGE.equals(_Stage.JUDGED)], passed)
 

@@ -21,13 +21,13 @@ from networking_fastsg.model.rules import (
 from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.adopted import Inheritance
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.flow_state.read_back import Remote
 from networking_fastsg.pipeline.flows import group_lookup, priorities
 from networking_fastsg.pipeline.flows.tables import COUNT_TABLE, RANKED_GROUP_TABLES, By
-from networking_fastsg.pipeline.groups.loader import Need, Workshop
-from networking_fastsg.pipeline.groups.set_flows import Part, PartKey, Stage
+from networking_fastsg.pipeline.groups.flow_set import FlowSet, FlowSetKey, Stage
+from networking_fastsg.pipeline.groups.loader import Need, SetLoader
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 from networking_fastsg.pipeline.problems import Problem, Problems
@@ -36,7 +36,7 @@ _DECIDED = (Stage.ON, Stage.REFUSED)
 _EXTRA_TABLES = RANKED_GROUP_TABLES - {COUNT_TABLE}
 
 
-class _Switch(NamedTuple):
+class _GroupFlows(NamedTuple):
     """What a group's own flows say."""
 
     remotes: frozenset[Remote] = frozenset()
@@ -57,9 +57,9 @@ class _Switch(NamedTuple):
 class Groups:
     def __init__(
         self,
-        workshop: Workshop,
-        ledger: Ledger,
-        inheritance: Inheritance,
+        set_loader: SetLoader,
+        desired: DesiredFlows,
+        inherited_flows: InheritedFlows,
         problems: Problems,
         unavailable: Collection[str],
     ) -> None:
@@ -74,13 +74,13 @@ class Groups:
         self.with_old_remotes: set[str] = set()
         self._whole: set[str] = set()
         self._unavailable = unavailable
-        self._workshop = workshop
-        self._ledger = ledger
-        self._inheritance = inheritance
+        self._set_loader = set_loader
+        self._desired = desired
+        self._inherited_flows = inherited_flows
         self._problems = problems
-        self._installed: dict[str, _Switch] = {}
+        self._installed: dict[str, _GroupFlows] = {}
         self._flows: dict[str, list[Flow]] = {}
-        self._named: dict[str, list[PartKey]] = {}
+        self._named: dict[str, list[FlowSetKey]] = {}
         self._old_reaches: Mapping[str | Remote, Reach] = {}
         self._changed: set[str] = set()
 
@@ -101,40 +101,47 @@ class Groups:
 
     def has_servers(self, network_id: str) -> bool:
         """Its DHCP servers are in the switch, as far as they can be."""
-        parts = (self._workshop.parts.get(key) for key in servers_of(network_id))
-        return all(part and (part.stage in _DECIDED or self.is_lost(part)) for part in parts)
+        flow_sets = (self._set_loader.flow_sets.get(key) for key in servers_of(network_id))
+        return all(
+            flow_set and (flow_set.stage in _DECIDED or self.is_lost(flow_set))
+            for flow_set in flow_sets
+        )
 
-    def lost_remotes(self, group_id: str) -> set[PartKey]:
+    def lost_remotes(self, group_id: str) -> set[FlowSetKey]:
         """The sets that its rules name and that the switch cannot have whole."""
-        parts = self._workshop.parts
-        usable = {key for key in self._named_remotes(group_id) if not self.is_lost(parts.get(key))}
-        return parts[_rules_key(group_id)].remotes.keys() - usable
+        flow_sets = self._set_loader.flow_sets
+        usable = {
+            key for key in self._named_remotes(group_id) if not self.is_lost(flow_sets.get(key))
+        }
+        return flow_sets[_rules_key(group_id)].remotes.keys() - usable
 
-    def is_lost(self, part: Part | None) -> bool:
+    def is_lost(self, flow_set: FlowSet | None) -> bool:
         """True for a set that the switch cannot have whole, and has no older copy of."""
-        if part is None or part.key.direction is None:
+        if flow_set is None or flow_set.key.direction is None:
             return False
-        is_missing = not (part.has_set or part.was_on) and part.key.name in self._unavailable
-        return is_missing or bool(part.faulty)
+        is_missing = (
+            not (flow_set.has_set or flow_set.was_on) and flow_set.key.name in self._unavailable
+        )
+        return is_missing or bool(flow_set.faulty)
 
     def is_provider(self, group_id: str) -> bool | None:
         """None until the server has said."""
         if group_id in self.ranks:
             return True
         name = SetKind.RULES.of(group_id)
-        if held := self._workshop.replica.sets.get(name):
+        if held := self._set_loader.replica.sets.get(name):
             return provider_entry(group_id) in held.entries
-        outline = self._workshop.outline(name)
+        outline = self._set_loader.outline(name)
         return outline and outline.provider
 
     def is_stateless(self, group_id: str) -> bool:
         """As far as the switch knows."""
         installed = self._installed.get(group_id)
-        return installed.stateless if installed else self._inheritance.is_stateless(group_id)
+        return installed.stateless if installed else self._inherited_flows.is_stateless(group_id)
 
     def remotes(self, group_id: str, direction: Direction) -> list[str]:
         """The ids of the sets that the switch looks up for a group."""
-        remotes = self._installed.get(group_id, _Switch()).remotes
+        remotes = self._installed.get(group_id, _GroupFlows()).remotes
         return sorted(it.id for it in remotes if it.direction is direction)
 
     def take_changed(self) -> set[str]:
@@ -142,11 +149,11 @@ class Groups:
         changed, self._changed = self._changed, set()
         return changed
 
-    def keep_parts(self, reaches: dict[str, Reach], networks: Mapping[str, set[str]]) -> None:
+    def keep_flow_sets(self, reaches: dict[str, Reach], networks: Mapping[str, set[str]]) -> None:
         """For these groups, and for the DHCP servers that projects look up on each network."""
         # A port that has not been wired again may rely on any group.
-        may_let_go = not self._inheritance.has_ports
-        self._old_reaches = old = {} if may_let_go else self._inheritance.reaches()
+        may_let_go = not self._inherited_flows.has_ports
+        self._old_reaches = old = {} if may_let_go else self._inherited_flows.reaches()
         for group_id in self.reaches.keys() - reaches.keys():
             self._switch_off(group_id, leave_flows=not may_let_go)
         self.reaches = {
@@ -158,14 +165,14 @@ class Groups:
         for network_id, projects in networks.items():
             reach = Reach(users=frozenset(projects), role=Role.OPENS)
             needs |= dict.fromkeys(servers_of(network_id), Need(frozenset(projects), False, reach))
-        self._workshop.settle(needs, may_let_go)
+        self._set_loader.settle(needs, may_let_go)
 
     def switch_on(self, for_widening: Holds, for_both: Holds) -> None:
         """Brings each group's own flows in line with its parts, as far as the holds let it.
 
         `for_both` is for a group that both opens and closes, such as a pass ahead of an allow.
         """
-        touched = self._workshop.take_touched()
+        touched = self._set_loader.take_touched()
         for group_id, remotes in self._named.items():
             was = self.is_loaded(group_id), group_id in self.broken
             is_both = self.reaches[group_id].role == Role.OPENS | Role.CLOSES
@@ -174,14 +181,14 @@ class Groups:
             if _rules_key(group_id) in touched or not is_same:
                 self._changed.add(group_id)
 
-    def _needs(self) -> dict[PartKey, Need]:
+    def _needs(self) -> dict[FlowSetKey, Need]:
         users = collections.defaultdict(list)
         old_users = collections.defaultdict(list)
         for group_id, remotes in self._named.items():
             for key in (_rules_key(group_id), *remotes):
                 users[key].append(group_id)
-            if self._inheritance.flows_of(group_id) or group_id in self.with_old_remotes:
-                for user in (group_id, *read_back.remotes(self._ledger.flows.get, group_id)):
+            if self._inherited_flows.flows_of(group_id) or group_id in self.with_old_remotes:
+                for user in (group_id, *read_back.remotes(self._desired.flows.get, group_id)):
                     old_users[user].append(self.reaches[group_id])
         for user, reach in self._old_reaches.items():
             old_users[user].append(reach)
@@ -194,9 +201,9 @@ class Groups:
             needs[key] = Need(projects, any(map(self.is_provider, groups)), reach, bool(old))
         return needs
 
-    def _named_remotes(self, group_id: str) -> list[PartKey]:
+    def _named_remotes(self, group_id: str) -> list[FlowSetKey]:
         """Those within the limit."""
-        rules = self._workshop.parts.get(_rules_key(group_id))
+        rules = self._set_loader.flow_sets.get(_rules_key(group_id))
         if rules is None:
             return []
         named = set(rules.remotes)
@@ -209,11 +216,13 @@ class Groups:
             fitting += keys[: limits.MAX_REMOTE_SETS_PER_GROUP]
         return fitting
 
-    def _try_to_switch_on(self, group_id: str, named: list[PartKey], holds: Holds) -> None:
-        rules, *parts = (self._workshop.parts[key] for key in (_rules_key(group_id), *named))
+    def _try_to_switch_on(self, group_id: str, named: list[FlowSetKey], holds: Holds) -> None:
+        rules, *flow_sets = (
+            self._set_loader.flow_sets[key] for key in (_rules_key(group_id), *named)
+        )
         try:
-            self._report(group_id, rules, parts)
-            self._switch_on(group_id, rules, parts, holds)
+            self._report(group_id, rules, flow_sets)
+            self._switch_on(group_id, rules, flow_sets, holds)
         except Exception as error:
             self._switch_off(group_id)
             self.broken.add(group_id)
@@ -224,20 +233,24 @@ class Groups:
             return
         self.broken.discard(group_id)
         self._whole.discard(group_id)
-        if switch := self._installed.get(group_id):
-            awaited = (part for part in parts if not self.is_lost(part))
-            if all(_remote(it.key) in switch.remotes and it.stage is Stage.ON for it in awaited):
+        if group_flows := self._installed.get(group_id):
+            awaited = (flow_set for flow_set in flow_sets if not self.is_lost(flow_set))
+            if all(
+                _remote(it.key) in group_flows.remotes and it.stage is Stage.ON for it in awaited
+            ):
                 self._whole.add(group_id)
 
-    def _switch_on(self, group_id: str, rules: Part, parts: list[Part], holds: Holds) -> None:
+    def _switch_on(
+        self, group_id: str, rules: FlowSet, flow_sets: list[FlowSet], holds: Holds
+    ) -> None:
         reach, old = self.reaches[group_id], self._installed.get(group_id)
         if old is None:
             # A ranked group's rules wait for no other rule's set.
-            awaited = [rules] if group_id in self.ranks else [rules, *parts]
-            if any(part.stage not in _DECIDED for part in awaited):
+            awaited = [rules] if group_id in self.ranks else [rules, *flow_sets]
+            if any(flow_set.stage not in _DECIDED for flow_set in awaited):
                 return
             old = self._inherited(group_id)
-        new = self._wanted(group_id, rules, parts, old or _Switch())
+        new = self._wanted(group_id, rules, flow_sets, old or _GroupFlows())
         if old and holds.stops(reach):
             self.held.add(group_id)
             new, wanted = _narrowed(old, new, reach.role, rules), new
@@ -247,45 +260,49 @@ class Groups:
             self.held.discard(group_id)
         if new != self._installed.get(group_id):
             flows = new.flows(group_id)
-            self._inheritance.release_group(group_id)
-            self._ledger.replace(self._flows.get(group_id, ()), flows)
+            self._inherited_flows.release_group(group_id)
+            self._desired.replace(self._flows.get(group_id, ()), flows)
             self._installed[group_id], self._flows[group_id] = new, flows
             self._changed.add(group_id)
 
-    def _inherited(self, group_id: str) -> _Switch | None:
+    def _inherited(self, group_id: str) -> _GroupFlows | None:
         """None if no port can be looking the group up yet."""
-        flows = dict(self._inheritance.flows_of(group_id))
+        flows = dict(self._inherited_flows.flows_of(group_id))
         if not (flows or group_id in self._old_reaches):
             return None
         not_ip = {priorities.not_ip_flow(way, group_id).key for way in Direction}
         unsure = (key for key in flows if of.table_of(key) in _EXTRA_TABLES and key not in not_ip)
-        return _Switch(
+        return _GroupFlows(
             frozenset(read_back.remotes(flows.get, group_id)),
-            self._inheritance.is_stateless(group_id),
+            self._inherited_flows.is_stateless(group_id),
             frozenset(Flow(key, flows[key]) for key in unsure),
         )
 
-    def _wanted(self, group_id: str, rules: Part, parts: list[Part], old: _Switch) -> _Switch:
-        remotes = {_remote(part.key) for part in parts if part.stage is Stage.ON}
+    def _wanted(
+        self, group_id: str, rules: FlowSet, flow_sets: list[FlowSet], old: _GroupFlows
+    ) -> _GroupFlows:
+        remotes = {_remote(flow_set.key) for flow_set in flow_sets if flow_set.stage is Stage.ON}
         # The rules of an earlier run keep their sets for as long as they are there themselves.
-        kept = old.remotes if rules.inherited else old.remotes & {_remote(it.key) for it in parts}
+        kept = (
+            old.remotes if rules.inherited else old.remotes & {_remote(it.key) for it in flow_sets}
+        )
         (self.with_old_remotes.add if kept - remotes else self.with_old_remotes.discard)(group_id)
-        held = self._workshop.replica.sets.get(rules.key.name)
+        held = self._set_loader.replica.sets.get(rules.key.name)
         stateless = stateless_entry(group_id) in held.entries if held else old.stateless
-        switch = _Switch(kept | remotes, stateless)
+        group_flows = _GroupFlows(kept | remotes, stateless)
         if group_id not in self.ranks and not rules.reach.blocks:
-            return switch
+            return group_flows
         extra = {priorities.count_flow(group_id, self.ranks.get(group_id, Rank()))}
         for way in Direction:
             if rules.catch_alls[way, 4] and rules.catch_alls[way, 6]:
                 extra.add(priorities.not_ip_flow(way, group_id))
         unsure = frozenset(self._unsure_flows(group_id, rules))
-        return switch._replace(unsure=unsure, extra=frozenset(extra))
+        return group_flows._replace(unsure=unsure, extra=frozenset(extra))
 
-    def _unsure_flows(self, group_id: str, rules: Part) -> Iterator[Flow]:
+    def _unsure_flows(self, group_id: str, rules: FlowSet) -> Iterator[Flow]:
         widest = [rule for entry in rules.faulty for rule in Rule.widest(entry)]
         if lost := self.lost_remotes(group_id):
-            for entry in {*self._workshop.replica.sets[rules.key.name].entries, *rules.to_remove}:
+            for entry in {*self._set_loader.replica.sets[rules.key.name].entries, *rules.to_remove}:
                 if remote := remote_of(entry):
                     widest += [it for it in Rule.widest(entry) if (remote, it.direction) in lost]
         for rule in widest:
@@ -299,14 +316,14 @@ class Groups:
             return
         self._changed.add(group_id)
         if leave_flows:
-            self._inheritance.keep_group(group_id, self._flows.pop(group_id))
+            self._inherited_flows.keep_group(group_id, self._flows.pop(group_id))
         else:
-            self._ledger.release(self._flows.pop(group_id))
+            self._desired.release(self._flows.pop(group_id))
 
-    def _report(self, group_id: str, rules: Part, remotes: list[Part]) -> None:
-        if short := [part for part in (rules, *remotes) if part.is_past_budget]:
+    def _report(self, group_id: str, rules: FlowSet, remotes: list[FlowSet]) -> None:
+        if short := [flow_set for flow_set in (rules, *remotes) if flow_set.is_past_budget]:
             cause = (
-                f"The project is past its budget of {self._workshop.budget.limit} flows on a host: "
+                f"The project is past its budget of {self._set_loader.budget.limit} flows on a host: "
                 f"what does not fit of {short[0].key.name} allows nothing"
             )
             text = f"Group {group_id} of project {', '.join(sorted(rules.projects))}: {cause}"
@@ -326,22 +343,22 @@ class Groups:
         self._problems.note(group_id, Problem(text, (group_id,), cause))
 
 
-def _narrowed(old: _Switch, new: _Switch, role: Role, rules: Part) -> _Switch:
+def _narrowed(old: _GroupFlows, new: _GroupFlows, role: Role, rules: FlowSet) -> _GroupFlows:
     """The new flows without what would let more through."""
     remotes = new.remotes
     if Role.OPENS in role:
         # A set that no rule names yet changes nothing.
         remotes -= {_remote(key) for key in rules.remotes} - old.remotes
-    return _Switch(remotes, old.stateless, new.unsure | old.unsure, new.extra)
+    return _GroupFlows(remotes, old.stateless, new.unsure | old.unsure, new.extra)
 
 
-def _remote(key: PartKey) -> Remote:
+def _remote(key: FlowSetKey) -> Remote:
     return Remote(id_of(key.name), Direction(str(key.direction)))
 
 
-def servers_of(network_id: str) -> list[PartKey]:
-    return [PartKey(SetKind.MEMBERS.of(network_id), way) for way in Direction]
+def servers_of(network_id: str) -> list[FlowSetKey]:
+    return [FlowSetKey(SetKind.MEMBERS.of(network_id), way) for way in Direction]
 
 
-def _rules_key(group_id: str) -> PartKey:
-    return PartKey(SetKind.RULES.of(group_id))
+def _rules_key(group_id: str) -> FlowSetKey:
+    return FlowSetKey(SetKind.RULES.of(group_id))

@@ -8,7 +8,7 @@ one out of the switch, and so none that an earlier run left there.
 import collections
 from collections.abc import Iterable
 
-from networking_fastsg.pipeline.groups.set_flows import Part
+from networking_fastsg.pipeline.groups.flow_set import FlowSet
 
 
 class Budget:
@@ -16,22 +16,22 @@ class Budget:
         self.limit = limit
         self.used: collections.Counter[str] = collections.Counter()
 
-    def recount(self, parts: Iterable[Part]) -> None:
+    def recount(self, flow_sets: Iterable[FlowSet]) -> None:
         self.used.clear()
-        for part in parts:
-            self.charge(part, self.cost(part))
+        for flow_set in flow_sets:
+            self.charge(flow_set, self.cost(flow_set))
 
     @staticmethod
-    def cost(part: Part) -> int:
-        return 0 if part.provider else max(part.flows, part.reserved)
+    def cost(flow_set: FlowSet) -> int:
+        return 0 if flow_set.provider else max(flow_set.flows, flow_set.reserved)
 
-    def charge(self, part: Part, flows: int) -> None:
-        for project in part.projects:
+    def charge(self, flow_set: FlowSet, flows: int) -> None:
+        for project in flow_set.projects:
             self.used[project] += flows
 
-    def most_for(self, part: Part) -> float:
+    def most_for(self, flow_set: FlowSet) -> float:
         """The flows that a part may have."""
-        if part.provider:
+        if flow_set.provider:
             return float("inf")
-        room = max((self.limit - self.used[project] for project in part.projects), default=0)
-        return self.cost(part) + max(0, room)
+        room = max((self.limit - self.used[project] for project in flow_set.projects), default=0)
+        return self.cost(flow_set) + max(0, room)

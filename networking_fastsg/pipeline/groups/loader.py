@@ -5,18 +5,18 @@ from typing import NamedTuple
 
 from networking_fastsg.model.calls import Outline
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline.flow_state.adopted import Inheritance
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.groups.budget import Budget
-from networking_fastsg.pipeline.groups.scheduler import Loader
-from networking_fastsg.pipeline.groups.set_flows import Part, PartKey, Stage
+from networking_fastsg.pipeline.groups.flow_set import FlowSet, FlowSetKey, Stage
+from networking_fastsg.pipeline.groups.scheduler import Scheduler
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.sync.client import Want
 from networking_fastsg.pipeline.sync.replica import Replica
 
 # Holds inherited flows that nothing needs, until they are taken out.
-_LEFTOVERS = PartKey("")
+_LEFTOVERS = FlowSetKey("")
 
 
 class Need(NamedTuple):
@@ -27,146 +27,158 @@ class Need(NamedTuple):
     was_on: bool = False
 
 
-class Workshop:
+class SetLoader:
     def __init__(
         self,
         replica: Replica,
         outline: Callable[[str], Outline | None],
-        ledger: Ledger,
-        inheritance: Inheritance,
+        desired: DesiredFlows,
+        inherited_flows: InheritedFlows,
         problems: Problems,
         budget: int,
     ) -> None:
         self.replica = replica
         self.outline = outline
-        self._ledger = ledger
-        self._inheritance = inheritance
+        self._desired = desired
+        self._inherited_flows = inherited_flows
         self._problems = problems
-        self.parts: dict[PartKey, Part] = {}
+        self.flow_sets: dict[FlowSetKey, FlowSet] = {}
         self.budget = Budget(budget)
-        self.loader = Loader(self.budget)
+        self.scheduler = Scheduler(self.budget)
         # The parts that may have work to do.
-        self._busy: set[Part] = set()
-        self._touched: set[PartKey] = set()
+        self._busy: set[FlowSet] = set()
+        self._touched: set[FlowSetKey] = set()
         # For each part that is past the budget, the room that it last had for another try.
-        self._tried_with: dict[PartKey, float] = {}
+        self._tried_with: dict[FlowSetKey, float] = {}
 
     @property
-    def busy(self) -> set[Part]:
-        self._busy = {part for part in self._busy if part.is_busy}
+    def busy(self) -> set[FlowSet]:
+        self._busy = {flow_set for flow_set in self._busy if flow_set.is_busy}
         return self._busy
 
-    def parts_of(self, name: str) -> list[Part]:
-        keys = (PartKey(name, direction) for direction in (None, *Direction))
-        return [self.parts[key] for key in keys if key in self.parts]
+    def flow_sets_of(self, name: str) -> list[FlowSet]:
+        keys = (FlowSetKey(name, direction) for direction in (None, *Direction))
+        return [self.flow_sets[key] for key in keys if key in self.flow_sets]
 
     def changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        for part in self.parts_of(name):
-            if part.has_set:
-                part.changed(added, removed)
-                self._busy.add(part)
+        for flow_set in self.flow_sets_of(name):
+            if flow_set.has_set:
+                flow_set.changed(added, removed)
+                self._busy.add(flow_set)
 
-    def worked(self, parts: Collection[Part]) -> bool:
+    def worked(self, flow_sets: Collection[FlowSet]) -> bool:
         """True if groups or ports have to be looked at."""
-        self._touched.update(part.key for part in parts if part.key.direction is None)
-        return bool(parts and self._tried_with) or any(
-            part.stage is not Stage.ON
-            or part.key.direction is None
-            or part.over_budget
-            or part.reach.blocks
-            for part in parts
+        self._touched.update(
+            flow_set.key for flow_set in flow_sets if flow_set.key.direction is None
+        )
+        return bool(flow_sets and self._tried_with) or any(
+            flow_set.stage is not Stage.ON
+            or flow_set.key.direction is None
+            or flow_set.over_budget
+            or flow_set.reach.blocks
+            for flow_set in flow_sets
         )
 
-    def take_touched(self) -> set[PartKey]:
+    def take_touched(self) -> set[FlowSetKey]:
         """The parts of rules that have been worked on since the last call."""
         touched, self._touched = self._touched, set()
         return touched
 
-    def settle(self, needs: Mapping[PartKey, Need], may_let_go: bool) -> None:
+    def settle(self, needs: Mapping[FlowSetKey, Need], may_let_go: bool) -> None:
         for key, need in needs.items():
-            part = self.parts.get(key) or self._new_part(key)
-            part.projects, part.provider, part.was_on = need.projects, need.provider, need.was_on
-            part.set_reach(need.reach)
-            if part.stage is Stage.LEAVING:
-                part.stage = Stage.NEW
-        for key in self.parts.keys() - needs.keys() if may_let_go else ():
-            self._let_go(self.parts[key])
-        self.budget.recount(self.parts.values())
-        self._admit([part for part in self.parts.values() if part.is_undecided])
-        for part in self.parts.values():
-            self._advance(part)
+            flow_set = self.flow_sets.get(key) or self._new_flow_set(key)
+            flow_set.projects, flow_set.provider, flow_set.was_on = (
+                need.projects,
+                need.provider,
+                need.was_on,
+            )
+            flow_set.set_reach(need.reach)
+            if flow_set.stage is Stage.LEAVING:
+                flow_set.stage = Stage.NEW
+        for key in self.flow_sets.keys() - needs.keys() if may_let_go else ():
+            self._let_go(self.flow_sets[key])
+        self.budget.recount(self.flow_sets.values())
+        self._admit([flow_set for flow_set in self.flow_sets.values() if flow_set.is_undecided])
+        for flow_set in self.flow_sets.values():
+            self._advance(flow_set)
 
     def take_out_leftovers(self) -> None:
-        if flows := self._inheritance.hand_over():
-            part = self.parts.setdefault(_LEFTOVERS, Part(_LEFTOVERS, self._ledger, self._problems))
-            part.inherited |= flows
-            self._let_go(part)
+        if flows := self._inherited_flows.take_grants():
+            flow_set = self.flow_sets.setdefault(
+                _LEFTOVERS, FlowSet(_LEFTOVERS, self._desired, self._problems)
+            )
+            flow_set.inherited |= flows
+            self._let_go(flow_set)
 
     def wants(self) -> dict[str, Want]:
         """The sets to fetch, or to learn the size of."""
         wants: dict[str, Want] = {}
-        for (name, _), part in self.parts.items():
-            if name in self.replica.sets or part.stage is Stage.LEAVING:
+        for (name, _), flow_set in self.flow_sets.items():
+            if name in self.replica.sets or flow_set.stage is Stage.LEAVING:
                 continue
-            if part.stage is Stage.REFUSED:
-                wants.setdefault(name, Want(part.project, fits=False))
-            elif part.stage is Stage.LOADING or self.outline(name) is None:
-                wants[name] = Want(part.project, part.provider)
+            if flow_set.stage is Stage.REFUSED:
+                wants.setdefault(name, Want(flow_set.project, fits=False))
+            elif flow_set.stage is Stage.LOADING or self.outline(name) is None:
+                wants[name] = Want(flow_set.project, flow_set.provider)
         return wants
 
-    def _new_part(self, key: PartKey) -> Part:
-        part = self.parts[key] = Part(key, self._ledger, self._problems)
-        part.inherited = self._inheritance.hand_over(key.owners)
-        if leftovers := self.parts.get(_LEFTOVERS):
+    def _new_flow_set(self, key: FlowSetKey) -> FlowSet:
+        flow_set = self.flow_sets[key] = FlowSet(key, self._desired, self._problems)
+        flow_set.inherited = self._inherited_flows.take_grants(key.owners)
+        if leftovers := self.flow_sets.get(_LEFTOVERS):
             # They would come to life with the part.
             owners = tuple(key.owners)
             for flow_key in [it for it in leftovers.inherited if it.startswith(owners)]:
-                part.inherited[flow_key] = leftovers.inherited.pop(flow_key)
-        return part
+                flow_set.inherited[flow_key] = leftovers.inherited.pop(flow_key)
+        return flow_set
 
-    def _let_go(self, part: Part) -> None:
-        if part.stage is not Stage.LEAVING:
-            part.leave()
-            self._tried_with.pop(part.key, None)
-        if part.removals:
-            self._busy.add(part)
+    def _let_go(self, flow_set: FlowSet) -> None:
+        if flow_set.stage is not Stage.LEAVING:
+            flow_set.leave()
+            self._tried_with.pop(flow_set.key, None)
+        if flow_set.removals:
+            self._busy.add(flow_set)
         else:
-            del self.parts[part.key]
+            del self.flow_sets[flow_set.key]
 
-    def _size(self, part: Part) -> int | None:
-        if held := self.replica.sets.get(part.key.name):
+    def _size(self, flow_set: FlowSet) -> int | None:
+        if held := self.replica.sets.get(flow_set.key.name):
             return len(held.entries)
-        outline = self.outline(part.key.name)
+        outline = self.outline(flow_set.key.name)
         return outline and outline.size
 
-    def _admit(self, undecided: list[Part]) -> None:
+    def _admit(self, undecided: list[FlowSet]) -> None:
         """Whole or not at all, and the smallest first."""
-        sized = [(size, part) for part in undecided if (size := self._size(part)) is not None]
-        leaving = (part for part in self.parts.values() if part.stage is Stage.LEAVING)
-        making_room = {project for part in leaving for project in part.projects}
-        for size, part in sorted(sized, key=lambda pair: (pair[0], pair[1].key.name)):
-            if size <= self.budget.most_for(part) or part.inherited:
-                cost = self.budget.cost(part)
-                part.stage, part.reserved = Stage.LOADING, 0 if part.inherited else size
-                self.budget.charge(part, self.budget.cost(part) - cost)
-                self._tried_with.pop(part.key, None)
-            elif making_room.isdisjoint(part.projects):
-                part.stage = Stage.REFUSED
-                self._tried_with[part.key] = 0
+        sized = [
+            (size, flow_set) for flow_set in undecided if (size := self._size(flow_set)) is not None
+        ]
+        leaving = (
+            flow_set for flow_set in self.flow_sets.values() if flow_set.stage is Stage.LEAVING
+        )
+        making_room = {project for flow_set in leaving for project in flow_set.projects}
+        for size, flow_set in sorted(sized, key=lambda pair: (pair[0], pair[1].key.name)):
+            if size <= self.budget.most_for(flow_set) or flow_set.inherited:
+                cost = self.budget.cost(flow_set)
+                flow_set.stage, flow_set.reserved = Stage.LOADING, 0 if flow_set.inherited else size
+                self.budget.charge(flow_set, self.budget.cost(flow_set) - cost)
+                self._tried_with.pop(flow_set.key, None)
+            elif making_room.isdisjoint(flow_set.projects):
+                flow_set.stage = Stage.REFUSED
+                self._tried_with[flow_set.key] = 0
 
-    def _advance(self, part: Part) -> None:
-        held = self.replica.sets.get(part.key.name)
-        if held and not part.has_set and part.stage in (Stage.LOADING, Stage.ON):
-            part.follow(held.entries)
-            self._busy.add(part)
-        is_loaded = part.is_current or (part.was_on and part.is_known)
-        if part.stage is Stage.LOADING and is_loaded:
-            part.stage, part.reserved = Stage.ON, 0
-        if part.over_budget:
-            room = self.budget.most_for(part) - part.flows
-            if room and room != self._tried_with.get(part.key):
-                part.try_again(room)
-                self._busy.add(part)
-            self._tried_with[part.key] = room
-        elif part.stage is Stage.ON:
-            self._tried_with.pop(part.key, None)
+    def _advance(self, flow_set: FlowSet) -> None:
+        held = self.replica.sets.get(flow_set.key.name)
+        if held and not flow_set.has_set and flow_set.stage in (Stage.LOADING, Stage.ON):
+            flow_set.follow(held.entries)
+            self._busy.add(flow_set)
+        is_loaded = flow_set.is_current or (flow_set.was_on and flow_set.is_known)
+        if flow_set.stage is Stage.LOADING and is_loaded:
+            flow_set.stage, flow_set.reserved = Stage.ON, 0
+        if flow_set.over_budget:
+            room = self.budget.most_for(flow_set) - flow_set.flows
+            if room and room != self._tried_with.get(flow_set.key):
+                flow_set.try_again(room)
+                self._busy.add(flow_set)
+            self._tried_with[flow_set.key] = room
+        elif flow_set.stage is Stage.ON:
+            self._tried_with.pop(flow_set.key, None)

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from networking_fastsg.model.effects import Effect
 from networking_fastsg.pipeline.groups.budget import Budget
-from networking_fastsg.pipeline.groups.set_flows import Part, Stage, Work
-from networking_fastsg.pipeline.sync.round_robin import Turns
+from networking_fastsg.pipeline.groups.flow_set import FlowSet, Stage, Work
+from networking_fastsg.pipeline.sync.round_robin import RoundRobin
 
 # Flows in one step.
 SLICE = 1_000
@@ -20,64 +20,64 @@ _SMALL_CHANGE = 100
 
 
 class Task(NamedTuple):
-    part: Part
+    flow_set: FlowSet
     work: Work
     size: int
     effect: Effect
 
 
-def tasks_of(parts: Iterable[Part]) -> list[Task]:
-    return [Task(part, *due) for part in parts for due in part.backlog()]
+def tasks_of(flow_sets: Iterable[FlowSet]) -> list[Task]:
+    return [Task(flow_set, *due) for flow_set in flow_sets for due in flow_set.backlog()]
 
 
-class Loader:
+class Scheduler:
     """Each method returns the parts that it worked on, and for how many flows."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
-        self._turns = Turns()
+        self._turns = RoundRobin()
 
-    def small_changes(self, tasks: Collection[Task], most: int) -> dict[Part, int]:
+    def small_changes(self, tasks: Collection[Task], most: int) -> dict[FlowSet, int]:
         small = [task for task in tasks if task.size <= _SMALL_CHANGE]
         small.sort(key=lambda task: (task.effect is not Effect.NARROWS, *self._turn(task)))
         return self._run_all(small, most)
 
-    def all_at_once(self, tasks: Collection[Task]) -> dict[Part, int]:
+    def all_at_once(self, tasks: Collection[Task]) -> dict[FlowSet, int]:
         return self._run_all(tasks, math.inf)
 
-    def one_slice(self, tasks: Collection[Task]) -> dict[Part, int]:
-        self._turns.keep({task.part.project for task in tasks})
+    def one_slice(self, tasks: Collection[Task]) -> dict[FlowSet, int]:
+        self._turns.keep({task.flow_set.project for task in tasks})
         return self._run_all([min(tasks, key=self._turn)] if tasks else [], SLICE)
 
     def _turn(self, task: Task) -> tuple[object, ...]:
         """Within a project, what it lets go of makes room for what it loads."""
-        part = task.part
+        flow_set = task.flow_set
         return (
-            not part.provider,
-            self._turns.last(part.project),
+            not flow_set.provider,
+            self._turns.last(flow_set.project),
             task.effect is not Effect.NARROWS,
-            part.stage is not Stage.LEAVING,
+            flow_set.stage is not Stage.LEAVING,
             task.work,
             task.size,
-            part.key.name,
+            flow_set.key.name,
         )
 
-    def _run_all(self, tasks: Iterable[Task], most: float) -> dict[Part, int]:
-        done: dict[Part, int] = {}
+    def _run_all(self, tasks: Iterable[Task], most: float) -> dict[FlowSet, int]:
+        done: dict[FlowSet, int] = {}
         for task in tasks:
             if flows := self._run(task, most):
-                done[task.part] = done.get(task.part, 0) + flows
+                done[task.flow_set] = done.get(task.flow_set, 0) + flows
                 most -= flows
         return done
 
     def _run(self, task: Task, most: float) -> int:
-        part = task.part
-        cost, allowed = self._budget.cost(part), self._budget.most_for(part)
+        flow_set = task.flow_set
+        cost, allowed = self._budget.cost(flow_set), self._budget.most_for(flow_set)
         if task.work is Work.ADD:
-            done = part.add_some(most, lambda flows: flows <= allowed)
+            done = flow_set.add_some(most, lambda flows: flows <= allowed)
         else:
-            done = (part.adopt_some if task.work is Work.ADOPT else part.remove_some)(most)
+            done = (flow_set.adopt_some if task.work is Work.ADOPT else flow_set.remove_some)(most)
         if done:
-            self._turns.take(part.project)
-            self._budget.charge(part, self._budget.cost(part) - cost)
+            self._turns.take(flow_set.project)
+            self._budget.charge(flow_set, self._budget.cost(flow_set) - cost)
         return done

@@ -4,19 +4,19 @@ from collections.abc import Iterable
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import connections, priorities, unfiltered_ports
 from networking_fastsg.pipeline.gate.forwarding import flooding
 from networking_fastsg.pipeline.gate.quarantine import sealing
 from networking_fastsg.pipeline.groups.activation import Groups
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ports import lookup_limit
-from networking_fastsg.pipeline.ports.lookup_limit import Order
+from networking_fastsg.pipeline.ports.lookup_limit import RankedLookups
 from networking_fastsg.pipeline.ports.port import Wiring
 from networking_fastsg.pipeline.problems import Problem, Problems
 
 
-def steps(wiring: Wiring, groups: Groups, direction: Direction) -> Order:
+def steps(wiring: Wiring, groups: Groups, direction: Direction) -> RankedLookups:
     if wiring.closed:
         return lookup_limit.CLOSED
     ranks = dict(wiring.in_force.steps)
@@ -29,9 +29,11 @@ def plain(wiring: Wiring, groups: Groups, direction: Direction) -> list[str]:
     return lookup_limit.plain_after(steps(wiring, groups, direction), remotes, providers)
 
 
-def flows(wiring: Wiring, groups: Groups, ledger: Ledger, problems: Problems) -> tuple[Flow, ...]:
+def flows(
+    wiring: Wiring, groups: Groups, desired: DesiredFlows, problems: Problems
+) -> tuple[Flow, ...]:
     port = wiring.port
-    denied = lookup_limit.of_frames_without_ip(steps(wiring, groups, Direction.INGRESS), ledger)
+    denied = lookup_limit.of_frames_without_ip(steps(wiring, groups, Direction.INGRESS), desired)
     found = [wiring.owner_flow, *flooding.copy_flows(port.ofport, port.is_filtered, *denied)]
     found += sealing.port_flows(
         port.place, port.addresses, wiring.in_force.steps, wiring.closed, port.migrating_in

@@ -6,11 +6,11 @@ from typing import NamedTuple
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import priorities
 
 
-class Order(NamedTuple):
+class RankedLookups(NamedTuple):
     steps: Sequence[tuple[str, Rank]] = ()
     # In place of a deny or pass that cannot be looked up, all that is still undecided is dropped.
     denies_rest: bool = False
@@ -18,12 +18,12 @@ class Order(NamedTuple):
     past_limit: Sequence[str] = ()
 
 
-CLOSED = Order(denies_rest=True)
+CLOSED = RankedLookups(denies_rest=True)
 
 
 def of(
     remotes: Mapping[str, int], ranks: Mapping[str, Rank], broken: Collection[str] = ()
-) -> Order:
+) -> RankedLookups:
     """`remotes` has the ranked groups in order, each with the number of its remote sets.
 
     Audit groups get the lookups that are left, so that they change no verdict.
@@ -44,23 +44,25 @@ def of(
         if ranks[group_id].blocks:
             end = listed.index(group_id)
     steps = [(it, ranks[it]) for it in listed if it in fitting]
-    return Order(steps, end < len(listed), limits.MAX_LOOKUPS_PER_PORT - left, past_limit)
+    return RankedLookups(steps, end < len(listed), limits.MAX_LOOKUPS_PER_PORT - left, past_limit)
 
 
-def of_frames_without_ip(ingress: Order, ledger: Ledger) -> tuple[bool, bool]:
+def of_frames_without_ip(ingress: RankedLookups, desired: DesiredFlows) -> tuple[bool, bool]:
     """Whether the groups deny a frame that is not IP, and one whose VLAN tags may hide IP."""
     meets_a_block = False
     for group_id, rank in ingress.steps:
         meets_a_block |= rank.blocks
         if (
             rank.enforces
-            and priorities.not_ip_flow(Direction.INGRESS, group_id).key in ledger.flows
+            and priorities.not_ip_flow(Direction.INGRESS, group_id).key in desired.flows
         ):
             return rank.action == Action.DENY, meets_a_block
     return ingress.denies_rest, ingress.denies_rest or meets_a_block
 
 
-def plain_after(ranked: Order, remotes: Mapping[str, int], providers: Collection[str]) -> list[str]:
+def plain_after(
+    ranked: RankedLookups, remotes: Mapping[str, int], providers: Collection[str]
+) -> list[str]:
     """The other groups that fit within the lookups that are left; provider groups go first."""
     fitting, left = [], limits.MAX_LOOKUPS_PER_PORT - ranked.lookups
     for group_id in sorted(remotes, key=lambda it: (it not in providers, it)):

@@ -51,12 +51,12 @@ class Port:
     @functools.cached_property
     def flows(self) -> tuple[Flow, ...]:
         """Its plumbing: the flows that depend on no group."""
-        return tuple(self._plumbing(is_ranked=False))
+        return tuple(self._base_flows(is_ranked=False))
 
     @functools.cached_property
     def ranked_flows(self) -> tuple[Flow, ...]:
         """The same while ranked groups apply to it."""
-        return tuple(self._plumbing(is_ranked=True))
+        return tuple(self._base_flows(is_ranked=True))
 
     @property
     def stock_keys(self) -> list[bytes]:
@@ -71,7 +71,7 @@ class Port:
         fingerprint = int.from_bytes(hashlib.blake2b(content, digest_size=4).digest())
         return group_lookup.owner_flow(self.id, self.ofport, self.vlan, fingerprint)
 
-    def _plumbing(self, is_ranked: bool) -> Iterator[Flow]:
+    def _base_flows(self, is_ranked: bool) -> Iterator[Flow]:
         place, settings, own_mac = self.place, self.settings, self.addresses.mac
         ranked_network = self.network_id if is_ranked else None
         yield entry.port_flow(place, ranked_network)
@@ -83,14 +83,14 @@ class Port:
             yield from unicast.sender_flows(place, own_mac, settings)
             yield from (shared_macs.holder_flow(place, mac) for mac in self.addresses.macs[1:])
         else:
-            yield from self._unfiltered_plumbing(is_ranked)
+            yield from self._unfiltered_base_flows(is_ranked)
         if self.is_filtered or is_ranked:
             yield from connections.port_flows(self.id, self.ofport)
             for mac in self.addresses.macs:
                 yield unicast.mac_flow(place, mac, may_be_shared=mac != own_mac)
                 yield from entry.takeover_mac_flows(place, mac, settings)
 
-    def _unfiltered_plumbing(self, is_ranked: bool) -> Iterator[Flow]:
+    def _unfiltered_base_flows(self, is_ranked: bool) -> Iterator[Flow]:
         place, own_mac = self.place, self.addresses.mac
         learn = unicast.learn_at_port(place)
         yield egress.unfiltered_flow(place, is_ranked, learn)
@@ -118,7 +118,7 @@ class Wiring:
     # It passes nothing, since it is new and may have a deny that is not in the switch.
     closed: bool = False
     # What it has claimed in the ledger.
-    plumbing: tuple[Flow, ...] = ()
+    base_flows: tuple[Flow, ...] = ()
     dispatch: tuple[Flow, ...] = ()
 
     @property

@@ -7,8 +7,8 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Set
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes, Target
-from networking_fastsg.pipeline.flow_state.adopted import Inheritance
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.flows import priorities
 from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.quarantine import sealing
@@ -28,16 +28,16 @@ HANDOVER = 5.0
 class Ports:
     def __init__(
         self,
-        ledger: Ledger,
+        desired: DesiredFlows,
         groups: Groups,
-        inheritance: Inheritance,
+        inherited_flows: InheritedFlows,
         flood_lists: FloodLists,
         problems: Problems,
         tenant_wait: float,
     ) -> None:
-        self._ledger = ledger
+        self._desired = desired
         self._groups = groups
-        self._inheritance = inheritance
+        self._inherited_flows = inherited_flows
         self._flood_lists = flood_lists
         self._problems = problems
         self._timeouts = {
@@ -77,8 +77,8 @@ class Ports:
             wiring = self.wired[port.id] = Wiring(port, state, now)
             self._by_ofport[port.ofport] = port.id
             if state in states.UNTOUCHED:
-                wiring.in_force = self._inheritance.lookups(port.ofport)
-                if port.ofport in self._inheritance.filtered_ofports:
+                wiring.in_force = self._inherited_flows.lookups(port.ofport)
+                if port.ofport in self._inherited_flows.filtered_ofports:
                     wiring.port = dataclasses.replace(port, groups=port.groups or frozenset())
         elif wiring.port.vlan != port.vlan:
             self._on(wiring, Event.OLD_FLOWS_USELESS, now)
@@ -91,8 +91,8 @@ class Ports:
         self._regroup(wiring)
 
     def unwire(self, port_id: str) -> None:
-        for ofport in self._inheritance.ofports_of(port_id):
-            self._inheritance.release_port(ofport)
+        for ofport in self._inherited_flows.ofports_of(port_id):
+            self._inherited_flows.release_port(ofport)
         wiring = self.wired.pop(port_id, None)
         if wiring is None:
             return
@@ -100,7 +100,7 @@ class Ports:
         self.behind.discard(port_id)
         self._to_write.discard(port_id)
         del self._by_ofport[wiring.port.ofport]
-        self._ledger.release(wiring.plumbing + wiring.dispatch)
+        self._desired.release(wiring.base_flows + wiring.dispatch)
         self._flood_lists.remove(wiring.port.ofport)
         for subject in (port_id, *((port_id, direction) for direction in Direction)):
             self._problems.clear(subject)
@@ -141,8 +141,8 @@ class Ports:
 
     def stale_lookups(self) -> Iterator[Reach]:
         """The groups that a port's flows look up though it has left them, or may have."""
-        for ofport in self._inheritance.ofports - self._by_ofport.keys():
-            yield Reach(frozenset(self._inheritance.lookups(ofport).groups))
+        for ofport in self._inherited_flows.ofports - self._by_ofport.keys():
+            yield Reach(frozenset(self._inherited_flows.lookups(ofport).groups))
         for port_id in self.behind | self._to_write:
             if reach := self._stale_lookups(self.wired[port_id]):
                 yield reach
@@ -217,16 +217,16 @@ class Ports:
         return (self._deadline(self.wired[port_id]) for port_id in self.waiting)
 
     def _first_state(self, port: Port) -> State:
-        inheritance = self._inheritance
+        inherited_flows = self._inherited_flows
         closed = priorities.port_flow(Direction.EGRESS, port.ofport, (), denies_rest=True)
-        if inheritance.had_port(port.owner_flow) and closed not in inheritance.ranked_flows(
+        if inherited_flows.had_port(port.owner_flow) and closed not in inherited_flows.ranked_flows(
             port.id
         ):
-            unchanged = inheritance.had_port_unchanged(port.owner_flow)
+            unchanged = inherited_flows.had_port_unchanged(port.owner_flow)
             return State.INHERITED if unchanged else State.OUTDATED
-        if inheritance.is_filtered_by_stock(port.stock_keys):
+        if inherited_flows.is_filtered_by_stock(port.stock_keys):
             return State.STOCK
-        is_new = not (port.migrating_in or inheritance.ofports_of(port.id))
+        is_new = not (port.migrating_in or inherited_flows.ofports_of(port.id))
         return State.BOOTING if is_new else State.WAITING
 
     def _missing(self, wiring: Wiring, listed: Lookups) -> list[str]:
@@ -288,7 +288,7 @@ class Ports:
     def _progress(self, wiring: Wiring, holds: Holds) -> Progress:
         """Only the groups that the switch has can stay in force: the others would start unseen."""
         steps, plain = wiring.in_force
-        groups, has_flows = self._groups, self._inheritance.flows_of
+        groups, has_flows = self._groups, self._inherited_flows.flows_of
         plain = frozenset(it for it in plain if it in groups.installed or has_flows(it))
         now = Lookups(steps, plain)
         return lookups.advance(now, wiring.wanted, holds, groups.is_loaded, bool(wiring.old_groups))
@@ -296,7 +296,7 @@ class Ports:
     def _must_stay_closed(self, wiring: Wiring, progress: Progress, holds: Holds) -> bool:
         if self.scopes is None:
             # It cannot be wired again with the denies that it had.
-            had_denies = wiring.closed or self._inheritance.ranked_flows(wiring.port.id)
+            had_denies = wiring.closed or self._inherited_flows.ranked_flows(wiring.port.id)
             return bool(had_denies) or wiring.state not in states.RUNNING
         if wiring.state in states.RUNNING and not wiring.closed:
             return False
@@ -325,10 +325,10 @@ class Ports:
         if now >= self._deadline(wiring):
             yield Event.TIMEOUT
         if wiring.state is State.STOCK:
-            if not self._inheritance.stock_keys:
+            if not self._inherited_flows.stock_keys:
                 yield Event.OLD_FLOWS_USELESS
         elif may_open and all(
-            it in progress.lookups.plain and self._inheritance.flows_of(it) for it in pending
+            it in progress.lookups.plain and self._inherited_flows.flows_of(it) for it in pending
         ):
             yield Event.REPLACEABLE
         if (
@@ -346,15 +346,15 @@ class Ports:
 
     def _write(self, wiring: Wiring) -> None:
         port = wiring.port
-        plumbing = port.ranked_flows if wiring.has_steps else port.flows
-        if wiring.plumbing != plumbing:
-            for ofport in (port.ofport, *self._inheritance.ofports_of(port.id)):
-                self._inheritance.release_port(ofport)
-            self._ledger.replace(wiring.plumbing, plumbing)
-            wiring.plumbing = plumbing
+        base_flows = port.ranked_flows if wiring.has_steps else port.flows
+        if wiring.base_flows != base_flows:
+            for ofport in (port.ofport, *self._inherited_flows.ofports_of(port.id)):
+                self._inherited_flows.release_port(ofport)
+            self._desired.replace(wiring.base_flows, base_flows)
+            wiring.base_flows = base_flows
             self._flood_lists.add(port.ofport, port.vlan, port.is_filtered)
         try:
-            flows = dispatch.flows(wiring, self._groups, self._ledger, self._problems)
+            flows = dispatch.flows(wiring, self._groups, self._desired, self._problems)
             self._problems.clear(port.id)
         except Exception as error:
             # Without a flow in the port tables, no rule allows it anything.
@@ -364,5 +364,5 @@ class Ports:
             text = f"Port {port.id} is closed after an unexpected error: {error!r}"
             cause = "An unexpected error on the host has closed a port"
             self._problems.note(port.id, Problem(text, wiring.groups, cause), error)
-        self._ledger.replace(wiring.dispatch, flows)
+        self._desired.replace(wiring.dispatch, flows)
         wiring.dispatch = flows

@@ -25,7 +25,7 @@ class State(enum.Enum):
     # New, and waiting a while for all its groups.
     BOOTING = enum.auto()
     # New, and waiting only for its provider groups by now.
-    IMPATIENT = enum.auto()
+    AWAITING_PROVIDERS = enum.auto()
     # Migrating in or wired before, so its traffic may need any of its groups.
     WAITING = enum.auto()
     # Admitted, with some groups still to come.
@@ -67,8 +67,8 @@ _TRANSITIONS = {
     (State.STOCK, Event.CHANGED): State.OUTDATED,
     (State.OUTDATED, Event.TIMEOUT): State.RESUMED,
     (State.OUTDATED, Event.OTHERS_WAIT): State.RESUMED,
-    (State.BOOTING, Event.TIMEOUT): State.IMPATIENT,
-    (State.IMPATIENT, Event.PROVIDERS_IN): State.PARTIAL,
+    (State.BOOTING, Event.TIMEOUT): State.AWAITING_PROVIDERS,
+    (State.AWAITING_PROVIDERS, Event.PROVIDERS_IN): State.PARTIAL,
     (State.UP, Event.INCOMPLETE): State.PARTIAL,
     (State.UP, Event.SWAPPED): State.HANDOVER,
     (State.PARTIAL, Event.SWAPPED): State.HANDOVER,

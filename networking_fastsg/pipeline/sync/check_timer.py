@@ -8,7 +8,7 @@ from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline.sync.replica import GAP_WAIT
 
 
-class Checks:
+class CheckTimer:
     def __init__(self, interval: float, rng: random.Random) -> None:
         self._interval = interval
         self._rng = rng

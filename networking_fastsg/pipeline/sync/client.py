@@ -15,18 +15,18 @@ from networking_fastsg.model import calls
 from networking_fastsg.model.calls import CheckReply, CheckRequest, Outline, ReadReply, ReadRequest
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline.sync.backoff import Backoff
-from networking_fastsg.pipeline.sync.check_timer import Checks
+from networking_fastsg.pipeline.sync.check_timer import CheckTimer
 from networking_fastsg.pipeline.sync.replica import Replica
-from networking_fastsg.pipeline.sync.round_robin import Turns
+from networking_fastsg.pipeline.sync.round_robin import RoundRobin
 
 # Seconds before a set that could not be had is asked for again.
-_REST = 2.0
+_RETRY_PAUSE = 2.0
 # Seconds before the size of a set that is past the budget is asked for again.
 _REMEASURE = 30.0
 _SETS_PER_PROJECT = 10
 
 
-class Lane(enum.StrEnum):
+class CallKind(enum.StrEnum):
     CHECK = "check"
     REPAIR = "repair"
     # Sets of unknown size, and small ones.
@@ -43,7 +43,7 @@ class Want(NamedTuple):
     fits: bool = True
 
 
-class Link:
+class SyncClient:
     def __init__(self, replica: Replica, interval: float, rng: random.Random) -> None:
         self._replica = replica
         self._rng = rng
@@ -51,32 +51,32 @@ class Link:
         self.revision = 0
         # When a check was last answered.
         self.last_check: float | None = None
-        self.checks = Checks(interval, rng)
+        self.check_timer = CheckTimer(interval, rng)
         self.outlines: dict[str, Outline] = {}
         # The sets that the server cannot publish, and when it last said so.
         self.unavailable: dict[str, float] = {}
         self._outline_expiry: dict[str, float] = {}
         self.counts: collections.Counter[str] = collections.Counter()
-        self._backoffs = {lane: Backoff(rng) for lane in Lane}
-        self._turns = {lane: Turns() for lane in Lane}
-        self._under_way: dict[Lane, Collection[str]] = {}
-        self._resting: dict[str, float] = {}
+        self._backoffs = {call_kind: Backoff(rng) for call_kind in CallKind}
+        self._turns = {call_kind: RoundRobin() for call_kind in CallKind}
+        self._under_way: dict[CallKind, Collection[str]] = {}
+        self._paused: dict[str, float] = {}
         # The sets that the last check said nothing about, though they are older than it.
         self._unchecked: set[str] = set()
 
     @property
-    def doubtful(self) -> set[str]:
+    def possibly_stale(self) -> set[str]:
         """The sets of which the copy may lack a change that is older than others here."""
-        sets, covered = self._replica.sets, self.checks.covered
+        sets, covered = self._replica.sets, self.check_timer.covered
         old = (it for it in self._unchecked if it in sets and sets[it].revision < covered)
         return {*self._replica.lags, *old}
 
     def receive(self, update: Update, now: float) -> None:
         if update.epoch == self._replica.epoch:
             self.revision = max(self.revision, update.revision)
-            self.checks.heard(update, now)
+            self.check_timer.heard(update, now)
         elif update.previous:
-            self.checks.soon()
+            self.check_timer.soon()
         readings = len(self._replica.readings)
         self._replica.receive(update, now)
         if self._unchecked or readings != len(self._replica.readings):
@@ -86,24 +86,24 @@ class Link:
         replica = self._replica
         for name in {*replica.sets, *replica.readings}.difference(needed):
             replica.drop(name)
-        for notes in (self.outlines, self._outline_expiry, self._resting, self.unavailable):
+        for notes in (self.outlines, self._outline_expiry, self._paused, self.unavailable):
             for name in notes.keys() - needed:
                 del notes[name]
 
     def is_in_sync(self, since: float) -> bool:
         """A check that began after that has found no set that still differs."""
-        return self.checks.last_began >= since and not self._replica.lags
+        return self.check_timer.last_began >= since and not self._replica.lags
 
-    def is_free(self, lane: Lane, now: float) -> bool:
-        return lane not in self._under_way and now >= self._backoffs[lane].until
+    def is_free(self, call_kind: CallKind, now: float) -> bool:
+        return call_kind not in self._under_way and now >= self._backoffs[call_kind].until
 
     def check(
         self, pending: Collection[str], failures: Mapping[str, str], failing: bool, now: float
     ) -> CheckRequest:
-        replica, after = self._replica, self.checks.after
-        self.counts[str(self.checks.reason(now)) if replica.epoch else "start"] += 1
-        self.checks.asked(now)
-        self._under_way[Lane.CHECK] = ()
+        replica, after = self._replica, self.check_timer.after
+        self.counts[str(self.check_timer.reason(now)) if replica.epoch else "start"] += 1
+        self.check_timer.asked(now)
+        self._under_way[CallKind.CHECK] = ()
         rest = sorted(n for n in {*replica.sets, *replica.readings, *failures} if n > after)
         names = rest[: calls.SETS_PER_CHECK]
         return CheckRequest(
@@ -117,41 +117,49 @@ class Link:
             through=names[-1] if len(rest) > len(names) else "",
         )
 
-    def read(self, lane: Lane, wants: Mapping[str, Want], now: float) -> ReadRequest | None:
+    def read(
+        self, call_kind: CallKind, wants: Mapping[str, Want], now: float
+    ) -> ReadRequest | None:
         replica = self._replica
-        self._rest(replica.abandon_stuck_readings(now), now)
+        self._pause(replica.abandon_stuck_readings(now), now)
         busy = set[str]().union(*self._under_way.values())
-        busy.update(name for name, until in self._resting.items() if until > now)
+        busy.update(name for name, until in self._paused.items() if until > now)
         busy.update(name for name, it in replica.readings.items() if it.finished < math.inf)
         busy.update(
             name
             for name, want in wants.items()
             if not want.fits and now < self._outline_expiry.get(name, 0)
         )
-        if lane is Lane.REPAIR:
+        if call_kind is CallKind.REPAIR:
             due = [name for name, lag in replica.lags.items() if now >= lag.due]
             names = self._to_repair([name for name in due if name not in busy])
         else:
-            names = self._to_fetch(lane, {n: want for n, want in wants.items() if n not in busy})
+            names = self._to_fetch(
+                call_kind, {n: want for n, want in wants.items() if n not in busy}
+            )
         if not names:
             return None
-        self.counts[replica.lags[names[0]].reason if lane is Lane.REPAIR else "fetch"] += 1
-        self._under_way[lane] = names
+        self.counts[replica.lags[names[0]].reason if call_kind is CallKind.REPAIR else "fetch"] += 1
+        self._under_way[call_kind] = names
         wanted = {name: replica.begin_reading(name) for name in names}
-        return ReadRequest(replica.epoch, self.revision, wanted, bulk=lane is not Lane.FETCH)
+        return ReadRequest(
+            replica.epoch, self.revision, wanted, bulk=call_kind is not CallKind.FETCH
+        )
 
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
-        if self._accept(Lane.CHECK, request.epoch, reply):
+        if self._accept(CallKind.CHECK, request.epoch, reply):
             self.last_check = now
             self._replica.checked(request.held, reply.revision, reply.differing, now)
-            self.checks.answered(request.after, request.through, reply.revision, now)
+            self.check_timer.answered(request.after, request.through, reply.revision, now)
             self._find_unchecked()
 
-    def was_read(self, lane: Lane, request: ReadRequest, reply: ReadReply, now: float) -> None:
-        if not self._accept(lane, request.epoch, reply):
+    def was_read(
+        self, call_kind: CallKind, request: ReadRequest, reply: ReadReply, now: float
+    ) -> None:
+        if not self._accept(call_kind, request.epoch, reply):
             return
         replica = self._replica
-        self._rest(reply.failed, now)
+        self._pause(reply.failed, now)
         self.unavailable.update(dict.fromkeys(reply.failed, now))
         for name, outline in reply.outlines.items():
             self.outlines[name], self._outline_expiry[name] = outline, now + _REMEASURE
@@ -159,45 +167,45 @@ class Link:
                 replica.stop_reading(name)
         for name in request.wanted.keys() & reply.pages.keys():
             replica.add_page(name, request.wanted[name], reply.pages[name], reply.revision, now)
-        self.checks.expect(reply.previous, now)
+        self.check_timer.expect(reply.previous, now)
         self._find_unchecked()
 
-    def failed(self, lane: Lane, now: float) -> None:
-        self._under_way.pop(lane, None)
-        self._backoffs[lane].failed(now)
-        if lane is Lane.CHECK:
-            self.checks.soon()
+    def failed(self, call_kind: CallKind, now: float) -> None:
+        self._under_way.pop(call_kind, None)
+        self._backoffs[call_kind].failed(now)
+        if call_kind is CallKind.CHECK:
+            self.check_timer.soon()
 
     def deadlines(self) -> Iterable[float]:
-        yield from self.checks.deadlines()
+        yield from self.check_timer.deadlines()
         yield from self._replica.deadlines()
-        yield from self._resting.values()
+        yield from self._paused.values()
         yield from self._outline_expiry.values()
         yield from (backoff.until for backoff in self._backoffs.values())
 
     def _find_unchecked(self) -> None:
-        replica, covered = self._replica, self.checks.covered
+        replica, covered = self._replica, self.check_timer.covered
         self._unchecked = {name for name, it in replica.sets.items() if it.revision < covered}
         if self._unchecked - replica.lags.keys():
-            self.checks.soon()
+            self.check_timer.soon()
 
-    def _accept(self, lane: Lane, asked_in: str, reply: CheckReply | ReadReply) -> bool:
-        self._under_way.pop(lane, None)
-        self._backoffs[lane].succeeded()
+    def _accept(self, call_kind: CallKind, asked_in: str, reply: CheckReply | ReadReply) -> bool:
+        self._under_way.pop(call_kind, None)
+        self._backoffs[call_kind].succeeded()
         if reply.epoch != self._replica.epoch:
             # Otherwise another lane has brought a later epoch meanwhile.
             if asked_in != self._replica.epoch:
-                self.checks.soon()
+                self.check_timer.soon()
                 return False
             self._replica.start_epoch(reply.epoch)
-            self.checks.start_epoch(reply.revision)
+            self.check_timer.start_epoch(reply.revision)
             self.revision = 0
         self.revision = max(self.revision, reply.revision)
         return True
 
     def _to_repair(self, due: list[str]) -> list[str]:
         """Small sets together, and before large ones, which take turns by the page."""
-        sets, turns = self._replica.sets, self._turns[Lane.REPAIR]
+        sets, turns = self._replica.sets, self._turns[CallKind.REPAIR]
         turns.keep(self._replica.lags)
         due.sort(key=lambda name: (turns.last(name), len(sets[name].entries)))
         small = [name for name in due if len(sets[name].entries) <= calls.SMALL_SET]
@@ -206,13 +214,13 @@ class Link:
             turns.take(name)
         return names
 
-    def _to_fetch(self, lane: Lane, wants: Mapping[str, Want]) -> list[str]:
+    def _to_fetch(self, call_kind: CallKind, wants: Mapping[str, Want]) -> list[str]:
         """Provider groups first, then projects in turn."""
-        turns = self._turns[lane]
+        turns = self._turns[call_kind]
         turns.keep({want.project for want in wants.values()})
         queues: dict[str, list[str]] = collections.defaultdict(list)
         for name, want in wants.items():
-            if self._lane_of(name, want) is lane:
+            if self._call_kind_of(name, want) is call_kind:
                 queues[want.project].append(name)
         ranked = sorted(
             (not wants[name].provider, place, turns.last(project), name)
@@ -220,16 +228,18 @@ class Link:
             for place, name in enumerate(queue)
             if place < _SETS_PER_PROJECT or wants[name].provider
         )
-        names = [name for *_, name in ranked[: calls.SETS_PER_READ if lane is Lane.FETCH else 1]]
+        names = [
+            name for *_, name in ranked[: calls.SETS_PER_READ if call_kind is CallKind.FETCH else 1]
+        ]
         if names:
             turns.take(wants[names[0]].project)
         return names
 
-    def _lane_of(self, name: str, want: Want) -> Lane:
+    def _call_kind_of(self, name: str, want: Want) -> CallKind:
         outline, reading = self.outlines.get(name), self._replica.readings.get(name)
         is_large = (outline and outline.size > calls.SMALL_SET) or (reading and reading.after)
-        return Lane.BULK if is_large and want.fits else Lane.FETCH
+        return CallKind.BULK if is_large and want.fits else CallKind.FETCH
 
-    def _rest(self, names: Iterable[str], now: float) -> None:
+    def _pause(self, names: Iterable[str], now: float) -> None:
         for name in names:
-            self._resting[name] = now + _REST * self._rng.uniform(0.5, 1)
+            self._paused[name] = now + _RETRY_PAUSE * self._rng.uniform(0.5, 1)

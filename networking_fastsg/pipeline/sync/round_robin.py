@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Collection
 
 
-class Turns:
+class RoundRobin:
     def __init__(self) -> None:
         self._last: dict[str, int] = {}
         self._clock = itertools.count(1)

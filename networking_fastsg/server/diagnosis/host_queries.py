@@ -22,7 +22,7 @@ from networking_fastsg.server.diagnosis import host_list
 
 LOG = logging.getLogger(__name__)
 
-_PATIENCE = waiting.LONGEST
+_LONGEST_WAIT = waiting.LONGEST
 # For each server process.
 _MOST_WAITING = 2
 _SILENT = HostAnswer("", "The host has not answered within a second")
@@ -41,7 +41,7 @@ class PortHost(NamedTuple):
     without_fastsg: bool = False
 
 
-class Asker:
+class HostQuerier:
     """An API worker may have one thread, so it waits for a silent host once and not again."""
 
     def __init__(self) -> None:
@@ -71,7 +71,7 @@ class Asker:
         # oslo.messaging's timeout does not cover a broker that takes no message.
         threading.Thread(target=call, name="fastsg-question", daemon=True).start()
         try:
-            return answer.result(_PATIENCE)
+            return answer.result(_LONGEST_WAIT)
         except TimeoutError:
             self._silent_since[host] = time.monotonic()
             return _SILENT
@@ -79,7 +79,9 @@ class Asker:
     @functools.cached_property
     def _client(self) -> Any:
         target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
-        return oslo_messaging.get_rpc_client(transport.create(), target, timeout=_PATIENCE, retry=1)
+        return oslo_messaging.get_rpc_client(
+            transport.create(), target, timeout=_LONGEST_WAIT, retry=1
+        )
 
     def _call(self, host: str, question: object) -> object:
         return self._client.prepare(server=host).call({}, "explain", question=question)
@@ -118,10 +120,10 @@ def ask(context: Any, host: PortHost, port_id: str, packet: Mapping[str, str]) -
     with waiting.FOR_HOSTS.wait(context) as may_wait:
         if not may_wait:
             return _TOO_MANY
-        return _asker(os.getpid()).ask(host.name, host.check_age, port_id, packet)
+        return _querier(os.getpid()).ask(host.name, host.check_age, port_id, packet)
 
 
 # By process id, since threads and connections do not survive a fork.
 @functools.cache
-def _asker(_pid: int) -> Asker:
-    return Asker()
+def _querier(_pid: int) -> HostQuerier:
+    return HostQuerier()

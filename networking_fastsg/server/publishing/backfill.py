@@ -55,8 +55,8 @@ def _next_slices(names: Sequence[str], failed: set[str]) -> list[_Slice]:
     slices, errors, room = [], {}, SOURCES_PER_SLICE
     with store.transaction() as db:
         cursors = dict(db.execute(_UNREADY, {"names": list(names)}).all())
-        resting = failures.among(db, [*map(failures.of_set, cursors)], resting=True)
-        failed.update(source.detail for source in resting)
+        paused = failures.among(db, [*map(failures.of_set, cursors)], paused=True)
+        failed.update(source.detail for source in paused)
         for name in names:
             if name in cursors and name not in failed and room > 0:
                 try:
@@ -69,7 +69,7 @@ def _next_slices(names: Sequence[str], failed: set[str]) -> list[_Slice]:
                 except Exception as error:
                     errors[name] = error
     for name, cause in errors.items():
-        _blame_set(name, cause)
+        _record_set_failure(name, cause)
         failed.add(name)
     return slices
 
@@ -128,20 +128,20 @@ def _publish_alone(piece: _Slice) -> bool:
         with store.next_revision() as revision:
             _fill(revision, [piece.name], set(some))
 
-    most = failed_sources.CULPRITS_PER_SEARCH
-    found = list(itertools.islice(failures.culprits(piece.sources, attempt), most))
+    most = failed_sources.FAILURES_PER_SEARCH
+    found = list(itertools.islice(failures.failing_sources(piece.sources, attempt), most))
     if found and len(found) == min(most, len(piece.sources)):
-        _blame_set(piece.name, found[0][1])
+        _record_set_failure(piece.name, found[0][1])
         return False
     for source, cause in found:
         failed_sources.set_aside(source, cause)
     if error := failures.error_of(_publish, [piece]):
-        _blame_set(piece.name, error)
+        _record_set_failure(piece.name, error)
     return error is None
 
 
 @store.retried
-def _blame_set(name: str, error: Exception) -> None:
+def _record_set_failure(name: str, error: Exception) -> None:
     LOG.error("Cannot publish %s, which will be retried", name, exc_info=error)
     source = failures.of_set(name)
     with store.next_revision() as revision:

@@ -9,7 +9,7 @@ from oslo_log import log as logging
 LOG = logging.getLogger(__name__)
 
 
-class Courier:
+class CastQueue:
     """Runs errands in order, on a thread of its own.
 
     A cast waits for the broker's confirmation, and oslo.messaging has no timeout for that. It
@@ -17,18 +17,18 @@ class Courier:
     """
 
     def __init__(self, name: str, backlog: int, patience: float = 1) -> None:
-        self._errands: queue.Queue[tuple[Callable[[], None], threading.Event]]
-        self._errands = queue.Queue(backlog)
+        self._casts: queue.Queue[tuple[Callable[[], None], threading.Event]]
+        self._casts = queue.Queue(backlog)
         self._name = name
         self._patience = patience
         self._is_behind = False
         threading.Thread(target=self._run, name=f"fastsg-{name}", daemon=True).start()
 
-    def deliver(self, errand: Callable[[], None]) -> None:
+    def deliver(self, cast: Callable[[], None]) -> None:
         """Waits a little for it, which lets changes pile up into fewer, larger messages."""
         done = threading.Event()
         try:
-            self._errands.put_nowait((errand, done))
+            self._casts.put_nowait((cast, done))
         except queue.Full:
             self._give_up("the broker does not answer")
         else:
@@ -37,12 +37,12 @@ class Courier:
 
     def _run(self) -> None:
         while True:
-            errand, done = self._errands.get()
+            cast, done = self._casts.get()
             try:
-                errand()
+                cast()
             except Exception as error:
                 self._give_up(repr(error))
-            if self._errands.empty():
+            if self._casts.empty():
                 self._is_behind = False
             done.set()
 

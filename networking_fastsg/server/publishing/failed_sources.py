@@ -21,7 +21,7 @@ from networking_fastsg.server.publishing.markers.roles import Roles
 
 LOG = logging.getLogger(__name__)
 
-CULPRITS_PER_SEARCH = 8
+FAILURES_PER_SEARCH = 8
 _RETRIES_PER_ROUND = 50
 _MAX_WITHDRAWALS = 100
 

@@ -45,7 +45,7 @@ def error_of(action: Callable[..., object], *arguments: object) -> Exception | N
     return None
 
 
-def culprits(
+def failing_sources(
     sources: Sequence[Source], attempt: Callable[[Sequence[Source]], object]
 ) -> Iterator[tuple[Source, Exception]]:
     """Tries them in halves, so that all but those at fault go through."""
@@ -59,8 +59,8 @@ def culprits(
         if error := error_of(attempt, sources):
             yield sources[0], error
     else:
-        yield from culprits(sources[: len(sources) // 2], attempt)
-        yield from culprits(sources[len(sources) // 2 :], attempt)
+        yield from failing_sources(sources[: len(sources) // 2], attempt)
+        yield from failing_sources(sources[len(sources) // 2 :], attempt)
 
 
 def cause_of(source: Source, error: Exception) -> str:
@@ -90,11 +90,11 @@ def retry_soon(db: sa.Connection, source: Source) -> None:
     db.execute(failures.update().where(_is(source)).values(retry_at=timeutils.utcnow()))
 
 
-def among(db: sa.Connection, sources: Collection[Source], resting: bool = False) -> set[Source]:
-    """Those that have failed; with `resting`, only while their pause lasts."""
+def among(db: sa.Connection, sources: Collection[Source], paused: bool = False) -> set[Source]:
+    """Those that have failed; with `paused`, only while their pause lasts."""
     if not sources:
         return set()
-    query = _READ_KEYS.where(failures.c.retry_at > timeutils.utcnow()) if resting else _READ_KEYS
+    query = _READ_KEYS.where(failures.c.retry_at > timeutils.utcnow()) if paused else _READ_KEYS
     rows = db.execute(query, {"ids": list({source.id for source in sources})})
     return set(map(Source._make, rows)).intersection(sources)
 

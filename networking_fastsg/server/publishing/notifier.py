@@ -10,7 +10,7 @@ import oslo_messaging
 from networking_fastsg import transport
 from networking_fastsg.model import messages
 from networking_fastsg.model.encoding import encode
-from networking_fastsg.server.publishing.cast_queue import Courier
+from networking_fastsg.server.publishing.cast_queue import CastQueue
 from networking_fastsg.server.publishing.revisions import Outcome
 
 # Each cast waits for the broker. For this many hosts, one fanout cast goes to all hosts instead.
@@ -20,13 +20,13 @@ MANY_HOSTS = 50
 def send(outcome: Outcome) -> None:
     """Never raises: the revision is committed, and a lost update heals."""
     if outcome.updates:
-        _couriers(os.getpid()).updates.deliver(functools.partial(_cast_updates, outcome))
+        _cast_queues(os.getpid()).updates.deliver(functools.partial(_cast_updates, outcome))
 
 
 def prompt(hosts: Iterable[str]) -> None:
     """Has them check now. It does not wait for the broker."""
     if names := list(hosts):
-        _couriers(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
+        _cast_queues(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
 
 
 def _cast_updates(outcome: Outcome) -> None:
@@ -47,17 +47,19 @@ def _cast(host: str, method: str, **arguments: Any) -> None:
     _client(os.getpid()).prepare(server=host).cast({}, method, **arguments)
 
 
-class _Couriers(NamedTuple):
+class _CastQueues(NamedTuple):
     """Two, so that no question about a status holds up a revocation."""
 
-    updates: Courier
-    prompts: Courier
+    updates: CastQueue
+    prompts: CastQueue
 
 
 # These are keyed by process id, since threads and connections do not survive a fork.
 @functools.cache
-def _couriers(_pid: int) -> _Couriers:
-    return _Couriers(Courier("updates", backlog=100), Courier("prompts", backlog=4, patience=0))
+def _cast_queues(_pid: int) -> _CastQueues:
+    return _CastQueues(
+        CastQueue("updates", backlog=100), CastQueue("prompts", backlog=4, patience=0)
+    )
 
 
 @functools.cache

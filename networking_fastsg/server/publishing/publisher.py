@@ -25,7 +25,7 @@ _MAX_PASSES = 1_000
 
 def wake() -> None:
     """Publish soon, off the caller's thread. Wake-ups during a pass make one more pass."""
-    _alarm_of(os.getpid()).set()
+    _wakeup_of(os.getpid()).set()
 
 
 def publish() -> None:
@@ -97,22 +97,22 @@ def _publish_by_project() -> None:
 
     shares = sorted(map(sorted, by_project.values()), key=len)
     for share in [share for share in shares if failures.error_of(attempt, share)]:
-        found = failures.culprits(share, attempt)
-        for source, error in itertools.islice(found, failed_sources.CULPRITS_PER_SEARCH):
+        found = failures.failing_sources(share, attempt)
+        for source, error in itertools.islice(found, failed_sources.FAILURES_PER_SEARCH):
             failed_sources.set_aside(source, error, [marker.id for marker in markers_of({source})])
 
 
 # Keyed by process id, since plugins are loaded before the fork and threads do not survive it.
 @functools.cache
-def _alarm_of(_pid: int) -> threading.Event:
-    alarm = threading.Event()
-    threading.Thread(target=_serve, args=[alarm], name="fastsg-publisher", daemon=True).start()
-    return alarm
+def _wakeup_of(_pid: int) -> threading.Event:
+    wakeup = threading.Event()
+    threading.Thread(target=_serve, args=[wakeup], name="fastsg-publisher", daemon=True).start()
+    return wakeup
 
 
-def _serve(alarm: threading.Event) -> None:
-    while alarm.wait():
-        alarm.clear()
+def _serve(wakeup: threading.Event) -> None:
+    while wakeup.wait():
+        wakeup.clear()
         try:
             publish()
         except Exception:

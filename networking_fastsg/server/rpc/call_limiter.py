@@ -12,7 +12,7 @@ class TryLater(Exception):
     """The host backs off and asks again."""
 
 
-class Turnstile:
+class CallLimiter:
     """A waiting call holds one of the RPC server's 64 threads, which all kinds of call share."""
 
     def __init__(self, working: int, waiting: int) -> None:
@@ -37,9 +37,9 @@ def _holding(semaphore: threading.BoundedSemaphore, timeout: float) -> Iterator[
 
 # Periodic checks in a batch, or waiting for the next. With batches of 0.2 s that is enough for
 # 1,000 hosts, and it leaves threads for the calls that fetch a change.
-CHECKS = Turnstile(working=48, waiting=0)
+CHECKS = CallLimiter(working=48, waiting=0)
 # More at once would only wait for the database's pool, and a backlog feeds itself.
-LOOKS = Turnstile(working=2, waiting=12)
-REPAIRS = Turnstile(working=2, waiting=8)
-FETCHES = Turnstile(working=3, waiting=16)
-BULK_LOADS = Turnstile(working=1, waiting=4)
+SINGLE_CHECKS = CallLimiter(working=2, waiting=12)
+REPAIRS = CallLimiter(working=2, waiting=8)
+FETCHES = CallLimiter(working=3, waiting=16)
+BULK_LOADS = CallLimiter(working=1, waiting=4)

@@ -12,8 +12,8 @@ from networking_fastsg.server.rpc import call_limiter, host_reads
 
 def answer(host: str, request: CheckRequest) -> CheckReply:
     caller = Caller(host, request.epoch, request.revision)
-    question = host_reads.Question(host, request.port_revisions, functools.partial(report, request))
-    view, stale_ports = host_reads.look(question)
+    check = host_reads.HostCheck(host, request.port_revisions, functools.partial(report, request))
+    view, stale_ports = host_reads.read_one(check)
     # A host that was forgotten follows its sets again. The others it follows by fetching them.
     begin = {*request.held, *request.failures} - view.followed.keys()
     end = [
@@ -22,7 +22,7 @@ def answer(host: str, request: CheckRequest) -> CheckReply:
         if request.covers(name) and view.followed[name].since_revision <= request.revision
     ]
     if begin or end or not view.knows(caller):
-        with call_limiter.LOOKS.turn():
+        with call_limiter.SINGLE_CHECKS.turn():
             subscriptions.follow(caller, begin, end[: calls.SETS_PER_CHECK], as_of=request.revision)
             with store.transaction() as db:
                 view = subscriptions.read_view(db, host)

@@ -21,9 +21,9 @@ def answer(host: str, request: ReadRequest) -> ReadReply:
     starting = [name for name, after in wanted.items() if not after]
     with store.transaction() as db:
         outlines = _outlines(db, starting)
-        is_in_doubt = caller.disagrees_with(*store.read_state(db))
+        may_be_rewound = caller.disagrees_with(*store.read_state(db))
     begun = _choose(outlines, request.bulk)
-    if begun or is_in_doubt:
+    if begun or may_be_rewound:
         subscriptions.follow(caller, begun)
     failed = backfill.fill_in(begun, _PASSES_PER_CALL) if begun else set()
     with store.transaction() as db:

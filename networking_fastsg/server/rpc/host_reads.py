@@ -18,45 +18,45 @@ LOG = logging.getLogger(__name__)
 _SPACING = 0.1
 
 
-class Question(NamedTuple):
+class HostCheck(NamedTuple):
     host: str
     port_revisions: Mapping[str, int]
     # What the host's request amounts to, given the published state.
     report: Callable[[HostView], Report]
 
 
-class Sight(NamedTuple):
+class HostRead(NamedTuple):
     view: HostView
     stale_ports: dict[str, int]
 
 
-def look(question: Question) -> Sight:
+def read_one(check: HostCheck) -> HostRead:
     with call_limiter.CHECKS.turn():
         try:
-            return _BATCHES.ask(question)
+            return _BATCHES.ask(check)
         except Exception as error:
             # One host's bad request must not fail the others.
-            LOG.warning("A batch of checks failed; trying %s alone: %r", question.host, error)
-    with call_limiter.LOOKS.turn():
-        return look_at_all([question])[0]
+            LOG.warning("A batch of checks failed; trying %s alone: %r", check.host, error)
+    with call_limiter.SINGLE_CHECKS.turn():
+        return read_all([check])[0]
 
 
-def look_at_all(questions: Sequence[Question]) -> list[Sight]:
+def read_all(checks: Sequence[HostCheck]) -> list[HostRead]:
     with store.transaction() as db:
-        views = subscriptions.read_views(db, [question.host for question in questions])
-        current = sources.port_revisions(db, {p for it in questions for p in it.port_revisions})
+        views = subscriptions.read_views(db, [check.host for check in checks])
+        current = sources.port_revisions(db, {p for it in checks for p in it.port_revisions})
     if older := {
         port_id
-        for question in questions
-        for port_id, held in question.port_revisions.items()
+        for check in checks
+        for port_id, held in check.port_revisions.items()
         if current.get(port_id, UNKNOWN_PORT_REVISION) < held
     }:
         # A host may go back to an older port only if the database really has.
         current = {port_id: it for port_id, it in current.items() if port_id not in older}
         current |= _certain_revisions(older)
-    asked = list(zip(views, questions, strict=True))
-    subscriptions.note_reports((view, question.report(view)) for view, question in asked)
-    return [Sight(view, _stale(question.port_revisions, current)) for view, question in asked]
+    asked = list(zip(views, checks, strict=True))
+    subscriptions.note_reports((view, check.report(view)) for view, check in asked)
+    return [HostRead(view, _stale(check.port_revisions, current)) for view, check in asked]
 
 
 def _certain_revisions(port_ids: set[str]) -> dict[str, int]:
@@ -69,4 +69,4 @@ def _stale(held: Mapping[str, int], current: Mapping[str, int]) -> dict[str, int
     return {port_id: revision for port_id, revision in stored.items() if revision != held[port_id]}
 
 
-_BATCHES = Batcher(look_at_all, _SPACING)
+_BATCHES = Batcher(read_all, _SPACING)

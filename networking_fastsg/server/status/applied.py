@@ -26,7 +26,7 @@ from networking_fastsg.server.publishing import failures, notifier, publisher
 from networking_fastsg.server.publishing.markers import backlog
 from networking_fastsg.server.status import unenforceable
 
-_PATIENCE = waiting.LONGEST
+_LONGEST_WAIT = waiting.LONGEST
 _POLL_INTERVAL = 0.05
 # A host that is prompted just before an update reaches it reports the revision before.
 _PROMPT_INTERVAL = 0.4
@@ -75,7 +75,7 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
     # One that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
     alive = {folded(host) for host, is_alive in agents.items() if is_alive}
-    deadline, next_prompt, may_wait = time.monotonic() + _PATIENCE, 0.0, False
+    deadline, next_prompt, may_wait = time.monotonic() + _LONGEST_WAIT, 0.0, False
     while True:
         with store.transaction() as db:
             unpublished = marked is not None and db.scalar(sa.select(sa.exists().where(marked)))

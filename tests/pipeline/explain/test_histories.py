@@ -22,7 +22,7 @@ class Questioned(History):
     def _ask(self, _changes):
         host = self.agent.host
         # A host gives no verdict while its switch lacks some flow.
-        if self.agent.switch.flows != host.ledger.flows:
+        if self.agent.switch.flows != host.desired.flows:
             return
         for wiring in host.ports.wired.values():
             view = PortView.of(host, wiring, _packet(PACKETS[0]).direction)

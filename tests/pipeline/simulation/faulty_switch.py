@@ -11,7 +11,7 @@ from networking_fastsg.agent.switch import reconciler as mirror_module
 from networking_fastsg.agent.switch.connection import Dump, Rejected, SwitchError
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation import host as simulation
 from tests.pipeline.simulation.flow_tables import FlowTables
 from tests.pipeline.simulation.server import Server
@@ -124,27 +124,27 @@ class Agent:
         if update:
             self.engine.change(lambda host, now: host.receive(update, now))
 
-    def ask(self, lane):
-        mirror = self.engine.mirror
-        if lane is Lane.CHECK:
-            return self.host.next_check(mirror.confirmed, mirror.failing, self.now)
-        return self.host.next_read(lane, self.now)
+    def ask(self, call_kind):
+        reconciler = self.engine.reconciler
+        if call_kind is CallKind.CHECK:
+            return self.host.next_check(reconciler.confirmed, reconciler.failing, self.now)
+        return self.host.next_read(call_kind, self.now)
 
-    def tell(self, lane, request, reply):
-        if lane is Lane.CHECK:
+    def tell(self, call_kind, request, reply):
+        if call_kind is CallKind.CHECK:
             self.engine.change(lambda host, now: host.checked(request, reply, now))
         else:
-            self.engine.change(lambda host, now: host.was_read(lane, request, reply, now))
+            self.engine.change(lambda host, now: host.was_read(call_kind, request, reply, now))
 
-    def call(self, lane):
-        if request := self.ask(lane):
-            self.tell(lane, request, self.server.answer(request))
+    def call(self, call_kind):
+        if request := self.ask(call_kind):
+            self.tell(call_kind, request, self.server.answer(request))
         return request
 
     def run(self, seconds):
         end = self.now + seconds
         for _ in range(20_000):
-            if [lane for lane in Lane if self.call(lane)] or self.turn():
+            if [call_kind for call_kind in CallKind if self.call(call_kind)] or self.turn():
                 continue
             if self.now >= end:
                 return

@@ -11,7 +11,7 @@ from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.ports.port import Port
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.server import Server
 
 UPLINK = 60_000
@@ -48,8 +48,8 @@ class Rig:
         self.host = Host(*self._settings)
         self.host.take_over(self.switch, SETTINGS, is_forwarding)
         self.host.keep_inherited_ports(ports_by_ofport, self.now)
-        self.host.ledger.take_previous()
-        flows = self.host.ledger.flows
+        self.host.desired.take_previous()
+        flows = self.host.desired.flows
         self._write({key: flows.get(key) for key in flows.keys() | self.switch.keys()})
 
     def write(self):
@@ -68,8 +68,8 @@ class Rig:
         return had_work
 
     def _changes(self):
-        ledger = self.host.ledger
-        return {key: ledger.flows.get(key) for key in ledger.take_previous()}
+        desired = self.host.desired
+        return {key: desired.flows.get(key) for key in desired.take_previous()}
 
     def _write(self, changes):
         changes = {key: new for key, new in changes.items() if self.switch.get(key) != new}
@@ -89,36 +89,36 @@ class Rig:
             self.host.receive(update, self.now)
         return self.write()
 
-    def ask(self, lane):
-        if lane is Lane.CHECK:
+    def ask(self, call_kind):
+        if call_kind is CallKind.CHECK:
             request = self.host.next_check(True, False, self.now)
         else:
-            request = self.host.next_read(lane, self.now)
+            request = self.host.next_read(call_kind, self.now)
         self.requests += [request] if request else []
         return request
 
-    def tell(self, lane, request, reply):
-        if lane is Lane.CHECK:
+    def tell(self, call_kind, request, reply):
+        if call_kind is CallKind.CHECK:
             self.host.checked(request, reply, self.now)
         else:
-            self.host.was_read(lane, request, reply, self.now)
+            self.host.was_read(call_kind, request, reply, self.now)
 
-    def call(self, lane):
+    def call(self, call_kind):
         """One round trip, if the host asks for one."""
-        if request := self.ask(lane):
-            self.tell(lane, request, self.server.answer(request))
+        if request := self.ask(call_kind):
+            self.tell(call_kind, request, self.server.answer(request))
         self.write()
         return request
 
     def call_all(self, *lanes):
         for _ in range(1_000):
-            if not [lane for lane in lanes if self.call(lane)]:
+            if not [call_kind for call_kind in lanes if self.call(call_kind)]:
                 return
         raise AssertionError("the host keeps calling")
 
     def fetch_small(self):
         """All that takes no bulk load."""
-        self.call_all(Lane.FETCH, Lane.CHECK)
+        self.call_all(CallKind.FETCH, CallKind.CHECK)
 
     def wait(self, seconds):
         self.now += seconds
@@ -129,7 +129,7 @@ class Rig:
         """Wakes the host only at its own deadlines, as the agent does."""
         end = self.now + seconds
         for _ in range(10_000):
-            if [lane for lane in Lane if self.call(lane)] or self.load():
+            if [call_kind for call_kind in CallKind if self.call(call_kind)] or self.load():
                 continue
             if self.now >= end:
                 return

@@ -5,7 +5,7 @@ import sys
 
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows.tables import TABLES
-from networking_fastsg.pipeline.sync.client import Lane
+from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.faulty_switch import Agent
 from tests.pipeline.simulation.host import make_port
 from tests.pipeline.simulation.policy import LISTS, PACKETS, PROJECTS, Policy
@@ -159,19 +159,19 @@ class History:
         del self._updates[:1]
 
     def _advance_call(self):
-        agent, lane = self.agent, self.rng.choice(list(Lane))
-        match self._calls.pop(lane, None):
+        agent, call_kind = self.agent, self.rng.choice(list(CallKind))
+        match self._calls.pop(call_kind, None):
             case [request, reply]:
-                agent.tell(lane, request, reply)
+                agent.tell(call_kind, request, reply)
             case [request]:
-                self._calls[lane] = [request, agent.server.answer(request)]
-            case None if request := agent.ask(lane):
-                self._calls[lane] = [request]
+                self._calls[call_kind] = [request, agent.server.answer(request)]
+            case None if request := agent.ask(call_kind):
+                self._calls[call_kind] = [request]
 
     def _lose_call(self):
         if self._calls:
-            del self._calls[lane := self.rng.choice(sorted(self._calls))]
-            self.agent.host.link.failed(lane, self.agent.now)
+            del self._calls[call_kind := self.rng.choice(sorted(self._calls))]
+            self.agent.host.sync_client.failed(call_kind, self.agent.now)
 
     def _pass_time(self):
         self.agent.now += self.rng.choice([0.1, 0.6, 3])

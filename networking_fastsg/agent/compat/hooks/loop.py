@@ -21,7 +21,7 @@ class Loop:
         self._woken = threading.Event()
         self._monitor: Any = None
         self._watched_queue: Any = None
-        self._troubled = False
+        self._has_failed_ports = False
         self._requested: set[str] = set()
         self._between_iterations: list[Callable[[], None]] = []
         self._at_exit: list[Callable[[], None]] = []
@@ -76,9 +76,9 @@ class Loop:
         return {name: ofport for name, ofport in ofports.items() if copied.get(name) != ofport}
 
     def _process_ports(self, original: Any, *args: Any) -> Any:
-        self._troubled = True
+        self._has_failed_ports = True
         failed = original(*args)
-        self._troubled = any(failed.values())
+        self._has_failed_ports = any(failed.values())
         return failed
 
     def _sleep(self, original: Any, start_time: float, port_stats: Any) -> None:
@@ -89,14 +89,14 @@ class Loop:
         finally:
             agent.polling_interval = interval
         remaining = min(interval, max(0.0, start_time + interval - time.time()))
-        if self._troubled:
+        if self._has_failed_ports:
             # The agent retries a port only a few times, so those must not come in a rush.
             time.sleep(remaining)
         else:
             self._watch_monitor()
             self._woken.wait(remaining)
         self._woken.clear()
-        self._troubled = False
+        self._has_failed_ports = False
         for job in self._between_iterations:
             try:
                 job()

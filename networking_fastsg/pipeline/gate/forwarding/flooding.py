@@ -16,7 +16,7 @@ from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.pipeline.flows.registers import (
     FLOOD_BUCKET,
@@ -82,8 +82,8 @@ def copy_flows(
 class FloodLists:
     """Keeps the flows that name the ports of each network. A port changes at most four of them."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
+    def __init__(self, desired: DesiredFlows) -> None:
+        self._desired = desired
         self._lists_of: dict[int, frozenset[_List]] = {}
         self._buckets: dict[_List, dict[int, set[int]]] = collections.defaultdict(dict)
         self._flows: dict[bytes, bytes] = {}
@@ -111,10 +111,10 @@ class FloodLists:
 
     def _write(self, flow: Flow, is_wanted: bool) -> None:
         if old := self._flows.pop(flow.key, None):
-            self._ledger.release([Flow(flow.key, old)])
+            self._desired.release([Flow(flow.key, old)])
         if is_wanted:
             self._flows[flow.key] = flow.instructions
-            self._ledger.claim([flow])
+            self._desired.claim([flow])
 
 
 def _list_flow(which: _List, numbers: set[int]) -> Flow:

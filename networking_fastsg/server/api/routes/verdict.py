@@ -32,12 +32,12 @@ _MOST_MISSES = 3
 _MOST_NOTES = 10
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 # In place of a text that would name what the caller cannot read.
-_DISCREET = {
+_TEXTS_WITHOUT_IDS = {
     Reason.RULE: "a rule allows it",
     Reason.DENY: "a provider group denies it",
     Reason.NO_RULE: "no rule allows it",
 }
-_HOST_DOUBTS: dict[str, str] = {
+_HOST_UNKNOWNS: dict[str, str] = {
     Reason.INHERITED: "The host does not know, since flows from before its agent started decide",
     Reason.PENDING: "The host does not know, since it is in the middle of a change",
 }
@@ -45,7 +45,7 @@ _DISABLED = "disabled"
 _DISABLED_TEXT = "the port is disabled, and passes nothing whatever its rules say"
 
 
-class _Sight:
+class _Visibility:
     """Which of a port's groups the caller may read. A tenant reads none in audit mode."""
 
     def __init__(self, context: Any, view: PortView, in_detail: bool) -> None:
@@ -78,14 +78,14 @@ def of_packet(request: Any) -> dict[str, Any]:
 
     # Groups in audit mode take lookups from the others, whoever asks.
     view = ports.view_of(port, packet, with_audit=True)
-    sight = _Sight(context, view, policy.check(context, policies.GET_VERDICT_DETAILS, port))
+    visible = _Visibility(context, view, policy.check(context, policies.GET_VERDICT_DETAILS, port))
     explanation = explain(view, addresses, packet)
     verdict, text = verdict_of(explanation.allowed), explanation.text
     reason: str = explanation.reason
-    if not sight.may_read(text):
-        text = _DISCREET.get(explanation.reason, verdict)
-    matches = [it for it in explanation.matches if it.group in sight.groups][:_MOST_RULES]
-    notes = _first_notes([it for it in explanation.notes if sight.may_read(it)])
+    if not visible.may_read(text):
+        text = _TEXTS_WITHOUT_IDS.get(explanation.reason, verdict)
+    matches = [it for it in explanation.matches if it.group in visible.groups][:_MOST_RULES]
+    notes = _first_notes([it for it in explanation.notes if visible.may_read(it)])
     if explanation.matches and not matches:
         notes.append("the rule that decides is in a group that you cannot read")
     if explanation.reason is Reason.BUILT_IN and not packet.is_dhcp:
@@ -107,15 +107,15 @@ def of_packet(request: Any) -> dict[str, Any]:
     if verdict == verdict_of(True) and said.reason == Reason.CONNECTION_LIMIT:
         verdict, reason, text = said.verdict, Reason.CONNECTION_LIMIT, LIMIT_TEXT
 
-    own = view._replace(groups=[it for it in view.groups if it.id in sight.groups])
+    own = view._replace(groups=[it for it in view.groups if it.id in visible.groups])
     near = near_misses.nearest(own, packet, _MOST_MISSES) if reason == Reason.NO_RULE else []
     shown = [*matches, *(it.match for it in near)]
     texts = [text, *notes, *(f"{it.group} {it.rule_text}" for it in shown)]
-    names = labels.group_names(sight.readable(set(_ID.findall(" ".join(texts)))))
+    names = labels.group_names(visible.readable(set(_ID.findall(" ".join(texts)))))
     descriptions = labels.rule_descriptions([it.rule for it in shown])
 
     def show(match: Match) -> dict[str, Any]:
-        return _rule(match, sight.in_detail) | {
+        return _rule(match, visible.in_detail) | {
             "security_group_name": names.get(match.group, ""),
             "description": descriptions.get(match.rule, ""),
         }
@@ -132,7 +132,7 @@ def of_packet(request: Any) -> dict[str, Any]:
         "near_misses": [show(it.match) | {"differs_in": it.differs_in} for it in near],
         "notes": notes,
         "security_group_names": names,
-        "host": _host(said, verdict) | ({"name": host.name or None} if sight.in_detail else {}),
+        "host": _host(said, verdict) | ({"name": host.name or None} if visible.in_detail else {}),
     }
     return {"security_group_verdict": parameters.with_fields(request, reply)}
 
@@ -160,6 +160,6 @@ def _host(said: HostAnswer, verdict: str) -> dict[str, Any]:
     if not said.verdict:
         return {"answer": "silent", "cause": said.reason}
     if said.verdict == verdict_of(None):
-        cause = _HOST_DOUBTS.get(said.reason, "The host does not know")
+        cause = _HOST_UNKNOWNS.get(said.reason, "The host does not know")
         return {"answer": "silent", "cause": cause, **said._asdict()}
     return {"answer": "same" if said.verdict == verdict else "different", **said._asdict()}

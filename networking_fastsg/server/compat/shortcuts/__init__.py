@@ -29,8 +29,10 @@ _installed: set[str] = set()
 
 def register() -> None:
     for name in known.MIRRORED:
-        if doubt := known.doubt(name):
-            LOG.warning("Neutron's own code runs in place of shortcut_%s: %s.", name, doubt)
+        if unsupported_reason := known.unsupported_reason(name):
+            LOG.warning(
+                "Neutron's own code runs in place of shortcut_%s: %s.", name, unsupported_reason
+            )
             continue
         shortcut = importlib.import_module(f"{__name__}.{name}")
         if name not in _installed:

@@ -34,7 +34,7 @@ def _load(context: Any, id: str) -> tuple[Any, list[str]]:
         query = sa.select(_associations.c.address).filter_by(address_group_id=row.id)
         addresses = list(session.scalars(query))
         first = [{"address": it, "address_group_id": row.id} for it in addresses[:1]]
-        group = objects.AddressGroup._load_object(context, rows.Showing(row, addresses=first))
+        group = objects.AddressGroup._load_object(context, rows.RowOverlay(row, addresses=first))
     return group, addresses
 
 

@@ -138,7 +138,7 @@ def _described(
         for group_id, *values in context.session.execute(_RULES_OF, {"ids": list(settings)}):
             rules[group_id].append(_Rule(values, settings[group_id]))
     return [
-        plugin._make_security_group_dict(context, rows.Showing(it, rules=rules[it.id]), fields)
+        plugin._make_security_group_dict(context, rows.RowOverlay(it, rules=rules[it.id]), fields)
         for it in groups
     ]
 

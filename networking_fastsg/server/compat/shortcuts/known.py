@@ -81,7 +81,7 @@ DIGESTS = {
 }
 
 
-def doubt(name: str) -> str | None:
+def unsupported_reason(name: str) -> str | None:
     """Why the shortcut may not be used here."""
     version = importlib.metadata.version("neutron")
     if version.partition(".")[0] not in RELEASES:

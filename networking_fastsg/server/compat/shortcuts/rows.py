@@ -25,7 +25,7 @@ def visible(context: Any, model: Any, id: str, unread: Any) -> Any:
     return next(iter(query.options(orm.lazyload(unread))), None)
 
 
-class Showing:
+class RowOverlay:
     """Passes for a row, and has other values for some of its attributes. The row is not changed."""
 
     def __init__(self, row: Any, **values: Any) -> None:

@@ -177,8 +177,8 @@ def host(database, monkeypatch):
     add_agents(database, [host.name])
     reports.note(host.name, HEALTH)
     reports.write()
-    monkeypatch.setattr(host_queries.Asker, "_call", call)
-    monkeypatch.setattr(host_queries, "_PATIENCE", 60)
+    monkeypatch.setattr(host_queries.HostQuerier, "_call", call)
+    monkeypatch.setattr(host_queries, "_LONGEST_WAIT", 60)
     return host
 
 
@@ -265,10 +265,10 @@ def test_a_tenant_that_keeps_asking_is_answered_without_waiting(admin, tenant, h
     port = Host(admin, host.name, group).plug(tenant.create_network(), group)
     monkeypatch.setattr(applied, "time", types.SimpleNamespace(monotonic=lambda: clock.now))
     applied.time.sleep = lambda _: sleep(0.5)
-    monkeypatch.setattr(applied, "_PATIENCE", 1)
+    monkeypatch.setattr(applied, "_LONGEST_WAIT", 1)
     monkeypatch.setattr(applied, "_prompted_at", {})
     monkeypatch.setattr(notifier, "prompt", prompts.extend)
-    monkeypatch.setattr(host_queries.Asker, "ask", slow_answer)
+    monkeypatch.setattr(host_queries.HostQuerier, "ask", slow_answer)
     tenant.create_rule(group, "tcp", 443)
     publisher.publish()
 

@@ -57,8 +57,8 @@ class Host(Follower):
 
 @pytest.fixture(autouse=True)
 def no_waiting(monkeypatch, sent):
-    monkeypatch.setattr(applied, "_PATIENCE", 0)
-    monkeypatch.setattr(host_reads, "_BATCHES", Batcher(host_reads.look_at_all, spacing=0))
+    monkeypatch.setattr(applied, "_LONGEST_WAIT", 0)
+    monkeypatch.setattr(host_reads, "_BATCHES", Batcher(host_reads.read_all, spacing=0))
 
 
 @pytest.fixture

@@ -14,7 +14,7 @@ from networking_fastsg.model.addresses import Member
 from networking_fastsg.model.effects import Effect, Role, effect_of
 from networking_fastsg.model.rules import Direction, Rule, failure_of, remote_of, traits
 from networking_fastsg.model.sets import id_of, source_of
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.gate.quarantine import dhcp_servers
 from networking_fastsg.pipeline.openflow import Flow
@@ -22,7 +22,7 @@ from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.problems import Problem, Problems
 
 
-class PartKey(NamedTuple):
+class FlowSetKey(NamedTuple):
     name: str
     # None for a group's rules.
     direction: Direction | None = None
@@ -51,10 +51,10 @@ class Work(enum.IntEnum):
     ADD = enum.auto()
 
 
-class Part:
-    def __init__(self, key: PartKey, ledger: Ledger, problems: Problems) -> None:
+class FlowSet:
+    def __init__(self, key: FlowSetKey, desired: DesiredFlows, problems: Problems) -> None:
         self.key = key
-        self._ledger = ledger
+        self._desired = desired
         self._problems = problems
         self.stage = Stage.NEW
         # The projects whose ports need it.
@@ -78,7 +78,7 @@ class Part:
         # The size for which it was admitted, until it is on.
         self.reserved = 0
         # The parts that its rules look up, and by how many rules.
-        self.remotes: collections.Counter[PartKey] = collections.Counter()
+        self.remotes: collections.Counter[FlowSetKey] = collections.Counter()
         # Its rules that match everything, by direction and IP version.
         self.catch_alls: collections.Counter[tuple[Direction, int]] = collections.Counter()
 
@@ -137,12 +137,12 @@ class Part:
             if count:
                 yield work, count, effect_of(role, work is Work.ADD) if self.is_live else inert
 
-    def coming_remotes(self) -> Iterator[PartKey]:
+    def coming_remotes(self) -> Iterator[FlowSetKey]:
         """The parts that the rules which have yet to be added will look up."""
         for entry in filter(remote_of, self.to_add):
             with contextlib.suppress(ValueError):
                 rule = Rule.parse(entry)
-                yield PartKey(str(rule.remote), rule.direction)
+                yield FlowSetKey(str(rule.remote), rule.direction)
 
     def set_reach(self, reach: Reach) -> None:
         blocked, self.reach = self.reach.blocks, reach
@@ -194,11 +194,11 @@ class Part:
         done = 0
         while self.to_remove and done < most:
             flows, rule = self._compile(self.to_remove.pop())
-            self._ledger.release(flows)
+            self._desired.release(flows)
             self._count(flows, rule, -1)
             done += max(1, len(flows))
         while self.removals and done < most:
-            self._ledger.release([Flow(*self.inherited.popitem())])
+            self._desired.release([Flow(*self.inherited.popitem())])
             done += 1
         return done
 
@@ -230,7 +230,7 @@ class Part:
         else:
             # Version 0.2 gave a DHCP server only the first of its flows.
             old = flows[:1] if self.key.direction else flows
-            is_in_force = all(key in self._ledger.flows for key, _ in old)
+            is_in_force = all(key in self._desired.flows for key, _ in old)
         if is_in_force:
             self._claim(flows, rule)
             (self._live if is_wanted else self.to_remove).add(entry)
@@ -241,8 +241,8 @@ class Part:
     def _claim(self, flows: list[Flow], rule: Rule | None) -> None:
         for key, _ in flows if self.inherited else ():
             if key in self.inherited:
-                self._ledger.release([Flow(key, self.inherited.pop(key))])
-        self._ledger.claim(flows)
+                self._desired.release([Flow(key, self.inherited.pop(key))])
+        self._desired.claim(flows)
         self._count(flows, rule, 1)
 
     def _compile(self, entry: str) -> tuple[list[Flow], Rule | None]:
@@ -259,7 +259,7 @@ class Part:
     def _count(self, flows: list[Flow], rule: Rule | None, step: int) -> None:
         self._flows += step * len(flows)
         if rule and rule.remote:
-            remote = PartKey(rule.remote, rule.direction)
+            remote = FlowSetKey(rule.remote, rule.direction)
             self.remotes[remote] += step
             if not self.remotes[remote]:
                 del self.remotes[remote]
@@ -275,8 +275,8 @@ class Part:
             text = failure_of(entry, id_of(name), error, self.reach.blocks)
             problem = Problem(text, (id_of(name),), text)
         # Parsing raises ValueError for what is known not to be enforceable.
-        surprise = None if isinstance(error, ValueError) else error
-        self._problems.note((self.key, entry), problem, surprise)
+        unexpected = None if isinstance(error, ValueError) else error
+        self._problems.note((self.key, entry), problem, unexpected)
 
     def _forget_faults(self, entries: Iterable[str]) -> None:
         for entry in entries:

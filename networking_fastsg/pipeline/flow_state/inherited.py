@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterable, Mapping, Set
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.desired import Ledger
+from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.read_back import Remote, group_register, matched_ofport
 from networking_fastsg.pipeline.flows import group_lookup, tables
 from networking_fastsg.pipeline.flows.registers import NETWORK_REG
@@ -27,9 +27,9 @@ from networking_fastsg.pipeline.ordering.lookups import Lookups
 _Owner = int | str | None
 
 
-class Inheritance:
-    def __init__(self, ledger: Ledger, flood_lists: FloodLists) -> None:
-        self._ledger = ledger
+class InheritedFlows:
+    def __init__(self, desired: DesiredFlows, flood_lists: FloodLists) -> None:
+        self._desired = desired
         self._flood_lists = flood_lists
         self._flows: dict[_Owner, list[Flow]] = {}
         # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
@@ -50,9 +50,9 @@ class Inheritance:
         new = {
             key: instructions
             for key, instructions in found.items()
-            if key not in self._ledger.flows and _is_worth_keeping(key)
+            if key not in self._desired.flows and _is_worth_keeping(key)
         }
-        self._ledger.claim(map(Flow._make, new.items()))
+        self._desired.claim(map(Flow._make, new.items()))
         flows = self._sort_out_grants(new)
         self._owner_flows = {
             ofport: key
@@ -72,7 +72,7 @@ class Inheritance:
             if not is_unfiltered:
                 self.filtered_ofports.add(ofport)
 
-    def hand_over(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
+    def take_grants(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
         """These owners' rule or member flows, or all that are left, with the claim on them."""
         handed: dict[bytes, bytes] = {}
         for owner in list(self._grants) if owners is None else owners:
@@ -92,7 +92,7 @@ class Inheritance:
 
     def lookups(self, ofport: int) -> Lookups:
         """What a port's old flows look up."""
-        out, back = (read_back.port(self._ledger.flows.get, ofport, way) for way in Direction)
+        out, back = (read_back.port(self._desired.flows.get, ofport, way) for way in Direction)
         if ofport not in self._owner_flows or out.is_closed:
             return Lookups()
         steps = max(out.lookups.steps, back.lookups.steps, key=len)
@@ -100,7 +100,7 @@ class Inheritance:
 
     def reaches(self) -> dict[str | Remote, Reach]:
         """Of the groups and sets that the old flows of ports use. Their projects are unknown."""
-        found = read_back.reaches(self._ledger.flows.get, self._owner_flows)
+        found = read_back.reaches(self._desired.flows.get, self._owner_flows)
         return {it: reach._replace(users=frozenset()) for it, reach in found.items()}
 
     def is_filtered_by_stock(self, keys: Iterable[bytes]) -> bool:
@@ -150,7 +150,7 @@ class Inheritance:
             self._release(owner)
 
     def _release(self, owner: _Owner) -> None:
-        self._ledger.release(self._flows.pop(owner, ()))
+        self._desired.release(self._flows.pop(owner, ()))
 
     def _sort_out_grants(self, found: Mapping[bytes, bytes]) -> list[Flow]:
         """Returns the other flows."""
