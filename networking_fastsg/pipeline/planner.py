@@ -19,17 +19,17 @@ from networking_fastsg.model.effects import Effect, Role
 from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.scopes import SCOPE_SETS, Scopes, Target
 from networking_fastsg.pipeline.flow_state import read_back
-from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.desired import SLICE, DesiredFlows
+from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.flows import connections
 from networking_fastsg.pipeline.gate import base_flows, entry
-from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.pipeline.groups import scheduler
 from networking_fastsg.pipeline.groups.activation import Groups
 from networking_fastsg.pipeline.groups.flow_set import FlowSet, Stage, Work
 from networking_fastsg.pipeline.groups.loader import SetLoader
-from networking_fastsg.pipeline.groups.scheduler import SLICE, Task
+from networking_fastsg.pipeline.groups.scheduler import Task
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 from networking_fastsg.pipeline.ports import states

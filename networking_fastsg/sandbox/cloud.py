@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, Self
 
+from networking_fastsg.sandbox import requirements
 from networking_fastsg.sandbox.api import Api
 from networking_fastsg.sandbox.auth.identity import make_identity
 from networking_fastsg.sandbox.backends.broker import Broker
@@ -18,7 +19,6 @@ from networking_fastsg.sandbox.backends.galera import Galera
 from networking_fastsg.sandbox.computes.agents import DhcpAgent
 from networking_fastsg.sandbox.computes.compute import Compute
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.machine import requirements
 from networking_fastsg.sandbox.machine.fabric import Fabric
 from networking_fastsg.sandbox.machine.service import Service
 from networking_fastsg.sandbox.machine.site import Janitor, Site

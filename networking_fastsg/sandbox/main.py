@@ -8,9 +8,8 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import command_line, demo
+from networking_fastsg.sandbox import command_line, demo, requirements
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.machine import requirements
 from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
 

@@ -7,8 +7,8 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import CheckRequest
 from networking_fastsg.model.rules import Direction, Rule, provider_entry
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows import group_lookup
-from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id

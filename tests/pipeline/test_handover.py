@@ -7,7 +7,7 @@ import pytest
 from networking_fastsg.model import previous_release, scopes
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import stateless_entry
-from networking_fastsg.pipeline.groups.scheduler import SLICE
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id

@@ -8,8 +8,8 @@ from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import Direction, Rule, rule_entry
 from networking_fastsg.model.sets import SetKind
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows import group_lookup, priorities
-from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
 

@@ -5,10 +5,9 @@ import dataclasses
 import sys
 from pathlib import Path
 
-from networking_fastsg.sandbox import command_line
+from networking_fastsg.sandbox import command_line, requirements
 from networking_fastsg.sandbox.command_line import progress
 from networking_fastsg.sandbox.errors import SandboxError
-from networking_fastsg.sandbox.machine import requirements
 from networking_fastsg.sandbox.stack import Datapath, Stack
 from tools.bench import chart, report
 from tools.bench.plan import QUICK, Measure, Plan, System

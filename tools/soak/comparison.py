@@ -8,10 +8,10 @@ from typing import Any
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flows import connections, group_lookup
 from networking_fastsg.pipeline.flows.tables import OWN_TABLES
 from networking_fastsg.pipeline.gate import base_flows
-from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.computes.compute import Compute

@@ -13,9 +13,9 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.confirmed import ConfirmedFlows, Entries, Unit
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, RANKED_GROUP_TABLES
-from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.pipeline.ordering import lookups
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 
 from networking_fastsg.pipeline.openflow import Flow
 
+# A large change goes into the switch in slices of this many flows.
+SLICE = 1_000
 # By flow key: the instructions, or None for no flow.
 Changes = dict[bytes, bytes | None]
 

@@ -11,13 +11,13 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flow_state.read_back import Remote, group_register, matched_ofport
 from networking_fastsg.pipeline.flows import group_lookup, tables
 from networking_fastsg.pipeline.flows.registers import NETWORK_REG
 from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, TABLES
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.forwarding import unicast
-from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach

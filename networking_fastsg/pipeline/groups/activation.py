@@ -322,8 +322,9 @@ class Groups:
 
     def _report(self, group_id: str, rules: FlowSet, remotes: list[FlowSet]) -> None:
         if short := [flow_set for flow_set in (rules, *remotes) if flow_set.is_past_budget]:
+            limit = self._set_loader.budget.limit
             cause = (
-                f"The project is past its budget of {self._set_loader.budget.limit} flows on a host: "
+                f"The project is past its budget of {limit} flows on a host: "
                 f"what does not fit of {short[0].key.name} allows nothing"
             )
             text = f"Group {group_id} of project {', '.join(sorted(rules.projects))}: {cause}"

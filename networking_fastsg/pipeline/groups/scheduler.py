@@ -9,12 +9,11 @@ from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 from networking_fastsg.model.effects import Effect
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.groups.budget import Budget
 from networking_fastsg.pipeline.groups.flow_set import FlowSet, Stage, Work
 from networking_fastsg.pipeline.sync.round_robin import RoundRobin
 
-# Flows in one step.
-SLICE = 1_000
 # Entries.
 _SMALL_CHANGE = 100
 

@@ -8,9 +8,9 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Set
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.scopes import Scopes, Target
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
+from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.flows import priorities
-from networking_fastsg.pipeline.gate.forwarding.flooding import FloodLists
 from networking_fastsg.pipeline.gate.quarantine import sealing
 from networking_fastsg.pipeline.groups.activation import Groups
 from networking_fastsg.pipeline.ordering import lookups

@@ -13,12 +13,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from networking_fastsg.sandbox import settings
-from networking_fastsg.sandbox.backends.database import CACHE_DIR
 from networking_fastsg.sandbox.errors import MissingRequirement
 from networking_fastsg.sandbox.machine.netns import Namespace
 from networking_fastsg.sandbox.machine.processes import run
 from networking_fastsg.sandbox.machine.service import Service
-from networking_fastsg.sandbox.machine.site import Site
+from networking_fastsg.sandbox.machine.site import CACHE_DIR, Site
 from networking_fastsg.sandbox.spec import Settings
 
 # No outgoing connection has this address, so the port that the machine gives out is also free

@@ -10,11 +10,12 @@ import amqp
 from networking_fastsg.sandbox.machine.fabric import CONTROLLER_ADDRESS
 from networking_fastsg.sandbox.machine.netns import Namespace
 from networking_fastsg.sandbox.machine.processes import run
-from networking_fastsg.sandbox.machine.requirements import RABBITMQ_SERVER
 from networking_fastsg.sandbox.machine.service import Service
 from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import Settings
 
+# Debian's /usr/sbin/rabbitmq-server is a wrapper that acts on the machine's own broker.
+RABBITMQ_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
 # Not "guest", who may only connect over loopback.
 _USER = "neutron"
 

@@ -14,9 +14,7 @@ from typing import Any
 from networking_fastsg.sandbox.machine.netns import Namespace
 from networking_fastsg.sandbox.machine.processes import run
 from networking_fastsg.sandbox.machine.service import Service
-from networking_fastsg.sandbox.machine.site import Site
-
-CACHE_DIR = Path("/var/cache/fastsg-sandbox")
+from networking_fastsg.sandbox.machine.site import CACHE_DIR, Site
 
 Row = dict[str, Any]
 

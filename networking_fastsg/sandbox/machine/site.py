@@ -14,6 +14,7 @@ from networking_fastsg.sandbox.machine.netns import NETNS_DIR, Namespace
 
 # Short, because it holds Unix sockets, whose paths are limited to 107 bytes.
 CLOUDS_DIR = Path("/var/lib/fastsg-sandbox")
+CACHE_DIR = Path("/var/cache/fastsg-sandbox")
 KEPT_LOGS_DIR = Path("/var/log/fastsg-sandbox")
 
 

@@ -6,9 +6,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from networking_fastsg.sandbox.backends.database import CACHE_DIR
 from networking_fastsg.sandbox.errors import MissingRequirement, SandboxError
 from networking_fastsg.sandbox.machine.processes import run
+from networking_fastsg.sandbox.machine.site import CACHE_DIR
 
 _PACKAGE = "linux-image-cloud-amd64"
 _MODULES = ("virtio_pci", "virtio_net", "virtio_console", "vport-vxlan", "nf_conntrack_netlink")

@@ -15,7 +15,7 @@ _EPISODES, _STEPS = 8, 60
 
 def shrink_limits(set_attribute):
     """So that a dozen entries are a large set, and take several slices."""
-    small = {"SLICE": 4, "_SMALL_CHANGE": 2, "_PART": 10}
+    small = {"SLICE": 4, "_SMALL_CHANGE": 2, "_CHUNK_SIZE": 10}
     modules = [it for name, it in sys.modules.items() if name.startswith("networking_fastsg.")]
     for module in modules:
         for name in small.keys() & vars(module).keys():

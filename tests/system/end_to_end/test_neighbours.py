@@ -8,8 +8,8 @@ import uuid
 
 import pytest
 
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows.tables import TABLES
-from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.fixtures.rest import Caller, scopes_removed

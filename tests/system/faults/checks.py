@@ -5,8 +5,8 @@ import itertools
 import os
 import time
 
+from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows.tables import GRANT_TABLES, TABLES
-from networking_fastsg.pipeline.groups.scheduler import SLICE
 from networking_fastsg.sandbox import wait_until
 from tests.fixtures import logs
 from tests.fixtures.controls import throttled

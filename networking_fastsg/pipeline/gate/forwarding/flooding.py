@@ -9,14 +9,12 @@ The switch allows a frame 4,096 lookups, and starts counting afresh after conntr
 not IP cannot go through conntrack, so their verdict is worked out beforehand and takes one lookup.
 """
 
-import collections
 import enum
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.pipeline.flows.registers import (
     FLOOD_BUCKET,
@@ -31,7 +29,7 @@ from networking_fastsg.pipeline.gate.classes import Class
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
 # Ports are spread over these by their ofport. The kernel takes about 200 in one bucket.
-_BUCKETS = 16
+BUCKETS = 16
 # With the local VLAN in its low bits, this is a zone in which nothing is ever committed.
 _EMPTY_ZONES = 0xF000
 
@@ -41,7 +39,7 @@ class Receivers(enum.IntEnum):
     UNFILTERED = 1
 
 
-class _List(NamedTuple):
+class FloodList(NamedTuple):
     vlan: int
     receivers: Receivers
 
@@ -79,51 +77,13 @@ def copy_flows(
     yield of.acting(tables.COPY, 10, [port, classes.is_any_of(passing)], of.output(ofport))
 
 
-class FloodLists:
-    """Keeps the flows that name the ports of each network. A port changes at most four of them."""
-
-    def __init__(self, desired: DesiredFlows) -> None:
-        self._desired = desired
-        self._lists_of: dict[int, frozenset[_List]] = {}
-        self._buckets: dict[_List, dict[int, set[int]]] = collections.defaultdict(dict)
-        self._flows: dict[bytes, bytes] = {}
-
-    def add(self, ofport: int, vlan: int, is_filtered: bool) -> None:
-        kinds = [Receivers.ALL] if is_filtered else list(Receivers)
-        self._move(ofport, frozenset(_List(vlan, kind) for kind in kinds))
-
-    def remove(self, ofport: int) -> None:
-        self._move(ofport, frozenset())
-
-    def _move(self, ofport: int, new: frozenset[_List]) -> None:
-        old, number = self._lists_of.pop(ofport, frozenset()), ofport % _BUCKETS
-        if new:
-            self._lists_of[ofport] = new
-        for which in old ^ new:
-            buckets = self._buckets[which]
-            bucket = buckets[number] = buckets.get(number, set()) ^ {ofport}
-            if not bucket:
-                del buckets[number]
-            self._write(_bucket_flow(which, number, bucket), is_wanted=bool(bucket))
-            self._write(_list_flow(which, set(buckets)), is_wanted=bool(buckets))
-            if not buckets:
-                del self._buckets[which]
-
-    def _write(self, flow: Flow, is_wanted: bool) -> None:
-        if old := self._flows.pop(flow.key, None):
-            self._desired.release([Flow(flow.key, old)])
-        if is_wanted:
-            self._flows[flow.key] = flow.instructions
-            self._desired.claim([flow])
-
-
-def _list_flow(which: _List, numbers: set[int]) -> Flow:
+def list_flow(which: FloodList, numbers: set[int]) -> Flow:
     fields = [NETWORK_REG.equals(which.vlan), FLOOD_RECEIVERS.equals(which.receivers)]
     steps = (FLOOD_BUCKET.load(it) + of.resubmit(tables.FLOOD_STEP) for it in sorted(numbers))
     return of.acting(tables.FLOOD, 10, fields, *steps)
 
 
-def _bucket_flow(which: _List, number: int, ofports: set[int]) -> Flow:
+def bucket_flow(which: FloodList, number: int, ofports: set[int]) -> Flow:
     fields = [
         NETWORK_REG.equals(which.vlan),
         of.bits_equal({FLOOD_RECEIVERS: which.receivers, FLOOD_BUCKET: number}),

@@ -191,14 +191,14 @@ def test_a_batch_of_checks_is_two_reads_and_a_write_and_each_gets_its_own_answer
         "Two": follow("Two", tenant.create_group()).request(port_revisions=stale),
         "stranger": CheckRequest("", 0, {}),
     }
-    checks = [
+    batch = [
         host_reads.HostCheck(
             host, check.port_revisions, functools.partial(check_call.report, check)
         )
         for host, check in checks.items()
     ]
     with statements(database) as seen:
-        views, stale_ports = zip(*host_reads.read_all(checks), strict=True)
+        views, stale_ports = zip(*host_reads.read_all(batch), strict=True)
     # The third read is of the tickets, as before every write.
     assert verbs(seen) == ["SELECT", "SELECT", "SELECT", "UPDATE"]
     digests = [{name: view.digest(name) for name in view.followed} for view in views]

@@ -5,13 +5,11 @@ import os
 import shutil
 from pathlib import Path
 
+from networking_fastsg.sandbox.backends.broker import RABBITMQ_SERVER
 from networking_fastsg.sandbox.errors import MissingRequirement
 from networking_fastsg.sandbox.qemu import emulator
 from networking_fastsg.sandbox.spec import CloudSpec, Driver
 from networking_fastsg.sandbox.stack import Datapath
-
-# Debian's /usr/sbin/rabbitmq-server is a wrapper that acts on the machine's own broker.
-RABBITMQ_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
 
 # Program: the Debian package that has it.
 _ALWAYS = {
