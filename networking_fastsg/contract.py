@@ -27,7 +27,10 @@ def missing_methods(wanted: Mapping[str, Mapping[str, str]]) -> list[str]:
 
 
 def missing_attributes(root: Any, label: str, paths: Iterable[str]) -> list[str]:
-    """Of the dotted ``paths`` below an object. ``label`` stands for the object in the result."""
+    """Returns the dotted ``paths`` that an object lacks.
+
+    ``label`` names the object in the result.
+    """
     return [f"{label}.{path}" for path in paths if _find(root, path) is None]
 
 

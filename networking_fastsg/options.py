@@ -1,4 +1,4 @@
-"""The names by which Neutron's settings enable fastsg, and the ``[fastsg]`` section."""
+"""Defines the names by which Neutron's settings enable fastsg, and the ``[fastsg]`` section."""
 
 from oslo_config import cfg
 

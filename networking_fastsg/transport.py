@@ -1,11 +1,12 @@
-"""fastsg's own connections to Neutron's broker, which notice a failure and come back quickly."""
+"""Makes fastsg's own connections to Neutron's broker, which notice a failure quickly."""
 
 from typing import Any
 
 import oslo_messaging
 from oslo_config import cfg
 
-# Seconds. With oslo's 60 and 30, a revocation could wait a minute after the broker is back.
+# These are seconds. With oslo's 60 and 30, a revocation could wait a minute after the broker is
+# back.
 _RABBIT_OPTIONS = {"heartbeat_timeout_threshold": "10", "rabbit_interval_max": "2"}
 
 

@@ -1,1 +1,1 @@
-"""What runs inside the OVS agent."""
+"""The code that runs inside Neutron's OVS agent."""

@@ -1,4 +1,4 @@
-"""The one loop that owns the core and the switch. Other threads hand it jobs.
+"""Runs the one loop that owns the core and the switch. Other threads hand it jobs.
 
 Each turn runs the jobs that have come, which is quick, and writes the outcome with all small
 changes in one bundle. Only a turn that found nothing of that kind takes a step of slow work:
@@ -36,12 +36,12 @@ LOG = logging.getLogger(__name__)
 
 _T = TypeVar("_T")
 
-# Seconds between looks at the connection, which is how a restarted switch is noticed.
+# The loop looks at the connection this often, in seconds, and so notices a restarted switch.
 _CONNECTION_CHECK = 0.25
 _JOBS_PER_TURN = 50
-# Turns in a row that less urgent work may be passed over.
+# Less urgent work may be passed over for this many turns in a row.
 _MOST_TURNS_SKIPPED = 10
-# Tables and priorities at which the stock driver, and nothing else, has a flow for each port.
+# At these tables and priorities the stock driver, and nothing else, has a flow for each port.
 _STOCK_PORT_FLOWS = {
     (tables.STOCK_RULES_EGRESS, 40),
     (tables.STOCK_RULES_INGRESS, 40),
@@ -53,13 +53,14 @@ _STOCK_PORT_FLOWS = {
 class _Job:
     run: Callable[[Host, float], Any]
     changes: bool = True
-    # Unless None, it fails if the switch cannot be reached or rejects one of these flows.
+    # Unless this is None, the job fails if the switch cannot be reached or rejects one of these
+    # flows.
     required_keys: Collection[bytes] | None = None
     done: Future[Any] = dataclasses.field(default_factory=Future)
 
 
 class Takeover(NamedTuple):
-    """How far the flows of an earlier run, or of the stock driver, have been replaced."""
+    """Says how far the flows of an earlier run, or of the stock driver, have been replaced."""
 
     has_inherited_ports: bool = False
     has_stock_flows: bool = False
@@ -77,15 +78,16 @@ class Engine:
             random.Random(),
         )
         self._connect = connect
-        # These two are for jobs only.
+        # Only jobs may use the counters and the reconciler.
         self.counters: collections.Counter[str] = collections.Counter()
         self.reconciler = Reconciler(self._host, connect, self._note_stock_flows, self.counters)
-        # As of the last turn, for any thread.
+        # Any thread may read this. It is as of the last turn.
         self.takeover = Takeover()
         self.on_admitted: Callable[[], None] = lambda: None
-        # Gets the seconds from the arrival of an update to the switch's confirmation.
+        # This is called with the seconds from the arrival of an update to the switch's
+        # confirmation.
         self.on_applied: Callable[[float], None] = lambda seconds: None
-        # Runs on the loop after each turn.
+        # This runs on the loop after each turn.
         self.after_turn: Callable[[Host, float], None] = lambda host, now: None
         self._jobs: queue.SimpleQueue[_Job] = queue.SimpleQueue()
         self._held_back: set[str] = set()
@@ -112,13 +114,16 @@ class Engine:
         run_forever("fastsg-loop", lambda: self._turn(self._take_jobs()))
 
     def post(self, change: Callable[[Host, float], object]) -> None:
-        """Does not wait."""
+        """Hands the loop a change, and does not wait for it."""
         self._submit(_Job(change))
 
     def change(
         self, change: Callable[[Host, float], _T], required_keys: Collection[bytes] | None = None
     ) -> _T:
-        """Returns once the outcome is written. See `_Job.required_keys`, which raises SwitchError."""
+        """Returns once the outcome is written.
+
+        Raises SwitchError as `_Job.required_keys` describes.
+        """
         result: _T = self._submit(_Job(change, required_keys=required_keys)).result()
         return result
 
@@ -135,11 +140,14 @@ class Engine:
         return True
 
     def verify(self, repair: bool) -> Difference:
-        """Compares the switch with the ledger. Changes go on meanwhile."""
+        """Compares the switch with the desired flows. Changes go on meanwhile."""
         return self.read(lambda host, now: self.reconciler.verify(repair)).result()
 
     def hold_back(self, port_ids: Collection[str]) -> set[str]:
-        """Those that must not be reported as up yet. `take_released` returns them when they may."""
+        """Returns the ports that must not be reported as up yet.
+
+        `take_released` has them when they may.
+        """
 
         def hold(_host: Host, _now: float) -> set[str]:
             held = set(port_ids) - self._admitted(port_ids)
@@ -215,7 +223,7 @@ class Engine:
             return None
 
     def _step(self, step: Callable[[Host, float], object]) -> bool:
-        """One of the loop's own, for which nobody waits."""
+        """Runs one of the loop's own steps, for which no other thread waits."""
         try:
             return bool(step(self._host, time.monotonic()))
         except Exception:
@@ -274,7 +282,7 @@ class Engine:
         return self._step(recompute)
 
     def _admitted(self, port_ids: Collection[str]) -> set[str]:
-        """Those that are ready, and of which the switch has confirmed the flows and groups."""
+        """Returns the ports that are ready, and whose flows and groups the switch has confirmed."""
         wired, reconciler = self._host.ports.wired, self.reconciler
         ready = {it for it in port_ids if it in wired and wired[it].admitted and reconciler.is_open}
         if not ready or reconciler.confirmed:

@@ -32,10 +32,13 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         registry.subscribe(self._agent_built, constants.AGENT_TYPE_OVS, events.AFTER_INIT)
 
     def handle_port(self, context: Any, data: Any) -> None:
-        """Too late to wire a port: the agent has put it on its network by now."""
+        """Does nothing.
+
+        It is too late to wire the port: the agent has put it on its network by now.
+        """
 
     def delete_port(self, context: Any, data: Any) -> None:
-        """The agent tells the firewall driver."""
+        """Does nothing, because the agent tells the firewall driver too."""
 
     def _agent_built(self, _resource: str, _event: str, agent: Any, payload: Any = None) -> None:
         with startup.refusing_on_error("fastsg cannot attach to this agent"):

@@ -21,12 +21,12 @@ from networking_fastsg.pipeline.ports.port import Port
 
 Check = Callable[[Host], bool]
 
-# After the last, a port that still changes is left to the agent, which processes it again.
+# A port that still changes after this many tries is left to the agent, which processes it again.
 _WIRING_TRIES = 4
 
 
 class FastsgFirewallDriver(stock.OVSFirewallDriver):
-    """A subclass, since DVR tells an OpenFlow firewall by its type. It shares no state with it."""
+    """This subclasses the stock driver only because DVR tells an OpenFlow firewall by its type."""
 
     def __init__(self, integration_bridge: Any) -> None:
         startup.require_extension()
@@ -37,7 +37,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self._bridge = integration_bridge
         bridge.reserve_cookie(integration_bridge, group_lookup.COOKIE)
         self._wired: dict[str, tuple[Device, Binding]] = {}
-        # Gives the present state of a port. It must not ask the server.
+        # This function gives the present state of a port. It must not ask the server.
         self.newest: Callable[[Device], Device] = lambda device: device
         self._iptables = iptables.Helper(integration_bridge)
         self._iptables.load_driver_if_needed()
@@ -59,9 +59,9 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
     def wire_all(
         self, placed: Collection[tuple[Device, Binding]], only_if: Check = lambda host: True
     ) -> None:
-        """Works plumbing out off the engine's loop, and again if a port changes meanwhile.
+        """Works the ports' flows out off the engine's loop, and again if a port changes meanwhile.
 
-        So no thread wires an older copy of a port over a newer one.
+        That keeps any thread from wiring an older copy of a port over a newer one.
         """
         for tries_left in reversed(range(_WIRING_TRIES)):
             if self._wire_unless_changed(placed, only_if, tries_left > 0):
@@ -122,7 +122,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self.engine.change(unwire)
 
     def remove_iptables_rules(self, port_id: str) -> None:
-        """Of a port that ``iptables_hybrid`` filtered, once its groups are in the switch."""
+        """Removes a port's ``iptables_hybrid`` rules. Call it once its groups are in the switch."""
         if port_id in self._wired:
             self._iptables.cleanup_port(self._wired[port_id][0])
 
@@ -156,7 +156,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         """See `install_accepted_egress_direct_flow`."""
 
     def filter_defer_apply_on(self) -> None:
-        """A port's plumbing must be in the switch before the port is on its network."""
+        """A port's base flows must be in the switch before the port is on its network."""
 
     def filter_defer_apply_off(self) -> None:
         """See `filter_defer_apply_on`."""

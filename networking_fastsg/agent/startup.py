@@ -13,7 +13,7 @@ from networking_fastsg.options import DRIVER_NAMES, NAME
 
 LOG = logging.getLogger(__name__)
 
-# Agent extensions that look for the name "openvswitch" to learn that br-int has a firewall.
+# These agent extensions look for the name "openvswitch" to learn that br-int has a firewall.
 _UNSAFE_NEIGHBOURS = {
     "fwaas_v2": "it would let accepted packets bypass security groups",
     "local_ip": "its address translation would clash with the firewall's",

@@ -1,1 +1,4 @@
-"""The ``openstack`` client plugin. It runs without Neutron, so it imports nothing else of ours."""
+"""The ``openstack`` client plugin.
+
+It runs without Neutron, so of our code it imports only `model`.
+"""

@@ -1,4 +1,4 @@
-"""The part of the REST API that the SDK does not know."""
+"""Calls the part of the REST API that the SDK does not know."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -9,7 +9,7 @@ from osc_lib import exceptions
 
 CLASSES = ("tenant", "provider")
 SCOPES = ("none", "project", "cloud", "ports")
-# In the order in which they go at one priority.
+# These are in the order in which they are evaluated at one priority.
 ACTIONS = ("deny", "pass", "allow")
 MODES = ("audit", "enforce")
 
@@ -23,7 +23,7 @@ _IDS_IN_ONE_URL = 50
 
 
 def connect(app: Any, alias: str) -> Any:
-    """The SDK's network client, provided that the cloud has this extension."""
+    """Returns the SDK's network client, provided that the cloud has this extension."""
     network = app.client_manager.network
     if network.find_extension(alias) is None:
         raise exceptions.CommandError(
@@ -62,7 +62,7 @@ def listing(network: Any, collection: str, **query: object) -> Iterator[dict[str
         links = {link["rel"]: link["href"] for link in page.get(f"{collection}_links", ())}
         if "next" not in links:
             return
-        # Only the query: behind a proxy, the link may name a host that we cannot reach.
+        # Only the link's query is used. Behind a proxy, it may name a host that we cannot reach.
         query = dict(parse_qs(urlsplit(links["next"]).query))
 
 

@@ -1,4 +1,4 @@
-"""``openstack port effective-rules``."""
+"""Implements ``openstack port effective-rules``."""
 
 import argparse
 from typing import Any

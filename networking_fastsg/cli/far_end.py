@@ -58,13 +58,13 @@ def port_at(network: Any, address: Address, near: Resource, near_address: Addres
 
 
 def subnet_of(port: Resource, address: Address) -> str | None:
-    """None unless it is a fixed address of the port."""
+    """Returns None unless the address is a fixed address of the port."""
     own = (it for it in port["fixed_ips"] if ipaddress.ip_address(it["ip_address"]) == address)
     return next((it["subnet_id"] for it in own), None)
 
 
 def _behind_gateway(network: Any, address: Address, subnet: Resource | None) -> str:
-    """The id of the network to which the subnet's router delivers the address."""
+    """Returns the id of the network to which the subnet's router delivers the address."""
     unknown = NotFoundError("it is not on the port's network, or on one that you see on its router")
     if not (subnet and subnet["gateway_ip"]):
         raise unknown
@@ -92,7 +92,10 @@ def _interfaces(network: Any, **query: str) -> list[dict[str, Any]]:
 
 
 def _require_no_route(routes: Iterable[Resource], address: Address, length: int) -> None:
-    """One that is shorter than `length` loses to the subnet."""
+    """Raises if a static route covers the address.
+
+    One shorter than `length` loses to the subnet.
+    """
     destinations = (_network(route["destination"]) for route in routes)
     if any(address in it and it.prefixlen >= length for it in destinations):
         raise NotFoundError("a static route may lead it elsewhere")

@@ -157,7 +157,7 @@ class SetOptions(CreateOptions):
 
 
 class PortRows(hooks.CommandHook):
-    """The stock command prints a fixed list of attributes."""
+    """Adds our attributes to ``port show``, which prints only a fixed list of its own."""
 
     def get_parser(self, parser: Any) -> Any:
         return parser
@@ -179,7 +179,7 @@ class PortRows(hooks.CommandHook):
 
 
 class _IdsInOrder(format_columns.ListColumn):
-    """The stock column sorts them, which would hide the order of evaluation."""
+    """Keeps the ids in the order of evaluation. The stock column would sort them."""
 
     def human_readable(self) -> str:
         return ", ".join(self._value)

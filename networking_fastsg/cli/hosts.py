@@ -1,4 +1,4 @@
-"""``openstack security group host list``."""
+"""Implements ``openstack security group host list``."""
 
 import argparse
 from typing import Any

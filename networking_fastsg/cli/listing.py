@@ -1,4 +1,4 @@
-"""``openstack security group provider list`` and ``provider order list``."""
+"""Implements ``openstack security group provider list`` and ``provider order list``."""
 
 import argparse
 from typing import Any
@@ -94,5 +94,5 @@ def _place(group: dict[str, Any]) -> tuple[object, ...]:
 
 
 def _exempt_projects(group: dict[str, Any]) -> format_columns.ListColumn | None:
-    """Only admins are told."""
+    """Returns None for a caller who is no admin, because the API tells only admins."""
     return format_columns.ListColumn(group[_EXEMPT]) if _EXEMPT in group else None

@@ -1,7 +1,7 @@
-"""``openstack port quarantine`` and ``openstack port release``.
+"""Implements ``openstack port quarantine`` and ``openstack port release``.
 
-A quarantine is a place on the lists of a marked provider group that denies everything. An
-exception is a marked group that allows, and has only the ports and servers of one command.
+A quarantine is a place on the lists of a marked provider group that denies everything. An exception
+is a marked group that allows, and has only the ports and servers of one command.
 """
 
 import argparse
@@ -34,10 +34,10 @@ _MATCH = (
 
 
 class _Targets(NamedTuple):
-    # Those that were named.
+    # These are the ports and servers that the command named.
     ports: set[str]
     servers: set[str]
-    # With the servers' ports.
+    # This also has the ports of those servers.
     all_ports: set[str]
 
     def held_by(self, group: Group) -> "_Targets":
@@ -69,7 +69,7 @@ class _Command(command.Command):
         return parser
 
     def _look_up(self, parsed_args: argparse.Namespace) -> tuple[Any, _Targets, list[Group]]:
-        """Changes nothing."""
+        """Finds the targets and the quarantine's groups, and changes nothing."""
         if not (parsed_args.ports or parsed_args.server):
             raise exceptions.CommandError("Name a port, or a server with --server.")
         if max(len(parsed_args.ports), len(parsed_args.server)) > MAX_PORTS_PER_SCOPE:
@@ -135,7 +135,8 @@ class Release(_Command):
         network, targets, groups = self._look_up(parsed_args)
         holding = [group for group in groups if any(targets.held_by(group))]
         _require_releasable(network, targets, holding)
-        # Exceptions first: a release that is cut short must leave none for the next quarantine.
+        # Exceptions go first, so that a release that is cut short leaves none for the next
+        # quarantine.
         allows, denies = (_with_action(holding, it) for it in ("allow", "deny"))
         left = [_take_off(network, group, targets.held_by(group)) for group in (*allows, *denies)]
         try:
@@ -174,7 +175,7 @@ def _ways_in(parsed_args: argparse.Namespace) -> list[dict[str, Any]]:
         raise exceptions.CommandError("--allow-from and --protocol need each other.")
     if bool(ports) != (protocol in ("tcp", "udp")):
         raise exceptions.CommandError("--dst-port and --protocol tcp or udp need each other.")
-    # As Neutron stores them, so that the same exception is known again.
+    # The range is given as Neutron stores it, so that the same exception is recognised later.
     low, high = (None, None) if ports in (None, (1, 65535)) else ports
     return [
         {
@@ -194,7 +195,10 @@ def _with_action(groups: Iterable[Group], action: str) -> list[Group]:
 
 
 def _cut_off(network: Any, targets: _Targets, denies: list[Group]) -> str:
-    """Two first quarantines at once make two groups, and both hold."""
+    """Puts the targets on a deny's lists.
+
+    Two first quarantines at once make two groups, and both hold.
+    """
 
     def has_room(group: Group) -> bool:
         ports = targets.ports.union(group["provider_ports"])
@@ -221,7 +225,10 @@ def _cut_off(network: Any, targets: _Targets, denies: list[Group]) -> str:
 def _make_exception(
     network: Any, targets: _Targets, rules: list[dict[str, Any]], allows: list[Group]
 ) -> str:
-    """A group that exists gains no port and no rule, which would open more than was asked."""
+    """Finds or makes the exception.
+
+    No existing group gains a port or a rule, which could open more.
+    """
     for group in allows:
         held = targets.held_by(group)
         is_theirs = (held.ports, held.servers) == (targets.ports, targets.servers)
@@ -240,7 +247,10 @@ def _make_exception(
 
 
 def _require_releasable(network: Any, targets: _Targets, holding: list[Group]) -> None:
-    """An exception alone counts too, so that none is ever left over."""
+    """Raises unless each target is quarantined.
+
+    An exception alone counts, so that none is left over.
+    """
     ports = {it for group in holding for it in group["provider_ports"]}
     servers = {it for group in holding for it in group["provider_servers"]}
     denied = {it for group in _with_action(holding, "deny") for it in group["provider_servers"]}
@@ -288,7 +298,7 @@ def _missing(group: Group, rules: list[dict[str, Any]]) -> Iterator[dict[str, An
 
 
 def _add_rules(network: Any, group: Group, rules: list[dict[str, Any]]) -> None:
-    """Also if somebody has deleted one."""
+    """Adds the rules that the group lacks, also if somebody has deleted one."""
     for rule in _missing(group, rules):
         body = rule | {"security_group_id": group["id"]}
         try:
@@ -312,7 +322,7 @@ def _wait(
 
 
 def _hosts_of(network: Any, port_id: str) -> set[str]:
-    """A port that is migrating has two."""
+    """Returns the hosts that a port is bound to. A port that is migrating has two."""
     bindings = api.get(network, f"/ports/{port_id}/bindings")["bindings"]
     return {binding["host"].lower() for binding in bindings if binding["host"]}
 

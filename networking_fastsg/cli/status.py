@@ -1,4 +1,4 @@
-"""``openstack security group status show``."""
+"""Implements ``openstack security group status show``."""
 
 import argparse
 import math
@@ -65,7 +65,7 @@ class ShowStatus(command.ShowOne):
         return list(shown), list(shown.values())
 
     def run(self, parsed_args: argparse.Namespace) -> int:
-        """Fail only once the table has been printed."""
+        """Fails only once the table has been printed."""
         code: int = super().run(parsed_args)
         if self._status["status"] != "applied":
             counts = self._status["counts"]

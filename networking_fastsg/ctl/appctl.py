@@ -1,4 +1,4 @@
-"""How to reach the control socket of ovs-vswitchd."""
+"""Finds the control socket of ovs-vswitchd."""
 
 import errno
 import os

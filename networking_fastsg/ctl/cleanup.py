@@ -13,7 +13,7 @@ from networking_fastsg.pipeline.connection_limits import parse_zones
 from networking_fastsg.pipeline.flows import group_lookup, tables
 
 _OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
-# The flow that takes a port's packets into the firewall.
+# This matches the flow that takes a port's packets into the firewall.
 _ENTRY = re.compile(rf"table={tables.TRANSIENT},.*\bpriority=100,in_port=(\d+)")
 
 

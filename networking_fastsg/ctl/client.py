@@ -9,7 +9,7 @@ Result = dict[str, Any]
 
 
 class CtlError(Exception):
-    """Its text is the one line that the operator sees."""
+    """The text of this error is the one line that the operator sees."""
 
 
 def ask(path: str, request: Mapping[str, str], timeout: float) -> Result:

@@ -26,7 +26,7 @@ _PACKET_OPTIONS = {
     "peer_mac": "only matters if the peer is a member through a /0 address pair",
 }
 
-# A command's result, and whether all is as it should be.
+# This is a command's result, and whether all is as it should be.
 Outcome = tuple[Result, bool]
 
 
@@ -76,7 +76,7 @@ def _seconds(value: str) -> float:
 
 
 def _parser() -> argparse.ArgumentParser:
-    # Without defaults, so that these options work before and after the command.
+    # These options have no defaults, so that they work both before and after the command.
     common = _Parser(add_help=False, argument_default=argparse.SUPPRESS)
     common.add_argument("--json", action="store_true", help="print the result as JSON")
     common.add_argument("--socket", help=f"the agent's control_socket (default: {_DEFAULT_SOCKET})")

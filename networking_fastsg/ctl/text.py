@@ -1,4 +1,4 @@
-"""Each command's result, for people."""
+"""Puts each command's result into words."""
 
 from collections.abc import Iterator
 

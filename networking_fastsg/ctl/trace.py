@@ -12,7 +12,7 @@ from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import Result
 from networking_fastsg.pipeline.flows import tables
 
-# Neutron's tables for packets that a port was allowed to send.
+# A packet that a port was allowed to send comes to one of these tables of Neutron's.
 _ACCEPTING = tables.ACCEPT_OR_INGRESS, tables.ACCEPTED_EGRESS, tables.ACCEPTED_NORMAL
 _ACCEPTED_EGRESS = re.compile(rf"^\s*({'|'.join(map(str, _ACCEPTING))})\. ", re.MULTILINE)
 _FORWARDED = re.compile(r"^\s+(NORMAL$|output:)", re.MULTILINE)
@@ -36,6 +36,6 @@ def trace(bridge: str, flow: str, timeout: float) -> Result:
 
 
 def _is_allowed(output: str) -> bool:
-    """By this port's own filter: what becomes of the packet after that is not the question."""
+    """True if the port's own filter passed the packet, whatever became of it afterwards."""
     passed = _ACCEPTED_EGRESS.search(output) or _FORWARDED.search(output)
     return bool(passed) and _TRACE_FAILED not in output

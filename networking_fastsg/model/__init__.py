@@ -1,1 +1,1 @@
-"""Plain typed values shared by server and agent. No Neutron import."""
+"""Plain typed values that server and agent share. Nothing here imports Neutron."""

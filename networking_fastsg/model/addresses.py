@@ -1,4 +1,4 @@
-"""IP prefixes, and the entries of member and address sets."""
+"""Parses iP prefixes, and the entries of member and address sets."""
 
 from typing import NamedTuple, Self
 
@@ -47,7 +47,7 @@ def link_local_of(mac: bytes) -> Prefix:
 
 
 def mac_behind(address: bytes) -> bytes | None:
-    """The MAC that has this link-local address."""
+    """Returns the MAC that has this link-local address."""
     if address[:8] != _LINK_LOCAL_START or address[11:13] != _EUI64_MIDDLE:
         return None
     return bytes([address[8] ^ 2]) + address[9:11] + address[13:]
@@ -58,10 +58,11 @@ class Member(NamedTuple):
 
     source: str
     prefix: Prefix
-    # Of a /0 address pair, which without it would admit everyone, and of a DHCP server.
+    # Only a DHCP server has a MAC here, and a /0 address pair, which would otherwise admit
+    # everyone.
     mac: bytes | None
     is_server: bool = False
-    # True of the link-local address of a MAC, which no rule of Neutron's admits.
+    # This is true of the link-local address of a MAC, which no rule of Neutron's admits.
     denies_only: bool = False
 
     @classmethod
@@ -83,5 +84,8 @@ def link_local_entry(port_id: str, mac: bytes) -> str:
 
 
 def server_entry(port_id: str, address: str, mac: str) -> str:
-    """A DHCP server. These are the members of a network, in a set that is named after it."""
+    """Returns a DHCP server's entry.
+
+    The servers are the members of a set named after their network.
+    """
     return f"{member_entry(port_id, address, mac)} {_SERVER}"

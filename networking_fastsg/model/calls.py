@@ -19,20 +19,23 @@ CAUSE_LENGTH = 255
 
 @dataclasses.dataclass(frozen=True)
 class CheckRequest:
-    """What a host has of the sets whose names lie in one range. It follows those and no others."""
+    """Says what a host has of the sets whose names lie in one range.
+
+    It follows those and no others.
+    """
 
     epoch: str
-    # The latest revision that the host has heard of.
+    # This is the latest revision that the host has heard of.
     revision: int
-    # The digests of its copies.
+    # These are the digests of the host's copies.
     held: Mapping[SetName, Digest]
-    # Sets that the switch does not hold in full yet, whether or not the host has a copy.
+    # The switch does not hold these sets in full yet, whether or not the host has a copy.
     pending: Collection[SetName] = ()
-    # By the name of its rules set, why a group allows less here than its rules say.
+    # Under the name of a group's rules set, this says why the group allows less than its rules say.
     failures: Mapping[SetName, str] = dataclasses.field(default_factory=dict)
     switch_failing: bool = False
     port_revisions: Mapping[str, int] = dataclasses.field(default_factory=dict)
-    # The range. Either end is open if it is empty.
+    # These two give the range of names. An end that is empty is open.
     after: str = ""
     through: str = ""
     # This is an encoded `Health`. It is decoded apart, so that a bad one fails no check.
@@ -50,9 +53,9 @@ class CheckRequest:
 class CheckReply:
     epoch: str
     revision: int
-    # The held sets that differ, each with the last revision that changed it.
+    # These held sets differ. Each has the last revision that changed it.
     differing: Mapping[SetName, int]
-    # The ports that differ, each with its revision. One lower than the host's is certain.
+    # These ports differ. Each has its stored revision, which is certain if it is below the host's.
     stale_ports: Mapping[str, int] = dataclasses.field(default_factory=dict)
 
 
@@ -62,36 +65,40 @@ class ReadRequest:
 
     epoch: str
     revision: int
-    # In the order in which the host would like them, each with the last entry that it has had.
+    # The sets are in the order in which the host would like them. Each has the last entry received.
     wanted: Mapping[SetName, str]
-    # Send large sets too, and do not just describe them.
+    # If this is set, the server sends large sets too, and does not just describe them.
     bulk: bool = False
 
 
 class Page(NamedTuple):
     entries: Entries
-    # Of the whole set, when this page was read.
+    # This is the digest of the whole set when the page was read.
     digest: Digest
     last: bool
 
 
 class Outline(NamedTuple):
-    """What the server says of a set that it has not sent whole."""
+    """Describes a set that the server has not sent whole."""
 
-    # About how many entries it has.
+    # This is about how many entries the set has.
     size: int
     provider: bool
 
 
 @dataclasses.dataclass(frozen=True)
 class ReadReply:
-    """All as of one revision. A wanted set that is not mentioned is to be asked for again."""
+    """All of a reply is as of one revision.
+
+    The host asks again for a set that it does not mention.
+    """
 
     epoch: str
     revision: int
     pages: Mapping[SetName, Page]
     outlines: Mapping[SetName, Outline] = dataclasses.field(default_factory=dict)
-    # Sets that cannot be published for now.
+    # These sets cannot be published for now.
     failed: Sequence[SetName] = ()
-    # The revision of the last update that this host was sent. The pages are newer than that.
+    # This is the revision of the last update that this host was sent. The pages are newer than
+    # that.
     previous: int = 0

@@ -1,4 +1,4 @@
-"""Whether a change takes access away or gives it.
+"""Decides whether a change takes access away or gives it.
 
 Adding to a set is neither by itself: it depends on the groups that use the set. The publisher, the
 agent's scheduler and its recovery from a switch's error all ask here. Each lets a narrowing go
@@ -12,7 +12,10 @@ from networking_fastsg.model.ranks import Action, Rank
 
 
 class Role(enum.Flag):
-    """What one more entry in a set can do to a packet. A set may have both roles, or neither."""
+    """Says what one more entry in a set can do to a packet.
+
+    A set may have both roles, or neither.
+    """
 
     NONE = 0
     OPENS = enum.auto()
@@ -27,7 +30,7 @@ class Effect(enum.Flag):
 
 
 def role_of(rank: Rank, later: Iterable[Rank] = ()) -> Role:
-    """Of a group's rules, and of the sets that they name. `later` are the groups behind it."""
+    """Returns the role of a group's rules and their sets. `later` are the groups behind it."""
     if not rank.enforces:
         return Role.NONE
     if rank.action == Action.DENY:
@@ -39,7 +42,7 @@ def role_of(rank: Rank, later: Iterable[Rank] = ()) -> Role:
 
 
 def effect_of(role: Role, is_added: bool) -> Effect:
-    """Of adding an entry to a set that has this role, or of removing one."""
+    """Returns the effect of adding an entry to a set that has this role, or of removing one."""
     widening, narrowing = (Role.OPENS, Role.CLOSES) if is_added else (Role.CLOSES, Role.OPENS)
     effect = Effect.WIDENS if widening in role else Effect.NONE
     return effect | Effect.NARROWS if narrowing in role else effect

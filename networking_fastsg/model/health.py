@@ -1,4 +1,4 @@
-"""What a host says of itself with each check, and its answer to a question about a packet."""
+"""Defines a host's report of itself, and a question to it about a packet."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
@@ -10,14 +10,14 @@ MOST_PROBLEMS = 5
 
 class Health(NamedTuple):
     version: str
-    # It knows of a change that its switch does not have.
+    # True if the host knows of a change that its switch does not have.
     behind: bool
     flows: int
     largest_project_flows: int
     flow_budget: int
     pending_ports: int
     problem_count: int
-    # The first few, in words.
+    # These are the first few problems, in words.
     problems: Sequence[str]
 
     def shortened(self) -> Self:

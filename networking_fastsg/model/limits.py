@@ -13,14 +13,15 @@ MAX_LOOKUPS_PER_PORT = 2_000
 
 
 def group_lookups(remote_sets: int) -> int:
-    """What a group costs each of its ports in one direction, by its distinct remote sets there.
+    """Returns what a group costs each of its ports in one direction, by its distinct remote sets
+    there.
 
-    One lookup finds the group and one its plain rules. Each remote set takes one for its rules
-    and one for its members, however many of either there are.
+    One lookup finds the group and one its plain rules. Each remote set takes one for its rules and
+    one for its members, however many of either there are.
     """
     return 2 + 2 * remote_sets
 
 
 def ranked_lookups(remote_sets: int) -> int:
-    """The same for a ranked group, which a packet may meet three times at one port."""
+    """Returns what a ranked group costs, which a packet may meet three times at one port."""
     return 3 * (4 + group_lookups(remote_sets))

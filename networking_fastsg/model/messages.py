@@ -16,7 +16,7 @@ AGENT_TOPIC = "fastsg-agent"
 # An update that concerns many hosts is cast once, to all agents, on this topic.
 BROADCAST_TOPIC = "fastsg-broadcast"
 
-# The revision that a host names for a port of which it has no copy.
+# A host names this revision for a port of which it has no copy.
 UNKNOWN_PORT_REVISION = -1
 
 _RevisionKey = Annotated[int, AsText("a revision", str, int)]
@@ -26,17 +26,17 @@ _RevisionKey = Annotated[int, AsText("a revision", str, int)]
 class Delta:
     added: Entries
     removed: Entries
-    # Of the whole set afterwards. It tells a host whether the delta follows on its copy.
+    # This is the digest of the whole set afterwards. It shows whether the delta follows on a copy.
     digest: Digest
 
 
 @dataclasses.dataclass(frozen=True)
 class Update:
-    """All that one revision changed in the sets that a host follows."""
+    """Holds all that one revision changed in the sets that a host follows."""
 
     epoch: str
     revision: int
-    # The revision of the update that this host was sent before. It is 0 if the update is a
+    # This is the revision of the update that this host was sent before. It is 0 if the update is a
     # broadcast that was meant for other hosts.
     previous: int
     deltas: Mapping[SetName, Delta]

@@ -16,14 +16,14 @@ PARAMETERS = frozenset(
 )
 
 ICMP_OF_VERSION = {4: ICMP, 6: ICMPV6}
-# Source and destination port, by IP version.
+# These are the source and the destination port, by IP version.
 DHCP_REQUEST = {4: (68, 67), 6: (546, 547)}
 DHCP_REPLY = {4: (67, 68), 6: (547, 546)}
 DHCP_OF = {Direction.EGRESS: DHCP_REQUEST, Direction.INGRESS: DHCP_REPLY}
 IGMP = 2
 ROUTER_SOLICITATION, ROUTER_ADVERTISEMENT = 133, 134
 NEIGHBOUR_SOLICITATION, NEIGHBOUR_ADVERTISEMENT = 135, 136
-# The ICMPv6 types that need no rule.
+# These ICMPv6 types need no rule.
 DISCOVERY = {Direction.INGRESS: (134, 135, 136), Direction.EGRESS: (133, 135, 136)}
 MLD, MLD_REPORTS = (130, 131, 132, 143), (131, 143)
 DISCOVERY_HOP_LIMIT = 255
@@ -34,7 +34,7 @@ LINK_LOCAL = Prefix.parse("fe80::/10")
 _WITH_PORTS = {"tcp": TCP, "udp": UDP, "sctp": SCTP}
 _UNSPECIFIED = {4: "0.0.0.0", 6: "::"}
 _EPHEMERAL_PORT = 49152
-# Belongs to no port, so that a trace ends before another port's rules have a say.
+# This MAC belongs to no port, so that a trace ends before another port's rules have a say.
 _NOBODYS_MAC = "02:00:00:00:00:00"
 
 
@@ -54,14 +54,14 @@ def contains(prefix: Prefix, address: Address) -> bool:
 
 class PortAddresses(NamedTuple):
     mac: bytes
-    # What the port may send from, with its fixed addresses first.
+    # The port may send from these pairs of a MAC and a prefix. Its fixed addresses come first.
     pairs: tuple[tuple[bytes, Prefix], ...]
-    # Its fixed addresses and its link-local one.
+    # These are the port's fixed addresses and its link-local one.
     own: tuple[Prefix, ...]
 
     @classmethod
     def of(cls, device: Mapping[str, Any]) -> Self:
-        """From a port as Neutron's firewall drivers take it."""
+        """Reads the addresses of a port in the form that Neutron's firewall drivers take."""
         mac = parse_mac(device.get("mac_address", _NOBODYS_MAC))
         fixed = list(map(Prefix.parse, device.get("fixed_ips", ())))
         pairs = [(mac, address) for address in fixed]
@@ -79,7 +79,7 @@ class PortAddresses(NamedTuple):
 
     @property
     def ipv6_links(self) -> list[Prefix]:
-        """The /64 of each IPv6 address, or the whole of a wider pair."""
+        """Returns the /64 of each IPv6 address, or the whole of a wider pair."""
         own = (prefix for _, prefix in self.pairs if prefix.version == 6)
         links = (Prefix(it.packed[:8] + bytes(8), min(it.length, 64)) for it in own)
         return list(dict.fromkeys(links))
@@ -99,7 +99,7 @@ class Packet(NamedTuple):
     peer: Address
     peer_mac: bytes
     protocol: int
-    # Source and destination port, or ICMP type and code.
+    # These are the source and the destination port, or the ICMP type and code.
     transport: tuple[int, int] | None
 
     @classmethod
@@ -133,7 +133,7 @@ class Packet(NamedTuple):
 
     @property
     def is_flooded(self) -> bool:
-        """True of a port's copy of a multicast or broadcast frame, which opens no connection."""
+        """True for a port's copy of a multicast or broadcast frame, which opens no connection."""
         return self.direction is Direction.INGRESS and _is_multicast(self.mac)
 
     @property
@@ -146,7 +146,7 @@ class Packet(NamedTuple):
 
     @property
     def is_dhcp(self) -> bool:
-        """A request on its way out, or a reply on its way in."""
+        """True for a DHCP request on its way out, or a reply on its way in."""
         return (self.protocol, self.transport) == (UDP, DHCP_OF[self.direction][self.version])
 
     @property
@@ -156,7 +156,7 @@ class Packet(NamedTuple):
 
     @property
     def is_membership(self) -> bool:
-        """MLD, or IGMP on its way in."""
+        """True for MLD, and for IGMP on its way in."""
         is_igmp = (self.version, self.protocol, self.direction) == (4, IGMP, Direction.INGRESS)
         return self.destination.is_multicast and (is_igmp or self.icmpv6_type in MLD)
 
@@ -169,7 +169,10 @@ class Packet(NamedTuple):
         return f"{text} type {first} code {second}" if self.is_icmp else f"{text} port {second}"
 
     def as_flow(self, ofport: int, vlan: int) -> str:
-        """In the syntax of ovs-fields(7). On its way in, it is given to this port alone."""
+        """Writes the packet in the syntax of ovs-fields(7).
+
+        An incoming one goes to this port alone.
+        """
         (source, source_mac), (destination, destination_mac) = self._ends()
         family, ip = ("ip", "nw") if self.version == 4 else ("ipv6", "ipv6")
         hops = DISCOVERY_HOP_LIMIT if self.is_discovery else 1 if self.is_membership else 64

@@ -1,4 +1,4 @@
-"""Where a provider group stands in the order of evaluation, and what it does with a match.
+"""Says where a provider group stands in the order of evaluation, and what it does with a match.
 
 A group is *ranked* if it has a priority or is in audit mode. Such a group is never a plain allow.
 """
@@ -10,7 +10,7 @@ LOWEST_PRIORITY = 1_000
 
 
 class Action(enum.StrEnum):
-    """In the order in which they go at one priority."""
+    """The actions are in the order in which they are evaluated at one priority."""
 
     DENY = "deny"
     PASS = "pass"
@@ -26,7 +26,7 @@ class Rank(NamedTuple):
     action: Action = Action.ALLOW
     priority: int | None = None
     mode: Mode = Mode.ENFORCE
-    # The group is part of a quarantine: its deny, or an allow that keeps a way in.
+    # True if the group is part of a quarantine: its deny, or an allow that keeps a way in.
     quarantine: bool = False
 
     @property
@@ -39,12 +39,15 @@ class Rank(NamedTuple):
 
     @property
     def blocks(self) -> bool:
-        """Without it more may pass. A pass counts: it keeps packets from a later allow."""
+        """True if more may pass without the group.
+
+        A pass counts: it keeps packets from later allows.
+        """
         return self.enforces and self.action != Action.ALLOW
 
     @property
     def isolates(self) -> bool:
-        """A quarantine also stops the traffic that needs no rule."""
+        """True for the deny of a quarantine, which also stops the traffic that needs no rule."""
         return self.quarantine and self.enforces and self.action == Action.DENY
 
     @property
@@ -53,7 +56,7 @@ class Rank(NamedTuple):
 
     @property
     def place(self) -> tuple[int, int, bool]:
-        """Sorts in the order of evaluation."""
+        """Returns a key that sorts groups in the order of evaluation."""
         priority = LOWEST_PRIORITY + 1 if self.priority is None else self.priority
         if self.is_quarantine_exception:
             # No priority is ahead of a quarantine's, which is 0.

@@ -1,4 +1,4 @@
-"""The entries of a group's rules set: its rules, and whether it is a provider or stateless."""
+"""Defines the entries of a group's rules set: its rules, and whether it is a provider or stateless."""
 
 import enum
 import functools
@@ -11,7 +11,7 @@ from networking_fastsg.model.sets import SetKind, kind_of, source_of
 ICMP, TCP, UDP, ICMPV6, SCTP = 1, 6, 17, 58, 132
 ECHO_REQUEST = {4: 8, 6: 128}
 ERROR_TYPES = {4: (3, 4, 5, 11, 12), 6: (1, 2, 3, 4)}
-# The type and code of the error on which path MTU discovery depends.
+# These are the type and code of the error on which path MTU discovery depends.
 TOO_BIG = {4: (3, 4), 6: (2, 0)}
 _ALL_PORTS = (1, 65535)
 _ABSENT = "-"
@@ -21,7 +21,7 @@ _EXTENSION_HEADERS = {0: "hopopt", 43: "ipv6-route", 44: "ipv6-frag", 51: "ah", 
 
 
 class ExtensionHeader(ValueError):
-    """No packet has this protocol in the switch. Any IPv6 packet may have the header."""
+    """A rule names an IPv6 extension header, which the switch never shows as a packet's protocol."""
 
 
 def require_visible(version: int, protocol: int | str | None) -> None:
@@ -33,7 +33,7 @@ def require_visible(version: int, protocol: int | str | None) -> None:
 
 
 def failure_of(entry: str, group_id: str, error: Exception, blocks: bool) -> str:
-    """What becomes of a rule that cannot be enforced. `blocks` is true in a deny or a pass."""
+    """Says what becomes of a rule that cannot be enforced. `blocks` is true in a deny or a pass."""
     effect = "drops all that it could match" if blocks else "allows nothing"
     if isinstance(error, ExtensionHeader):
         effect = "matches nothing"
@@ -52,7 +52,7 @@ class Rule(NamedTuple):
     direction: Direction
     version: int
     protocol: int | None
-    # A range of destination ports, or an ICMP type and code.
+    # These are a range of destination ports, or an ICMP type and code.
     low: int | None
     high: int | None
     prefix: Prefix | None
@@ -90,9 +90,9 @@ class Rule(NamedTuple):
 
     @classmethod
     def widest(cls, entry: str) -> list[Self]:
-        """All that a rule could match, without its remote set and whatever cannot be read.
+        """Returns all that a rule could match, without its remote set and whatever cannot be read.
 
-        A rule for an extension header has none: it would have to take in all of IPv6.
+        A rule for an extension header gives nothing, because it would have to take in all of IPv6.
         """
         fields = entry.split(" ")
         for left_out in ((7,), (4, 5, 7), (3, 4, 5, 7), (3, 4, 5, 6, 7)):
@@ -108,7 +108,7 @@ class Rule(NamedTuple):
 
     @property
     def matches_all(self) -> bool:
-        """Of its direction and IP version."""
+        """True if the rule matches every packet of its direction and IP version."""
         is_narrow = self.remote or (self.prefix and self.prefix.length)
         return self.protocol is None and not is_narrow
 
@@ -163,12 +163,12 @@ def stateless_entry(group_id: str) -> str:
 
 @functools.lru_cache(maxsize=1024)
 def traits(group_id: str) -> tuple[str, ...]:
-    """The entries of a group's rules set that are not rules."""
+    """Returns the entries of a group's rules set that are not rules."""
     return provider_entry(group_id), stateless_entry(group_id)
 
 
 def remote_of(entry: str) -> str | None:
-    """The set that a rule admits, found without parsing the whole entry."""
+    """Returns the set that a rule names, without parsing the whole entry."""
     last = entry.rpartition(" ")[2]
     if ":" not in last:
         return None

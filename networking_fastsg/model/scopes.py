@@ -1,4 +1,4 @@
-"""Which provider groups apply to a port by themselves, and the entries of the two sets that say so.
+"""Says which provider groups apply to a port by their scope, and defines the entries for that.
 
 Hosts and servers both ask `Scopes`, so that they cannot disagree.
 """
@@ -56,12 +56,12 @@ def ranks_in(entries: Iterable[str]) -> dict[str, Rank]:
 
 
 def _label(kind: str, some_id: str) -> str:
-    # Such an id may be any text, while an entry is short and compared without case.
+    # A project's or a server's id may be any text, while an entry must be short.
     return f"{kind} {hashlib.blake2b(folded(some_id).encode(), digest_size=16).hexdigest()}"
 
 
 class StoredScope(NamedTuple):
-    """A group's settings, with at most one of the things that they name."""
+    """Holds a group's settings, with at most one of the projects, ports or servers that they name."""
 
     group_id: str
     owner: str
@@ -77,7 +77,7 @@ class StoredScope(NamedTuple):
 
     def entries(self) -> Iterator[str]:
         group_id = self.group_id
-        # Also without a scope, so that no host takes the group for an allow if a port is in it.
+        # The rank is published even without a scope, so that no host takes the group for an allow.
         if not self.rank.is_plain:
             yield rank_entry(group_id, self.rank)
         if self.rank.quarantine:
@@ -115,11 +115,11 @@ class _Labels:
 
 
 class Target(NamedTuple):
-    """All that decides which scopes reach a port."""
+    """Holds all that decides which scopes reach a port."""
 
     project_id: str
     port_id: str = ""
-    # It has a `network:` device owner.
+    # True if the port has a `network:` device owner.
     trusted: bool = False
     device_id: str = ""
 
@@ -138,17 +138,20 @@ class Scopes:
         return cls(sets[SCOPES], sets[RANKS])
 
     def listing(self, target: Target) -> set[str]:
-        """The groups that have the port, or its server, on their list."""
+        """Returns the groups that have the port, or its server, on their list."""
         groups = self._ranked.of_port(target.port_id)
         return groups | self._ranked.of_server(target.device_id) if target.device_id else groups
 
     def plain_for(self, target: Target) -> set[str]:
-        """The groups that count like a filtered port's own."""
+        """Returns the groups that count like a filtered port's own."""
         groups = self._plain.of_project(target.project_id) | self.listing(target)
         return groups - self.ranks.keys()
 
     def ranked_for(self, target: Target) -> tuple[str, ...]:
-        """In the order of evaluation. Only a list of ports reaches a trusted one."""
+        """Returns the ranked groups in the order of evaluation.
+
+        Only a list reaches a trusted port.
+        """
         groups = self.listing(target)
         if not target.trusted:
             groups = groups | self._ranked.of_project(target.project_id)

@@ -1,4 +1,4 @@
-"""Sets: the one shape in which the server publishes what a host needs.
+"""Defines sets, the one shape in which the server publishes what a host needs.
 
 A set has a name, ``<kind>:<id>``, and entries. An entry is one line of text, ``<source> <value>``,
 where the source is the id of the Neutron object that the entry comes from.
@@ -19,7 +19,7 @@ class SetKind(enum.StrEnum):
     SCOPES = "scopes"
 
     def of(self, object_id: str) -> str:
-        """The name of this kind of set for a security group or address group."""
+        """Returns the name of this kind of set for a security group or address group."""
         return f"{self.value}:{object_id}"
 
 
@@ -36,7 +36,7 @@ def source_of(entry: str) -> str:
 
 
 def digest(added: Iterable[str], removed: Iterable[str] = (), base: int = 0) -> int:
-    """The digest of a set after a change. It is a sum, so its cost follows the change."""
+    """Returns the digest of a set after a change. It is a sum, so its cost follows the change."""
     return (base + sum(map(_hash, added)) - sum(map(_hash, removed))) % _DIGEST_MODULUS
 
 

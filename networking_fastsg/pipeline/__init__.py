@@ -1,1 +1,1 @@
-"""Model in, flow changes out: compiling, ordering and scheduling. No I/O."""
+"""The agent's core, which turns sets and ports into ordered flow changes. It does no I/O."""

@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 SHARED = "shared networks"
-# Tenants read it, so it names nobody.
+# Tenants read this text, so it names nobody.
 LIMIT_TEXT = "the rules allow it, but the port's network is at its limit of connections on its host"
 
-# Neutron's local VLANs. Other zones are not ours.
+# These are Neutron's local VLANs. Other zones are not ours.
 _ZONES = range(1, 4095)
 _ACCOUNT_SHARE = 0.8
 # A project can use its own zones and shared ones at once. Both together stay below the free part.
@@ -39,7 +39,7 @@ class Zone(NamedTuple):
 class Table(NamedTuple):
     size: int
     entries: int
-    # Those that have a limit. The switch counts only the entries made since a zone got one.
+    # These zones have a limit. The switch counts only the entries made since a zone got one.
     zones: Mapping[int, Zone]
 
     @property
@@ -52,7 +52,7 @@ class Table(NamedTuple):
 
 
 def parse_zones(listing: str) -> dict[int, Zone]:
-    """Ours, from what ``dpctl/ct-get-limits`` prints."""
+    """Reads our zones from what ``dpctl/ct-get-limits`` prints."""
     found = re.findall(r"^zone=(\d+),limit=(\d+),count=(\d+)", listing, re.MULTILINE)
     return {int(z): Zone(int(limit), int(n)) for z, limit, n in found if int(z) in _ZONES}
 
@@ -63,9 +63,10 @@ def _is_at_limit(entries: int, limit: int) -> bool:
 
 @dataclasses.dataclass
 class _Charge:
-    # The projects that may have entries in the zone.
+    # These projects may have entries in the zone.
     projects: frozenset[str]
-    # Entries from before the zone's number went to other projects, who must not pay for them.
+    # These entries date from before the zone's number went to other projects, who must not pay for
+    # them.
     left_over: int = 0
 
     @property
@@ -98,7 +99,7 @@ class Accounts:
             charge.left_over = min(charge.left_over, table.entries_of(zone))
 
     def drained(self, table: Table) -> list[int]:
-        """The zones that have neither a port nor an entry, and so need no limit."""
+        """Returns the zones that have neither a port nor an entry, and so need no limit."""
         return sorted(it for it in self._charges.keys() - self._in_use if not table.entries_of(it))
 
     def forget(self, zone: int) -> None:
@@ -108,14 +109,17 @@ class Accounts:
         return self._charges[zone].account
 
     def use(self, table: Table) -> dict[str, dict[int, int]]:
-        """By account, the entries that it is charged for in each of its zones."""
+        """Returns, for each account, the entries that it is charged for in each of its zones."""
         use: dict[str, dict[int, int]] = collections.defaultdict(dict)
         for zone, charge in self._charges.items():
             use[charge.account][zone] = table.entries_of(zone) - charge.left_over
         return dict(use)
 
     def limits(self, table: Table) -> dict[int, int]:
-        """For the zones that have ports. None is 0, which Linux takes for no limit."""
+        """Returns a limit for each zone that has ports.
+
+        None of them is 0, which Linux takes for no limit.
+        """
         free, limits = max(0, table.size - table.entries), {}
         for account, use in self.use(table).items():
             if active := {zone: n for zone, n in use.items() if zone in self._in_use}:
@@ -129,7 +133,7 @@ class Accounts:
 
 
 def to_write(limits: Mapping[int, int], table: Table) -> dict[int, int]:
-    """Those that the switch lacks, or has with a materially different value."""
+    """Returns the limits that the switch lacks, or has with a materially different value."""
     return {
         zone: limit
         for zone, limit in limits.items()
@@ -139,12 +143,15 @@ def to_write(limits: Mapping[int, int], table: Table) -> dict[int, int]:
 
 
 def _room(free: float, used: int) -> float:
-    """What may be added to `used`. It is negative if others have grown since that was taken."""
+    """Returns what may be added to `used`.
+
+    It is negative if others have grown since that was taken.
+    """
     return _ACCOUNT_SHARE * (free + used) - used
 
 
 def _split(room: float, use: Mapping[int, int]) -> Iterator[tuple[int, float]]:
-    """Half goes evenly, so that an idle zone can start, and half by use, so a busy one grows."""
+    """Splits the room. Half goes evenly, so that an idle zone can start, and half goes by use."""
     total = sum(use.values())
     for zone, used in use.items():
         even = 1 / len(use)

@@ -1,7 +1,7 @@
-"""The pure core of the agent: messages and port events in, flow changes and requests out.
+"""The one entrance of the core. It takes messages and port events, and gives flows and requests.
 
-Events only update the replica and the ports, which is quick. `work` and `load` then turn
-the sets into flows, a bounded step at a time.
+Events only update the replica and the ports, which is quick. `work` and `load` then turn the sets
+into flows, a bounded step at a time.
 """
 
 import math
@@ -31,9 +31,9 @@ from networking_fastsg.pipeline.sync.backoff import Backoff
 from networking_fastsg.pipeline.sync.client import CallKind, SyncClient, Want
 from networking_fastsg.pipeline.sync.replica import Arrival, Replica
 
-# Seconds for which the groups of a port that is bound here are kept ready for its VM.
+# The groups of a port that is bound here are kept ready for its VM for this many seconds.
 PREFETCH_LIFETIME = 300.0
-# Seconds between two comparisons of all flows with a fresh computation.
+# All flows are compared with a fresh computation this often, in seconds.
 RECOMPUTE_INTERVAL = 600.0
 
 
@@ -96,7 +96,7 @@ class Host:
         )
 
     def all_ports_seen(self, now: float) -> None:
-        """Every port that was plugged when the agent started has been wired or closed."""
+        """Notes that every port that was plugged when the agent started has been wired or closed."""
         self._planner.has_seen_all_ports = True
         self.settle(now)
 
@@ -135,7 +135,7 @@ class Host:
             self.settle(now)
 
     def next_check(self, confirmed: bool, failing: bool, now: float) -> CheckRequest | None:
-        """The check that is due, if any. `confirmed` and `failing` are said of the switch."""
+        """Returns the check that is due, if any. `confirmed` and `failing` describe the switch."""
         if not (
             self.sync_client.is_free(CallKind.CHECK, now)
             and self.sync_client.check_timer.reason(now)
@@ -178,21 +178,30 @@ class Host:
         self.settle(now)
 
     def work(self, now: float) -> bool:
-        """Small changes, the most urgent first, up to a slice of flows. False if there are none."""
+        """Makes small changes, the most urgent first, up to a slice.
+
+        Returns False if there are none.
+        """
         return self._planner.work(now)
 
     def load(self, now: float) -> bool:
-        """One slice of a large change. False if there is none."""
+        """Makes one slice of a large change. Returns False if there is none."""
         return self._planner.load(now)
 
     def catch_up(self) -> CatchUp:
-        """What the switch lacks. The core holds back every widening that this could concern."""
+        """Returns what the switch lacks.
+
+        The core holds back every widening that this could concern.
+        """
         ofports = (*self.ports.ofports, *self.inherited_flows.ofports)
         shared = {key for key, _ in (*self._planner.shared_flows, entry.HOLD_FLOW)}
         return CatchUp(self.confirmed, ofports, shared)
 
     def note_switch(self) -> bool:
-        """Call it after writing. True if that may let something go on that was held back."""
+        """Call this after a write.
+
+        It returns True if something that was held back may now go on.
+        """
         before, self._unconfirmed_writes = self._unconfirmed_writes, Outstanding()
         if not self.confirmed.is_complete:
             holds, of_ports = self.catch_up().holds()
@@ -200,7 +209,7 @@ class Host:
         return before != self._unconfirmed_writes
 
     def take_applied(self) -> list[Arrival]:
-        """The updates whose flows are all in the ledger by now."""
+        """Returns the updates whose flows are all among the desired ones by now."""
         applied = self.replica.applied
         behind = {
             flow_set.key.name for flow_set in self.set_loader.busy if flow_set.stage is Stage.ON
@@ -209,7 +218,7 @@ class Host:
         return [applied.pop(revision) for revision in sorted(done)]
 
     def next_deadline(self, now: float) -> float:
-        """When there may be something to do without a further event. Call `tick` then."""
+        """Returns when there may be something to do without a further event. Call `tick` then."""
         deadlines = (
             *self.sync_client.deadlines(),
             *self.ports.deadlines(),
@@ -237,7 +246,7 @@ class Host:
             next(self._recomputing)
 
     def recompute_some(self) -> set[bytes] | None:
-        """One step. Gives the keys that differ, or None if no comparison is under way."""
+        """Takes one step. Returns the keys that differ, or None if no comparison is under way."""
         steps, self._recomputing = self._recomputing, None
         if steps is None:
             return None

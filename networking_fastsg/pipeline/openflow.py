@@ -1,8 +1,8 @@
-"""Flows as OpenFlow 1.3 bytes, in the form in which Open vSwitch dumps them.
+"""Encodes flows as OpenFlow 1.3 bytes, in the form in which Open vSwitch dumps them.
 
 A flow that is already bytes costs nothing to send, hash or compare with a dump. os-ken's objects
-take seconds for a large group in each of those steps. ovs-fields(7) and ovs-actions(7) describe
-the fields and actions.
+take seconds for a large group in each of those steps. ovs-fields(7) and ovs-actions(7) describe the
+fields and actions.
 """
 
 import struct
@@ -19,7 +19,7 @@ _DELETE_LEARNED = 2
 _SAME_IN_PORT = 0xFFF8
 
 NORMAL_PORT, CONTROLLER_PORT = 0xFFFFFFFA, 0xFFFFFFFD
-# The port that the packet came in by.
+# This stands for the port that the packet came in by.
 BACK_PORT = 0xFFFFFFF8
 VLAN_PRESENT = 0x1000
 ETH_TYPES = {4: 0x0800, 6: 0x86DD}
@@ -28,7 +28,7 @@ CT_STATES = {"new": 0x01, "est": 0x02, "rel": 0x04, "rpl": 0x08, "inv": 0x10, "t
 
 
 class Flow(NamedTuple):
-    # Table, priority and the sorted match fields: what identifies a flow in a switch.
+    # The key identifies a flow in a switch. It has the table, the priority and the sorted match.
     key: bytes
     instructions: bytes
 
@@ -44,7 +44,7 @@ class Field:
         return self.header + self._pack(value)
 
     def masked(self, value: int | bytes, mask: int | bytes) -> bytes:
-        """Empty, and so no match at all, if the mask is."""
+        """Returns no bytes, and so no match at all, if the mask is 0."""
         mask = self._pack(mask)
         if mask == self._exact:
             return self.equals(value)
@@ -63,7 +63,7 @@ VLAN_VID = Field(_OXM, 6, 2)
 IP_PROTO = Field(_OXM, 10, 1)
 IP_SRC = {4: Field(_OXM, 11, 4), 6: Field(_OXM, 26, 16)}
 IP_DST = {4: Field(_OXM, 12, 4), 6: Field(_OXM, 27, 16)}
-# By IP protocol.
+# These two are keyed by IP protocol.
 PORT_SRC = {6: Field(_OXM, 13, 2), 17: Field(_OXM, 15, 2), 132: Field(_OXM, 17, 2)}
 PORT_DST = {6: Field(_OXM, 14, 2), 17: Field(_OXM, 16, 2), 132: Field(_OXM, 18, 2)}
 ICMP_TYPE = {4: Field(_OXM, 19, 1), 6: Field(_OXM, 29, 1)}
@@ -82,7 +82,7 @@ CT_STATE = Field(_NXM, 105, 4)
 CT_ZONE = Field(_NXM, 106, 2)
 CT_MARK = Field(_NXM, 107, 4)
 CT_LABEL = Field(_NXM, 108, 16)
-# The packet that opened the connection. For ICMP the ports are its type and code.
+# These fields describe the packet that opened the connection. ICMP's ports are its type and code.
 CT_PROTO = Field(_NXM, 119, 1)
 CT_IP_SRC = {4: Field(_NXM, 120, 4), 6: Field(_NXM, 122, 16)}
 CT_IP_DST = {4: Field(_NXM, 121, 4), 6: Field(_NXM, 123, 16)}
@@ -100,7 +100,7 @@ IS_NOT_SYN = _TCP_FLAGS + struct.pack("!HH", 0, _SYN)
 IS_IP = {version: ETH_TYPE.equals(number) for version, number in ETH_TYPES.items()}
 IS_ARP = ETH_TYPE.equals(ARP)
 IS_TAGGED = VLAN_VID.masked(VLAN_PRESENT, VLAN_PRESENT)
-# Broadcast too.
+# This matches broadcast too.
 IS_MULTICAST = ETH_DST.masked(1 << 40, 1 << 40)
 # Nicira's actions come back in a dump with Nicira's names for these fields.
 NX_IN_PORT = Field(_NXM_0, 0, 2)
@@ -176,12 +176,12 @@ def split_match(match: bytes) -> list[bytes]:
 
 
 def exact_values(flow_key: bytes) -> dict[bytes, bytes]:
-    """The values of a flow's match, by field header."""
+    """Returns the values of a flow's match, by field header."""
     return {field[:4]: field[4:] for field in split_match(match_of(flow_key))}
 
 
 def xxreg_equals(number: int, value: bytes) -> tuple[bytes, ...]:
-    """As four 32-bit registers, which is how a 128-bit one comes back in a dump."""
+    """Matches a 128-bit register as four 32-bit ones, which is how it comes back in a dump."""
     return tuple(REG[4 * number + i].equals(value[4 * i : 4 * i + 4]) for i in range(4))
 
 
@@ -190,7 +190,7 @@ def xxreg_value(values: dict[bytes, bytes], number: int) -> bytes:
 
 
 def ct_state(flags: str) -> bytes:
-    """From the usual spelling, such as ``+new-est``."""
+    """Matches conntrack's state, given in the usual spelling such as ``+new-est``."""
     value = mask = 0
     for start in range(0, len(flags), 4):
         bit = CT_STATES[flags[start + 1 : start + 4]]
@@ -200,7 +200,7 @@ def ct_state(flags: str) -> bytes:
 
 
 def port_masks(low: int, high: int) -> Iterator[tuple[int, int]]:
-    """The fewest (value, mask) pairs that cover exactly the ports from low to high."""
+    """Yields the fewest (value, mask) pairs that cover exactly the ports from low to high."""
     while low <= high:
         size = 1 << ((high - low + 1).bit_length() - 1)
         if low:
@@ -210,7 +210,7 @@ def port_masks(low: int, high: int) -> Iterator[tuple[int, int]]:
 
 
 def apply(*actions: bytes) -> bytes:
-    """The instructions that run these actions. None at all drops the packet."""
+    """Returns the instructions that run these actions. With no action, the packet is dropped."""
     body = b"".join(actions)
     return struct.pack("!HH4x", _APPLY_ACTIONS, 8 + len(body)) + body if body else b""
 

@@ -1,6 +1,6 @@
 """Turns a replica and ports into the flows that the switch should hold, in a safe order.
 
-Each step leaves the ledger in a state that lets through only what it did before, or what the
+Each step leaves the desired flows in a state that lets through only what it did before, or what the
 replica allows. For that, changes go in three classes (`model/effects.py`):
 
 1. What narrows goes at once, in slices if it is large.
@@ -8,7 +8,7 @@ replica allows. For that, changes go in three classes (`model/effects.py`):
    waits for class 1. It then goes in one step, whatever its size, with the ports' new order.
 3. What widens waits for both.
 
-A change waits only for those that concern the same ports (`holds.py`).
+A change waits only for those that concern the same ports (`ordering/holds.py`).
 """
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -55,12 +55,12 @@ class Expected(NamedTuple):
 
 
 class Outstanding(NamedTuple):
-    """The narrowings that may be due outside the ledger: in lost updates, or in the switch."""
+    """Names the narrowings that the desired flows do not show: in lost updates, or in the switch."""
 
     everything: bool = False
     sets: Collection[str] = ()
     groups: Collection[str] = ()
-    # The groups that ports look up in the switch, though their flows have changed in the ledger.
+    # Ports look these groups up in the switch, though their desired flows have changed.
     of_ports: Collection[Reach] = ()
 
 
@@ -93,11 +93,12 @@ class Planner:
         self.expected: dict[str, Expected] = {}
         self.settings = BridgeSettings()
         self.shared_flows: tuple[Flow, ...] = ()
-        # False while ports may still rely on the flows of another driver or an earlier release.
+        # This is False while ports may still rely on the flows of another driver or an earlier
+        # release.
         self.is_gate_closed = True
         self.has_seen_all_ports = False
         self.scopes_changed = True
-        # The parts that are needed and not on yet.
+        # These flow sets are needed and are not on yet.
         self._unfinished: list[FlowSet] = []
         self._holds_at_settle = Holds()
 
@@ -120,7 +121,7 @@ class Planner:
         self.set_loader.changed(name, added, removed)
 
     def work(self, now: float) -> bool:
-        """Small changes, up to a slice of flows. False if there are none."""
+        """Makes small changes, up to a slice of flows. Returns False if there are none."""
         small, done = self.set_loader.scheduler.small_changes, 0
         is_waiting = self.ports.behind or self.ports.waiting or self.groups.held
         if is_waiting and self._all_holds() != self._holds_at_settle:
@@ -136,7 +137,7 @@ class Planner:
         return bool(done)
 
     def load(self, now: float) -> bool:
-        """One slice of a large change. False if there is none."""
+        """Makes one slice of a large change. Returns False if there is none."""
         widenings = self._widenings(now)
         return bool(
             self._note(self.set_loader.scheduler.one_slice(self._free_tasks() + widenings), now)
@@ -216,7 +217,7 @@ class Planner:
         return sum(steps.values())
 
     def _widenings(self, now: float) -> list[Task]:
-        """Those that wait for nothing."""
+        """Returns the widenings that wait for nothing."""
         tasks = self._tasks(Effect.WIDENS)
         if tasks and self.ports.end_handovers([task.flow_set.reach for task in tasks], now):
             self.settle(now)
@@ -224,7 +225,7 @@ class Planner:
         if not tasks:
             return []
         # A removal may be what makes room for a narrowing that the switch has refused. So it goes
-        # into the ledger, and `catch_up.py` writes it with that narrowing or after it.
+        # into the desired flows, and `catch_up.py` writes it with that narrowing or after it.
         holds = {Work.ADD: self._all_holds(), Work.REMOVE: self._all_holds(with_switch=False)}
         return [task for task in tasks if not holds[task.work].stops(task.flow_set.reach)]
 
@@ -237,7 +238,7 @@ class Planner:
         yield from self._inputs.unconfirmed_writes().of_ports if with_switch else ()
 
     def _set_holds(self, with_mixed: bool, with_switch: bool = True) -> Holds:
-        """The narrowings that are due in rules and sets."""
+        """Returns the narrowings that are due in rules and sets."""
         updates = self._inputs.missed_updates()
         switch = self._inputs.unconfirmed_writes() if with_switch else Outstanding()
         lacks_scopes = self.ports.scopes is None or not SCOPE_SETS.isdisjoint(updates.sets)

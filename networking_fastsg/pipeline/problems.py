@@ -1,4 +1,4 @@
-"""What this host cannot enforce."""
+"""Records what this host cannot enforce."""
 
 from collections.abc import Collection, Hashable
 from typing import NamedTuple
@@ -6,25 +6,25 @@ from typing import NamedTuple
 
 class Problem(NamedTuple):
     text: str
-    # The groups that allow less here than their rules say.
+    # These groups allow less here than their rules say.
     groups: Collection[str] = ()
-    # For the status of those groups, which tenants read: it names no port or project.
+    # This goes into those groups' status, which tenants read, so it names no port or project.
     cause: str = ""
-    # The agent has noted it, and the core would not find it again.
+    # True if the agent has noted the problem, and the core would not find it again.
     is_external: bool = False
 
 
 class Problems:
     def __init__(self) -> None:
-        # By a key that names the rule, member, group or port concerned.
+        # Each key names the rule, member, group or port concerned.
         self.current: dict[Hashable, Problem] = {}
         self._unreported: list[tuple[str, Exception | None]] = []
-        # Set by an error that only a fault in this program explains.
+        # An error that only a fault in fastsg explains sets this.
         self.needs_rebuild = False
 
     @property
     def causes(self) -> dict[str, str]:
-        """One for each group that has a problem."""
+        """Returns one cause for each group that has a problem."""
         return {group: it.cause for it in self.current.values() for group in it.groups}
 
     def note(self, subject: Hashable, problem: Problem, error: Exception | None = None) -> None:

@@ -21,7 +21,9 @@ _PORTS_PER_STEP = 50
 
 
 def is_possible(live: Planner) -> bool:
-    """False while flows of an earlier run are in use, since nothing says what those should be."""
+    """Returns False while flows of an earlier run are in use, since nothing says what they should
+    be.
+    """
     return live.is_gate_closed and live.ports.scopes is not None and live.inherited_flows.is_used_up
 
 
@@ -57,7 +59,9 @@ def _owner(flow: Flow) -> object:
 
 
 def _unsettled(planner: Planner, known: set[object]) -> set[object]:
-    """The ports, groups and sets that are on their way, and all that is needed only for those."""
+    """Returns the ports, groups and sets that are on their way, and all that is needed only for
+    those.
+    """
     groups, flow_sets, ports = planner.groups, planner.set_loader.flow_sets, planner.ports
     late = [
         flow_set

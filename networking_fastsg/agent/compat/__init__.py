@@ -1,4 +1,4 @@
-"""Every use of a private Neutron name. `contract` lists them and checks them at start-up."""
+"""Holds every use of a private Neutron name. `contract` lists them and checks them at start-up."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""What we need from the agent's object for the integration bridge."""
+"""Reads what we need from the agent's object for the integration bridge."""
 
 from typing import Any, NamedTuple
 
@@ -7,12 +7,12 @@ from os_ken.app.ofctl import api as ofctl_api
 
 from networking_fastsg.agent.switch.connection import SwitchError
 
-# A port as Neutron's firewall drivers take it.
+# This is a port as Neutron's firewall drivers take it.
 Device = dict[str, Any]
 
 
 class Binding(NamedTuple):
-    """Where the agent has put a port, or is about to."""
+    """Says where the agent has put a port, or is about to."""
 
     ofport: int
     mac: str
@@ -28,7 +28,10 @@ def reserve_cookie(bridge: Any, cookie: int) -> None:
 
 
 def datapath(bridge: Any) -> Any:
-    """The present connection. The bridge's own lookup would spin for minutes without one."""
+    """Returns the present connection.
+
+    The bridge's own lookup would spin for minutes without one.
+    """
     try:
         found = ofctl_api.get_datapath(bridge._app, int(bridge.get_datapath_id(), 16))
     except Exception as error:
@@ -47,7 +50,7 @@ def has_ofport(vif: Any) -> bool:
 
 
 def binding(bridge: Any, port_id: str) -> Binding | None:
-    """Where the agent has put a port, read afresh; None unless it is on a network."""
+    """Reads afresh where the agent has put a port. Returns None unless the port is on a network."""
     vif = bridge.get_vif_port_by_id(port_id)
     if vif is None or not has_ofport(vif):
         return None

@@ -1,4 +1,4 @@
-"""The private Neutron names that this package relies on, checked before the agent runs."""
+"""Lists the private Neutron names that this package relies on, and checks them at start-up."""
 
 from typing import Any
 
@@ -13,7 +13,7 @@ _BRIDGE = (
 _CACHE = "neutron.agent.resource_cache:RemoteResourceCache"
 _SHIM = "neutron.api.rpc.handlers.securitygroups_rpc:SecurityGroupServerAPIShim"
 
-# By class: methods that we call, wrap or override, and their parameters.
+# For each class, these are the methods that we call, wrap or override, with their parameters.
 METHODS = {
     _AGENT: {
         "_bind_devices": "need_binding_ports",

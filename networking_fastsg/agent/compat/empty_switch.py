@@ -15,7 +15,7 @@ from networking_fastsg.pipeline.gate.entry import HOLD_FLOW
 
 
 def hold_closed_at_start() -> None:
-    """Once only: after a later restart of the switch, our flows go in before the agent's."""
+    """Acts only once. After a later restart of the switch, our flows go in before the agent's."""
     original = br_int.OVSIntegrationBridge.setup_default_table
 
     def hold_then_set_up(int_br: Any, *args: Any, **kwargs: Any) -> None:

@@ -5,7 +5,7 @@ from neutron_lib import exceptions
 
 
 class ProgramError(Exception):
-    """Its text is one line for the operator."""
+    """The text of this error is one line for the operator."""
 
 
 def run(*command: str) -> str:

@@ -8,12 +8,12 @@ from typing import Any
 from neutron.common import ipv6_utils
 from oslo_config import cfg
 
-# The least that Open vSwitch takes.
+# This is the least that Open vSwitch takes.
 _LONGEST_WAIT_MS = 1_000
 
 
 def shorten_backoff(bridge: Any) -> None:
-    """On all of the agent's bridges, unless the operator has chosen a wait. Errors are logged."""
+    """Sets the wait on each of the agent's bridges for which the operator has chosen none."""
     listener = cfg.CONF.OVS.of_listen_address, cfg.CONF.OVS.of_listen_port
     is_agents = "target", "=", f"tcp:{ipv6_utils.valid_ipv6_url(*listener)}"
     found = bridge.ovsdb.db_find("Controller", is_agents, columns=["_uuid", "max_backoff"])

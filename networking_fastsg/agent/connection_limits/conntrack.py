@@ -64,7 +64,7 @@ class ConnectionTable:
 
 
 def control_sockets() -> dict[Path, int]:
-    """Those of ovs-vswitchd, and when each was made.
+    """Returns the control sockets of ovs-vswitchd, each with the time at which it was made.
 
     ovs-appctl takes the pidfile of a switch in another PID namespace for a stale one.
     """

@@ -1,4 +1,4 @@
-"""The thread that keeps the zones' limits up to date. It never makes the engine's loop wait."""
+"""Keeps the zones' limits up to date, on a thread that never makes the engine's loop wait."""
 
 import math
 import time
@@ -17,16 +17,19 @@ from networking_fastsg.pipeline.host import Host
 
 LOG = logging.getLogger(__name__)
 
-# Seconds between looks for a new zone or a new switch. Either is without a limit until then.
+# A new zone or a new switch has no limit until it is noticed, which takes up to this many seconds.
 _LOOK = 0.25
-# Seconds between readings of the table: while a zone has used half of its limit, and otherwise.
+# The table is read every `_FAST` seconds while a zone has used half of its limit, and otherwise
+# every `_SLOW` seconds.
 _FAST, _SLOW = 1.0, 5.0
-# Seconds for which the switch may fail to answer, as in a restart, before that is a problem.
+# The switch may fail to answer for this many seconds, as in a restart, before that is a problem.
 _GRACE = 5.0
 
 
 class _Users(NamedTuple):
-    """By zone, of the tracked ports."""
+    """Holds, for each zone, the projects and the network of the ports whose connections are
+    tracked.
+    """
 
     projects: dict[int, frozenset[str]]
     networks: dict[int, str]
@@ -50,7 +53,7 @@ class Limiter:
         self._seen: object = None
         self._next_reading = 0.0
         self._failing_since = math.inf
-        # For any thread. None unless the last round has succeeded.
+        # Any thread may read this. It is None unless the last round has succeeded.
         self.status: dict[str, Any] | None = None
 
     def start(self) -> None:
@@ -126,7 +129,7 @@ class Limiter:
 
 
 def remove_limits(table: ConnectionTable) -> None:
-    """Those of an earlier run, which would otherwise stay as they were."""
+    """Removes the limits of an earlier run, which would otherwise stay as they were."""
     try:
         table.remove_limits(table.zones())
     except ProgramError as error:

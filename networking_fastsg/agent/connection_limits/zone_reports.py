@@ -1,4 +1,4 @@
-"""How a limit that is reached shows in the host's problems, and in a verdict."""
+"""Shows a limit that is reached in the host's problems, and in a verdict."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -44,13 +44,13 @@ def is_tracked(wiring: Wiring) -> bool:
 
 
 def has_no_room(host: Host, wiring: Wiring) -> bool:
-    """Whether the switch would refuse the port another entry, as of the last reading."""
+    """True if the switch would refuse the port another entry, as of the last reading."""
     subjects = (FULL_TABLE, full_zone(wiring.port.vlan))
     return is_tracked(wiring) and any(it in host.problems.current for it in subjects)
 
 
 def without_room(explanation: Explanation, view: PortView, packet: Packet) -> Explanation:
-    """What becomes of the packet at a port that `has_no_room`."""
+    """Returns the verdict for a packet at a port that `has_no_room`."""
     stateless = {group.id for group in view.groups if group.stateless}
     needs_entry = explanation.reason is Reason.UNFILTERED or (
         explanation.reason is Reason.RULE

@@ -1,4 +1,4 @@
-"""What runs beside the engine: connection limits, the socket of ``fastsg-ctl``, and metrics."""
+"""Starts what runs beside the engine: connection limits, the control socket, and metrics."""
 
 from oslo_config import cfg
 from oslo_log import log as logging
@@ -13,7 +13,7 @@ LOG = logging.getLogger(__name__)
 
 
 def start(driver: FastsgFirewallDriver) -> None:
-    """A failure is logged and no more: filtering does not depend on any of them."""
+    """Only logs a failure, because filtering depends on none of these."""
     conf = cfg.CONF.fastsg
     table = ConnectionTable(cfg.CONF.OVS.datapath_type)
     limiter = Limiter(driver.engine, table)

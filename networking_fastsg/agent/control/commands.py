@@ -1,4 +1,4 @@
-"""The agent's side of each command of ``fastsg-ctl``."""
+"""Carries out the agent's side of each command of ``fastsg-ctl``."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -105,7 +105,7 @@ def _check_soon(host: Host, now: float) -> float:
 
 
 def _find_port(start: str, port_ids: Collection[str]) -> str:
-    """By its id, or the start of it that a device's name holds."""
+    """Finds a port by its id, or by the start of it that a device's name holds."""
     found = [port_id for port_id in port_ids if start and port_id.startswith(start)]
     if not found:
         raise CommandError(f"no port {start!r} is plugged and up on this host")

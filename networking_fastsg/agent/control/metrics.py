@@ -1,4 +1,4 @@
-"""The Prometheus endpoint. All but the latency is read at the scrape, and so costs nothing else."""
+"""Serves the Prometheus endpoint. All but the latency is read at the scrape."""
 
 import collections
 import time

@@ -1,4 +1,4 @@
-"""The control socket. A connection carries one line of JSON each way."""
+"""Serves the control socket. A connection carries one line of JSON each way."""
 
 import contextlib
 import errno
@@ -22,7 +22,7 @@ Command = Callable[[Mapping[str, str]], dict[str, Any]]
 
 
 class CommandError(Exception):
-    """Its text is the one line that the operator sees."""
+    """The text of this error is the one line that the operator sees."""
 
 
 def serve(path: str, commands: Mapping[str, Command]) -> socketserver.BaseServer:
@@ -39,7 +39,7 @@ def serve(path: str, commands: Mapping[str, Command]) -> socketserver.BaseServer
     pathlib.Path(path).parent.mkdir(parents=True, exist_ok=True)
     _remove_stale(pathlib.Path(path))
     server = _PrivateServer(path, Handler)
-    # No polling: the thread sleeps until someone connects.
+    # Without a poll interval, the thread sleeps until someone connects.
     threading.Thread(
         target=server.serve_forever, args=(None,), name="fastsg-control", daemon=True
     ).start()
@@ -56,7 +56,7 @@ class _PrivateServer(socketserver.ThreadingUnixStreamServer):
 
 
 def _remove_stale(path: pathlib.Path) -> None:
-    """Only a socket, and only one on which nobody listens."""
+    """Removes the file only if it is a socket on which nobody listens."""
     if not path.is_socket():
         return
     with socket.socket(socket.AF_UNIX) as probe:

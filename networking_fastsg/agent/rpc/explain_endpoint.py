@@ -1,7 +1,7 @@
 """Answers the server's question "would this packet pass here?", at a bounded cost.
 
-Any tenant can ask, and the work shares an interpreter with the loop. So the host takes one
-question at a time, rests after each, and never goes through the members of a set.
+Any tenant can ask, and the work shares an interpreter with the loop. So the host takes one question
+at a time, pauses after each, and never goes through the members of a set.
 """
 
 import math
@@ -23,12 +23,12 @@ from networking_fastsg.pipeline.explain.views import PortView
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.host import Host
 
-# A group of the largest size, and the operator's beside it.
+# This covers a group of the largest size, and the operator's groups beside it.
 _MOST_RULES = limits.MAX_RULES_PER_GROUP + 2_000
-# Questions take at most one part in this many of the time, over a second and more.
+# Over any second or more, questions take at most one part in this many of the time.
 _SHARE = 5
 _LEEWAY = 1.0
-# Seconds for which a question waits for the one before it.
+# A question waits this many seconds for the one before it.
 _QUEUEING = 0.2
 _BUSY = HostAnswer("", "The host is busy with other questions")
 
@@ -101,7 +101,10 @@ class VerdictAnswerer:
 
 
 class _PeerEntries:
-    """Stands for a set's entries that have the peer: looks for each flow that one could have."""
+    """Stands for the entries of a set that have the peer.
+
+    It looks for each flow that one could have.
+    """
 
     def __init__(self, engine: Engine, name: str, packet: Packet) -> None:
         self._engine, self._name, self._packet = engine, name, packet

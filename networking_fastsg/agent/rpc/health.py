@@ -1,4 +1,4 @@
-"""What the host tells the server of itself, for the list of hosts."""
+"""Describes the host to the server, for the list of hosts."""
 
 import heapq
 import importlib.metadata

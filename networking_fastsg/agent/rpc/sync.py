@@ -1,4 +1,4 @@
-"""The agent's side of the RPC interface: it receives updates, and makes the core's calls."""
+"""Receives the server's updates, and makes the calls that the core asks for."""
 
 import dataclasses
 import functools
@@ -32,7 +32,7 @@ Answering = Callable[[str, Mapping[str, str]], HostAnswer]
 
 
 class PortCopies(Protocol):
-    """Neutron's own cache of ports, whose lost updates a check also heals."""
+    """This is Neutron's own cache of ports, whose lost updates a check also heals."""
 
     def revisions(self) -> Mapping[str, int]: ...
 
@@ -67,7 +67,7 @@ class UpdateEndpoint:
 
 
 class Syncer:
-    """Makes the calls that the core asks for, with a thread for each lane."""
+    """Makes the calls that the core asks for, with a thread for each kind of call."""
 
     def __init__(self, engine: Engine, ports: PortCopies, answer: Answering) -> None:
         self._engine = engine

@@ -1,4 +1,4 @@
-"""Atomic bundles and dumps on the agent's own OpenFlow connection."""
+"""Sends atomic bundles and asks for dumps on the agent's own OpenFlow connection."""
 
 import contextlib
 import dataclasses
@@ -36,7 +36,7 @@ class Rejected(SwitchError):
 @dataclasses.dataclass
 class Dump:
     ours: dict[bytes, bytes] = dataclasses.field(default_factory=dict)
-    # The cookies of all other flows, by key.
+    # These are the cookies of all other flows, by key.
     foreign: dict[bytes, int] = dataclasses.field(default_factory=dict)
 
     def add(self, replies: Iterable[bytes]) -> None:
@@ -60,7 +60,10 @@ class Connection:
         return bool(self._datapath.is_active and self._datapath.state != handler.DEAD_DISPATCHER)
 
     def commit(self, changes: Changes, strays: Mapping[bytes, int] | None = None) -> None:
-        """All or nothing. `strays` are foreign flows to delete, with their cookies."""
+        """Writes all the changes or none.
+
+        `strays` are foreign flows to delete, with their cookies.
+        """
         if not changes and not strays:
             return
         with self._exchange() as (xid, ask):
@@ -105,7 +108,8 @@ class Connection:
 
     @contextlib.contextmanager
     def _exchange(self) -> Iterator[tuple[int, Callable[[list[bytes]], list[bytes]]]]:
-        # Half the number space away from os-ken's own xids, which it hands out without a lock.
+        # Ours are half the number space away from os-ken's own xids, which it hands out without a
+        # lock.
         xid = (self._datapath.xid + (1 << 31) + next(_serial) % (1 << 24)) & ofp.MAX_XID
         mailbox = _mailboxes[self._datapath, xid] = queue.SimpleQueue()
 

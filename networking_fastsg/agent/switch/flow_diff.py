@@ -1,7 +1,7 @@
-"""Compares the switch with the ledger, a bounded part at a time.
+"""Compares the switch with the desired flows, a bounded chunk at a time.
 
-The switch answers nothing else while it dumps, so a large table is read in parts, by the register
-that names a flow's group or set. The most that one part can hold is one set.
+The switch answers nothing else while it dumps, so a large table is read in chunks, by the register
+that names a flow's group or set. The most that one chunk can hold is one set.
 """
 
 import collections
@@ -15,7 +15,7 @@ from networking_fastsg.pipeline.flow_state.desired import Changes, DesiredFlows
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.flows.tables import ALL_TABLES, GRANT_TABLES, OWN_TABLES
 
-# Flows that are read at once, unless one group or set has more.
+# This many flows are read at once, unless one group or set has more.
 _CHUNK_SIZE = 5_000
 # A reply holds about 500 flows.
 _REPLIES_PER_STEP = 4
@@ -25,9 +25,9 @@ _BITS = 32
 @dataclasses.dataclass
 class Difference:
     changes: Changes = dataclasses.field(default_factory=dict)
-    # Foreign flows in our own tables, with their cookies.
+    # These are foreign flows in our own tables, with their cookies.
     strays: dict[bytes, int] = dataclasses.field(default_factory=dict)
-    # What the switch has under the keys of `changes`.
+    # This is what the switch has under the keys of `changes`.
     found: Changes = dataclasses.field(default_factory=dict)
 
     @property
@@ -45,7 +45,7 @@ class FlowDiff:
     def __init__(self, desired: DesiredFlows, connection: Connection) -> None:
         self._flows = desired.flows
         self._connection = connection
-        # The keys that were written since it began. Those flows are known to be right.
+        # These keys were written since the comparison began, so their flows are known to be right.
         self.written: set[bytes] = set()
         self._tables: dict[int, list[bytes]] = collections.defaultdict(list)
         for key in self._flows:
@@ -55,12 +55,12 @@ class FlowDiff:
         self.large_tables = [table for table in large if connection.count(table, b"") > _CHUNK_SIZE]
 
     def add(self, keys: Iterable[bytes]) -> None:
-        """Takes in flows that may have come into the ledger since it began."""
+        """Takes in flows that may have become desired since the comparison began."""
         for key in keys:
             self._tables[key[0]].append(key)
 
     def dump_most(self) -> Dump:
-        """All but the large tables of rules and members."""
+        """Dumps all but the large tables of rules and members."""
         return self._connection.dump(ALL_TABLES.difference(self.large_tables))
 
     def compare_most(self, dump: Dump) -> Difference:
@@ -72,7 +72,7 @@ class FlowDiff:
         yield from self.rest()
 
     def rest(self) -> Iterator[Difference]:
-        """Small groups and sets first. Each step is short, and most find nothing."""
+        """Compares the large tables, small groups and sets first. Each step is short."""
         chunks = []
         for table in self.large_tables:
             by_owner = collections.defaultdict(list)
@@ -96,7 +96,7 @@ class FlowDiff:
         yield self._compare(chunk.keys, found)
 
     def _has_flows_of_nobody(self, table: int) -> bool:
-        """Such as no part covers."""
+        """True if the table has flows that no chunk covers."""
         count = self._connection.count
         covering = (group_lookup.IS_ALLOWED, _match(table, 0, 1), _match(table, 1, 1))
         return count(table, b"") != sum(count(table, match) for match in covering)
@@ -120,7 +120,9 @@ class FlowDiff:
 def _split(
     table: int, owned: Collection[tuple[int, list[bytes]]], prefix: int, bits: int
 ) -> list[_Chunk]:
-    """Parts that together cover every value of the owner's register that starts with `prefix`."""
+    """Returns chunks that together cover every value of the owner's register that starts with
+    `prefix`.
+    """
     is_small = len(owned) == 1 or sum(len(keys) for _, keys in owned) <= _CHUNK_SIZE
     if bits == _BITS or (bits and is_small):
         return [_Chunk(table, _match(table, prefix, bits), [k for _, keys in owned for k in keys])]

@@ -1,4 +1,4 @@
-"""The OpenFlow 1.3 messages with which flows are written and read."""
+"""Builds and parses the OpenFlow 1.3 messages with which flows are written and read."""
 
 import struct
 from collections.abc import Iterator
@@ -13,12 +13,12 @@ _HEADER = struct.Struct("!BBHI")
 _FLOW_MOD = struct.Struct("!QQBBHHHIIIH2x")
 _BUNDLE = struct.Struct("!IIIHH")
 _STATS_REQUEST = struct.Struct("!HH4xB3xII4xQQ")
-# Of a flow in a dump: length, table, priority, cookie, and the length of its match.
+# This reads a dumped flow's length, table, priority and cookie, and the length of its match.
 _STATS_ENTRY = struct.Struct("!HB9xH10xQ18xH")
 _STATS_PACKETS = struct.Struct("!H30xQ")
 _MULTIPART_HEAD = 16
 _BUNDLE_FLAGS = ofp.ONF_BF_ATOMIC | ofp.ONF_BF_ORDERED
-# Given every bit, OVS looks through all flows with the cookie for each one that it deletes.
+# With every bit of the mask set, OVS looks through all flows with the cookie for each deletion.
 _COOKIE_MASK = (1 << 64) - 2
 
 
@@ -43,7 +43,7 @@ def bundled_delete(xid: int, cookie: int, key: bytes) -> bytes:
 
 
 def dump_request(xid: int, table: int, match: bytes = b"", kind: int = ofp.OFPMP_FLOW) -> bytes:
-    """For the flows that match at least what `match` does."""
+    """Asks for the flows that match at least what `match` does."""
     body = _STATS_REQUEST.pack(kind, 0, table, ofp.OFPP_ANY, ofp.OFPG_ANY, 0, 0)
     return _message(ofp.OFPT_MULTIPART_REQUEST, xid, body + _match(match))
 
@@ -60,7 +60,7 @@ def counted_flows(reply: bytes) -> int:
 
 
 def dumped_flows(reply: bytes) -> Iterator[tuple[int, bytes, bytes]]:
-    """The cookie, key and instructions of each flow in one part of a dump."""
+    """Yields the cookie, key and instructions of each flow in one part of a dump."""
     start = _MULTIPART_HEAD
     while start < len(reply):
         length, table, priority, cookie, match_length = _STATS_ENTRY.unpack_from(reply, start)
@@ -72,7 +72,7 @@ def dumped_flows(reply: bytes) -> Iterator[tuple[int, bytes, bytes]]:
 
 
 def packet_counts(reply: bytes) -> Iterator[tuple[bytes, int]]:
-    """The key of each flow in one part of a dump, and the packets that it has matched."""
+    """Yields the key of each flow in one part of a dump, and the packets that it has matched."""
     start = _MULTIPART_HEAD
     for _, key, _ in dumped_flows(reply):
         length, packets = _STATS_PACKETS.unpack_from(reply, start)

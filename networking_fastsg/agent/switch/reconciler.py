@@ -1,4 +1,4 @@
-"""Keeps the switch equal to the ledger."""
+"""Keeps the switch equal to the desired flows."""
 
 import collections
 import contextlib
@@ -20,7 +20,7 @@ from networking_fastsg.pipeline.sync.backoff import Backoff
 
 LOG = logging.getLogger(__name__)
 
-# Bundles that one write may try. What is left after them is slow work.
+# One write may try this many bundles. What is left after them is slow work.
 _TRIES_PER_WRITE = 3
 _MOST_STEPS_TO_WRITE_THROUGH = 10_000
 
@@ -35,8 +35,10 @@ class _Comparison:
 
 
 class Reconciler:
-    """Each step of the core goes out as one bundle. A switch that has refused one, or that may hold
-    anything after a new connection, gets what it lacks in the order of `pipeline/catch_up.py`.
+    """Writes each step of the core as one bundle.
+
+    A switch that has refused one, or that may hold anything after a new connection, gets what it
+    lacks in the order of `pipeline.flow_state.catch_up`.
     """
 
     def __init__(
@@ -52,9 +54,9 @@ class Reconciler:
         self._on_dump = on_dump
         self._counters = counters
         self._reconnects, self._retries = Backoff(random.Random()), Backoff(random.Random())
-        # None unless the switch's ports and groups have been compared on it.
+        # This is None unless the switch's ports and groups have been compared on this connection.
         self._connection: Connection | None = None
-        # False while all that the switch lacks is resting, or waits for something that is.
+        # This is False while all that the switch lacks is paused, or waits for something that is.
         self._may_get_further = False
         self._restoring: _Comparison | None = None
         self._comparisons: list[_Comparison] = []
@@ -65,7 +67,7 @@ class Reconciler:
 
     @property
     def confirmed(self) -> bool:
-        """The switch holds exactly what the ledger held at the last write."""
+        """True if the switch holds exactly the flows that were desired at the last write."""
         return self.is_open and self._state.is_complete
 
     @property
@@ -86,7 +88,7 @@ class Reconciler:
         self._comparisons = []
 
     def write(self, now: float, urgent: bool = False) -> bool:
-        """False if the switch cannot be reached. Urgent writes do not back off."""
+        """Returns False if the switch cannot be reached. Urgent writes do not back off."""
         was_complete = self._state.is_complete
         self._may_get_further |= self._state.follow_desired()
         if self.is_open:
@@ -103,7 +105,7 @@ class Reconciler:
                 return
 
     def restore_some(self, now: float) -> bool:
-        """One step towards `confirmed`. False if there is none to take now."""
+        """Takes one step towards `confirmed`. Returns False if there is none to take now."""
         if not self.is_open:
             return False
         self._may_get_further |= self._state.follow_desired()
@@ -127,7 +129,7 @@ class Reconciler:
         return comparison.done
 
     def packet_counts(self, table: int) -> dict[bytes, int]:
-        """By flow key. Empty if the switch cannot be asked."""
+        """Returns a table's packet counts by flow key, or none if the switch cannot be asked."""
         if self._connection is not None and self.is_open:
             with contextlib.suppress(SwitchError):
                 return self._connection.packet_counts(table)
@@ -207,7 +209,10 @@ class Reconciler:
         self._may_get_further |= bool(difference.found)
 
     def _catch_up(self, now: float) -> bool:
-        """One bundle. False if the switch refused some of it, which then rests."""
+        """Writes one bundle.
+
+        Returns False if the switch refused some of it, which is then paused.
+        """
         view = self._host.catch_up()
         bundle = view.next_bundle()
         self._may_get_further = bool(bundle)

@@ -1,4 +1,4 @@
-"""Whether a rule or a member covers a packet, and a rule in words."""
+"""Decides whether a rule or a member covers a packet, and puts a rule into words."""
 
 import contextlib
 import ipaddress
@@ -19,7 +19,7 @@ class Match(NamedTuple):
     group_kind: GroupKind
     rule: str
     rule_text: str
-    # The port or address group through which a remote rule does, and the address that it has.
+    # For a remote rule, these are the port or address group that has the peer, and its address.
     member: str | None = None
     member_address: str | None = None
 
@@ -27,7 +27,7 @@ class Match(NamedTuple):
 def covering_rules(
     group: GroupView, packet: Packet, notes: list[str]
 ) -> Iterator[tuple[str, Rule]]:
-    """Those that cover the packet, leaving aside their remote set."""
+    """Yields the group's rules that cover the packet, leaving their remote sets aside."""
     for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
         try:
             rule = Rule.parse(entry)
@@ -49,7 +49,7 @@ def covers(rule: Rule, packet: Packet) -> bool:
 
 
 def covers_port(rule: Rule, packet: Packet) -> bool:
-    """Or its ICMP type and code, for a rule of the packet's protocol."""
+    """True if a rule of the packet's protocol covers its port, or its ICMP type and code."""
     if rule.low is None or packet.transport is None:
         return True
     first, second = packet.transport
@@ -61,10 +61,10 @@ def covers_port(rule: Rule, packet: Packet) -> bool:
 def find_peer(
     members: SetView, packet: Packet, in_deny: bool = False
 ) -> tuple[Reason | None, Member] | None:
-    """The member that has the peer's address most exactly, and why the switch lacks it."""
+    """Returns the member that has the peer's address most exactly, and why the switch lacks it."""
     found = []
     for entry in members.entries:
-        # One that cannot be read admits nobody, and is among the host's problems already.
+        # An entry that cannot be read admits nobody, and is among the host's problems already.
         with contextlib.suppress(ValueError):
             member = Member.parse(entry)
             if member.denies_only and not in_deny:
@@ -77,7 +77,7 @@ def find_peer(
 
 
 def possible_members(packet: Packet) -> list[str]:
-    """Every prefix that has the peer's address, as text."""
+    """Returns every prefix that has the peer's address, as text."""
     lengths = range(packet.peer.max_prefixlen + 1)
     return [str(ipaddress.ip_network((packet.peer, it), strict=False)) for it in lengths]
 

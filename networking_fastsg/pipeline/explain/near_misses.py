@@ -1,4 +1,4 @@
-"""The rules that come nearest to allowing a packet that none allows."""
+"""Finds the rules that come nearest to allowing a packet that none allows."""
 
 import contextlib
 import functools
@@ -14,12 +14,12 @@ from networking_fastsg.pipeline.explain.views import GroupView, PortView, SetVie
 
 class Miss(NamedTuple):
     match: Match
-    # Of "protocol", "port" and "peer".
+    # This has some of "protocol", "port" and "peer".
     differs_in: list[str]
 
 
 def nearest(view: PortView, packet: Packet, most: int) -> list[Miss]:
-    """First those that differ in one thing only, and of those the nearest in port."""
+    """Returns first the rules that differ in one thing only, and of those the nearest in port."""
     has_peer = functools.cache(lambda name: find_peer(view.members.get(name, SetView(())), packet))
     candidates = []
     for group, rule in _rules_like(view, packet):
@@ -40,7 +40,7 @@ def nearest(view: PortView, packet: Packet, most: int) -> list[Miss]:
 
 
 def _rules_like(view: PortView, packet: Packet) -> Iterator[tuple[GroupView, Rule]]:
-    """Those of the packet's direction and IP version."""
+    """Yields the rules of the packet's direction and IP version."""
     for group in view.groups:
         for entry in set(group.rules.entries).difference(traits(group.id)):
             with contextlib.suppress(ValueError):

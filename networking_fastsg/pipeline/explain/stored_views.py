@@ -1,4 +1,4 @@
-"""What a host would hold for a port if it had all that the database has, and room for it."""
+"""Works out what a host would hold for a port if it had all that the database has, and room for it."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -28,9 +28,9 @@ class StoredPort(NamedTuple):
     filtered: bool
     attached: Collection[str]
     scoped: Collection[str]
-    # In the order of evaluation.
+    # The ranked groups are in the order of evaluation.
     ranked: Mapping[str, Rank]
-    # The entries of each of those groups' rules sets.
+    # These are the entries of each of those groups' rules sets.
     rules: Mapping[str, Sequence[str]]
     dhcp_servers: Sequence[str]
 

@@ -1,4 +1,4 @@
-"""What a verdict depends on that the question does not say."""
+"""Finds what a verdict depends on that the question does not say."""
 
 from collections.abc import Iterator, Mapping
 
@@ -10,9 +10,9 @@ from networking_fastsg.pipeline.explain.matching import covering_rules, find_pee
 from networking_fastsg.pipeline.explain.verdicts import Explanation, explain
 from networking_fastsg.pipeline.explain.views import GroupView, PortView, Reason, SetView
 
-# By IP version, the ICMP types that open a connection on every datapath.
+# For each IP version, these ICMP types open a connection on every datapath.
 _OPENING = {4: {8, 13, 15}, 6: {128}}
-# The replies and errors, which connection tracking counts towards a connection that is open.
+# These are the replies and errors, which conntrack counts towards a connection that is open.
 _BELONGING = {4: {0, 14, 16, 18, 3, 4, 5, 11, 12}, 6: {129, 140, 1, 2, 3, 4}}
 _OTHER_PORT = 49152
 
@@ -20,7 +20,7 @@ _OTHER_PORT = 49152
 def of(
     view: PortView, port: PortAddresses, packet: Packet, asked: Mapping[str, str], said: Explanation
 ) -> list[str]:
-    """Each is a sentence. With none, every packet that fits the question gets this verdict."""
+    """Returns a sentence for each unknown. With none, every such packet gets this verdict."""
     unknowns = {
         "it depends on the peer's MAC, since a remote group has a /0 address pair": (
             "peer_mac" not in asked and _depends_on_peer_mac(view, packet, said)
@@ -54,7 +54,7 @@ def _depends_on_peer_mac(view: PortView, packet: Packet, said: Explanation) -> b
 
 
 def _could_overturn(view: PortView, said: Explanation) -> Iterator[GroupView]:
-    """The groups that could change the verdict if one more of their rules matched."""
+    """Yields the groups that could change the verdict if one more of their rules matched."""
     deciding = {match.group for match in said.matches}
     agreeing = Action.ALLOW if said.allowed else Action.DENY
     for ranked in view.ranked:

@@ -1,4 +1,4 @@
-"""Why a packet passes a port or is dropped there.
+"""Works out why a packet passes a port or is dropped there.
 
 The answer comes from sets and never from the flows, so that the switch's trace is an independent
 check of it. The sets are those that a host holds, or those in the database.
@@ -57,7 +57,7 @@ _DROPS = {
 
 
 class Explanation(NamedTuple):
-    # None if the held sets do not decide.
+    # This is None if the held sets do not decide.
     allowed: bool | None
     reason: Reason
     text: str
@@ -95,7 +95,7 @@ def explain(view: PortView, port: PortAddresses, packet: Packet) -> Explanation:
 
 
 def _as_related(view: PortView, packet: Packet, first: Explanation) -> list[str]:
-    """What becomes of an ICMP error that is no first packet, where that is something else."""
+    """Returns a note if a dropped ICMP error would pass as part of an open connection."""
     is_error = (
         packet.is_icmp and packet.transport and packet.transport[0] in ERROR_TYPES[packet.version]
     )
@@ -122,7 +122,7 @@ def _quarantine_of(view: PortView) -> str | None:
 
 
 def _at_a_sealed_port(view: PortView, packet: Packet) -> Explanation | None:
-    """For the traffic that needs no rule, if the port is closed or quarantined."""
+    """Returns the verdict for traffic that needs no rule, if the port is closed or quarantined."""
     needs_no_rule = packet.is_dhcp or packet.is_discovery or packet.is_membership
     if not (needs_no_rule and (view.closed or _quarantine_of(view))):
         return None
@@ -157,7 +157,7 @@ def _closed(view: PortView) -> Explanation:
 
 
 def _stays_on_link(view: PortView, packet: Packet) -> bool:
-    """True of the traffic that needs no rule, where it is not held against ranked groups either."""
+    """True for the traffic that needs no rule and that is not held against ranked groups either."""
     if packet.is_dhcp:
         return _is_to_all(packet) or _is_with_a_server(view, packet)
     if packet.is_discovery:
@@ -166,7 +166,10 @@ def _stays_on_link(view: PortView, packet: Packet) -> bool:
 
 
 def _is_unroutable(packet: Packet) -> bool:
-    """Of neighbour discovery that a port sends. An advertisement is made so, if need be."""
+    """True if no router would forward this neighbour discovery.
+
+    The switch makes an advertisement so.
+    """
     return (
         packet.icmpv6_type == NEIGHBOUR_ADVERTISEMENT
         or contains(LINK_MULTICAST, packet.peer)
@@ -175,7 +178,7 @@ def _is_unroutable(packet: Packet) -> bool:
 
 
 def _by_ranked_groups(view: PortView, packet: Packet, notes: list[str]) -> Explanation | None:
-    """None if they leave it to the port's other groups."""
+    """Returns None if the ranked groups leave the packet to the port's other groups."""
     for ranked in view.ranked:
         group_id, rank = ranked.group.id, ranked.rank
         matches, unsure = _ranked_matches(ranked, view, packet, notes)
@@ -208,7 +211,7 @@ def _by_ranked_groups(view: PortView, packet: Packet, notes: list[str]) -> Expla
 def _ranked_matches(
     ranked: RankedView, view: PortView, packet: Packet, notes: list[str]
 ) -> tuple[list[Match], list[Match]]:
-    """The rules that match, and those that cannot be enforced but could."""
+    """Returns the rules that match, and those that cannot be enforced but could."""
     group, matches, unsure = ranked.group, [], []
     in_deny = ranked.rank.action == Action.DENY
     for entry in sorted(set(group.rules.entries).difference(traits(group.id))):
@@ -283,7 +286,7 @@ def _spoofed(text: str) -> Explanation:
 
 def _by_rules(view: PortView, packet: Packet) -> Explanation:
     notes = _pending_notes(view)
-    # The rules that cover the packet, by what keeps them from allowing it.
+    # The rules that cover the packet are sorted by what keeps them from allowing it.
     found: dict[Reason | None, list[Match]] = {Reason.PENDING: []} if notes else {}
     peer_in = functools.cache(lambda name: find_peer(view.members[name], packet))
     for group in view.groups:

@@ -35,13 +35,13 @@ class GroupKind(enum.StrEnum):
     SCOPED = "scoped provider"
     PROVIDER = "provider"
     TENANT = "tenant"
-    # Taken off the port, and in force until the groups that replace it are here.
+    # The port has left this group, which stays in force until its replacements are here.
     OUTGOING = "outgoing"
 
 
 class SetView(NamedTuple):
     entries: Iterable[str]
-    # Why the switch has none of it, or lacks one entry.
+    # These three say why the switch has none of the set, or lacks some of its entries.
     missing: Reason | None = None
     waiting: frozenset[str] = frozenset()
     over_budget: frozenset[str] = frozenset()
@@ -69,19 +69,20 @@ class GroupView(NamedTuple):
     id: str
     kind: GroupKind
     rules: SetView
-    # Whether it fits within the port's lookups.
+    # True if the group fits within the port's lookups.
     looked_up: bool
     stateless: bool
-    # The remote sets that its rules name and that its own flow does not look up, each with why.
+    # The group's rules name these sets, but its own flow does not look them up. Each has the
+    # reason.
     left_out: Mapping[str, Reason]
 
 
 class RankedView(NamedTuple):
     group: GroupView
     rank: Rank
-    # The remote sets that the switch cannot have.
+    # The switch cannot have these remote sets.
     lost: frozenset[str]
-    # It may still drop all that a rule could match which it no longer has, or can now enforce.
+    # True if the group may still drop all that a deleted or a repaired rule could have matched.
     is_held: bool = False
 
     @classmethod
@@ -103,15 +104,15 @@ class PortView(NamedTuple):
     members: Mapping[str, SetView]
     pending: Sequence[str]
     knows_scopes: bool
-    # Flows from before the agent started still decide: for the port, or for a plain group.
+    # True if flows from before the agent started still decide: for the port, or for a plain group.
     inherited_port: bool
     inherited_group: bool
-    # In the order of evaluation.
+    # These are in the order of evaluation.
     ranked: Sequence[RankedView]
     denies_rest: bool
     closed: bool
     dhcp_servers: SetView
-    # The ranked groups that its flows name, in order, also those that are not in the switch.
+    # The port's flows name these ranked groups, in this order. Some may not be in the switch.
     listed: Sequence[tuple[str, Rank]] = ()
 
     @classmethod

@@ -1,7 +1,7 @@
-"""The order in which a switch that has fallen behind gets the flows that it lacks.
+"""Orders the flows that a switch lacks after it has fallen behind.
 
-It is the order of `holds.py`, worked out from the flows alone: from those that the switch has and
-from those that it should have, since a set may have another role in each.
+The order is that of `ordering.holds`, worked out from the flows alone: from those that the switch
+has and from those that it should have, since a set may have another role in each.
 """
 
 import itertools
@@ -19,24 +19,24 @@ from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, RANKED_GROUP_TA
 from networking_fastsg.pipeline.ordering import lookups
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 
-# Flows that the switch must take together or not at all.
+# The switch must take the flows of an atom together or not at all.
 Atom = list[bytes]
 
 
 class Change(NamedTuple):
-    """All that one unit has yet to be written."""
+    """Holds all that has yet to be written of one port, group or set."""
 
     unit: Unit
     keys: Collection[bytes]
     effect: Effect
-    # For a port, the groups that it is to look up.
+    # For a port, this has the groups that it is to look up.
     reach: Reach
-    # For a port, the groups that it looks up in the switch.
+    # For a port, this has the groups that it looks up in the switch now.
     stale: Reach | None = None
 
 
 class CatchUp:
-    """A view of one moment. `shared` has the keys of the flows that every port relies on."""
+    """Is valid for one moment. `shared` has the keys of the flows that every port relies on."""
 
     def __init__(
         self, confirmed: ConfirmedFlows, ofports: Iterable[int], shared: Collection[bytes]
@@ -52,12 +52,12 @@ class CatchUp:
         self.changes = [self._change(unit, keys) for unit, keys in rest if keys]
 
     def holds(self) -> tuple[Holds, list[Reach]]:
-        """What is due of sets and groups; and of ports, which holds up no other port."""
+        """Returns the narrowings that are due: those of sets and groups, and those of single ports."""
         due = [it for it in self.changes if Effect.NARROWS in it.effect]
         return self._holds(due, bool(self._shared))
 
     def next_bundle(self) -> list[Atom]:
-        """In an order in which each beginning of it is safe by itself."""
+        """Returns the next flows to write, in an order in which each beginning is safe by itself."""
         bundle, left, room, skipped = [], [], SLICE, self._confirmed.paused
         has_shared = any(key not in skipped for key in self._shared)
         bundle += [self._shared] if has_shared else []
@@ -88,7 +88,10 @@ class CatchUp:
         return [it for it in bundle if it[0] not in gains or not any(map(self._new, it))]
 
     def lacks_for_port(self, ofport: int) -> bool:
-        """A rule or member flow that the switch refuses, and that only allows, does not count."""
+        """True if the switch lacks a flow that the port needs.
+
+        A refused flow that only allows is none.
+        """
         groups = self._looked_up(self._new, ofport)
         for change in self.changes:
             if isinstance(change.unit, int):
@@ -102,7 +105,10 @@ class CatchUp:
         return bool(self._shared)
 
     def _with(self, *effects: Effect) -> list[Change]:
-        """Groups before ports, so that a port finds them. Large sets go last."""
+        """Returns such changes in order.
+
+        Groups go before the ports that name them, and large sets last.
+        """
 
         def order(change: Change) -> tuple[bool, bool, int]:
             is_entries = isinstance(change.unit, Entries)

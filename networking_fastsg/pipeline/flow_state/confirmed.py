@@ -1,8 +1,8 @@
-"""What the switch has confirmed: the ledger, except for the flows that are kept here.
+"""Knows what the switch has confirmed: the desired flows, except for those that are noted here.
 
-The core leaves the ledger safe after each of its steps, so a step that the switch takes whole needs
-no more thought. After a refused or lost bundle, or a restart of the switch, `catch_up.py` puts what
-is left here in order.
+The core leaves the desired flows safe after each of its steps, so a step that the switch takes
+whole needs no more thought. After a refused or lost bundle, or a restart of the switch,
+`catch_up.py` puts what is left here in order.
 """
 
 import collections
@@ -14,7 +14,7 @@ from networking_fastsg.pipeline.flow_state.desired import Changes, DesiredFlows
 from networking_fastsg.pipeline.flows import group_lookup
 from networking_fastsg.pipeline.openflow import Flow
 
-# In place of a flow's instructions: it has to be written, whatever the ledger has by then.
+# This stands for instructions that are not known, so the flow has to be written in any case.
 UNKNOWN = b"?"
 
 
@@ -25,22 +25,24 @@ class Entries(NamedTuple):
     are_added: bool
 
 
-# What a flow belongs to: entries, an ofport, a group, or only its own key.
+# A flow belongs to a set's entries, to an ofport, to a group, or only to its own key.
 Unit = Entries | int | str | bytes
 
 
 class ConfirmedFlows:
     def __init__(self, desired: DesiredFlows) -> None:
         self.desired = desired
-        # False from a new connection until every table has been compared with the ledger.
+        # This is False from a new connection until every table has been compared with the desired
+        # flows.
         self.is_compared = True
-        # The keys that have yet to be written, oldest first.
+        # These keys have yet to be written. The oldest come first.
         self.units: dict[Unit, dict[bytes, None]] = collections.defaultdict(dict)
-        # Those that the switch has refused, and those of them that are not to be tried again yet.
+        # The switch has refused these keys. The paused ones among them are not to be tried again
+        # yet.
         self.refused: set[bytes] = set()
         self.paused: set[bytes] = set()
         self._unit_of: dict[bytes, Unit] = {}
-        # What the switch has under those keys.
+        # This is what the switch has under the keys that have yet to be written.
         self._old: Changes = {}
 
     def __contains__(self, key: bytes) -> bool:
@@ -51,16 +53,16 @@ class ConfirmedFlows:
         return self.is_compared and not self._old
 
     def get(self, key: bytes) -> bytes | None:
-        """The instructions that the switch has."""
+        """Returns the instructions that the switch has."""
         return self._old[key] if key in self._old else self.desired.flows.get(key)
 
     def changes(self, keys: Iterable[bytes] | None = None) -> Changes:
-        """What to write. Removals come first, to make room in a full table."""
+        """Returns what to write. Removals come first, to make room in a full table."""
         new = [(key, self.desired.flows.get(key)) for key in (self._old if keys is None else keys)]
         return dict(sorted(new, key=lambda it: it[1] is not None))
 
     def follow_desired(self) -> bool:
-        """True if it has changed."""
+        """Takes note of the desired flows' changes. Returns True if there were any."""
         previous = self.desired.take_previous()
         self.note_found({key: self._old.get(key, old) for key, old in previous.items()})
         return bool(previous)
@@ -88,7 +90,7 @@ class ConfirmedFlows:
                     del self.units[unit]
 
     def note_refused(self, keys: Collection[bytes]) -> None:
-        """The others of their unit rest too, and go ahead of these at the next try."""
+        """Pauses these keys with the rest of their unit, which goes ahead of them at the next try."""
         for key in keys:
             unit = self.units[self._unit_of[key]]
             unit[key] = unit.pop(key)

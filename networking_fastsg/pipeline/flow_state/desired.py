@@ -1,4 +1,4 @@
-"""The flows that the switch should hold, and what changed since they were last handed out."""
+"""Holds the flows that the switch should hold, and what changed since they were last handed out."""
 
 import collections
 from collections.abc import Iterable
@@ -7,7 +7,7 @@ from networking_fastsg.pipeline.openflow import Flow
 
 # A large change goes into the switch in slices of this many flows.
 SLICE = 1_000
-# By flow key: the instructions, or None for no flow.
+# For each flow key, this has the instructions, or None for no flow.
 Changes = dict[bytes, bytes | None]
 
 
@@ -20,7 +20,7 @@ class DesiredFlows:
 
     def __init__(self) -> None:
         self.flows: dict[bytes, bytes] = {}
-        # Only keys with several claims, to keep the usual flow small.
+        # Only keys with several claims are counted here, which keeps the usual flow small.
         self._shared: dict[bytes, collections.Counter[bytes]] = {}
         self._before: Changes = {}
 
@@ -57,6 +57,6 @@ class DesiredFlows:
         self._shared.clear()
 
     def take_previous(self) -> Changes:
-        """For each key that has changed since the last call, what it had then."""
+        """Returns, for each key that has changed since the last call, what it had then."""
         before, self._before = self._before, {}
         return {key: old for key, old in before.items() if self.flows.get(key) != old}

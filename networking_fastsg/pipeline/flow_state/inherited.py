@@ -1,4 +1,4 @@
-"""What an earlier run of the agent, or the stock driver, left in the switch.
+"""Keeps what an earlier run of the agent, or the stock driver, left in the switch.
 
 Our old flows are claimed on behalf of their port, group or set, and so stay untouched until that
 owner's present state replaces them.
@@ -23,7 +23,7 @@ from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.ordering.lookups import Lookups
 
-# An ofport, a group, or nobody in particular.
+# An owner is an ofport, a group, or nobody in particular.
 _Owner = int | str | None
 
 
@@ -32,7 +32,8 @@ class InheritedFlows:
         self._desired = desired
         self._flood_lists = flood_lists
         self._flows: dict[_Owner, list[Flow]] = {}
-        # Rule and member flows, which may be many, by `layout.grant_owner`. Parts take them over.
+        # These are the rule and member flows, by `group_lookup.grant_owner`. Flow sets take them
+        # over.
         self._grants: dict[bytes, dict[bytes, bytes]] = {}
         self._owner_flows: dict[int, bytes] = {}
         self.filtered_ofports: set[int] = set()
@@ -73,14 +74,16 @@ class InheritedFlows:
                 self.filtered_ofports.add(ofport)
 
     def take_grants(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
-        """These owners' rule or member flows, or all that are left, with the claim on them."""
+        """Hands over these owners' rule or member flows, or all that are left, with the claim on
+        them.
+        """
         handed: dict[bytes, bytes] = {}
         for owner in list(self._grants) if owners is None else owners:
             handed |= self._grants.pop(owner, {})
         return handed
 
     def had_port(self, owner: Flow) -> bool:
-        """An earlier run wired this port, on the same ofport and VLAN."""
+        """True if an earlier run wired this port, on the same ofport and VLAN."""
         return self._owner_flows.get(matched_ofport(owner.key)) == owner.key
 
     def had_port_unchanged(self, owner: Flow) -> bool:
@@ -91,7 +94,7 @@ class InheritedFlows:
         return self._owner_flows.keys()
 
     def lookups(self, ofport: int) -> Lookups:
-        """What a port's old flows look up."""
+        """Returns what a port's old flows look up."""
         out, back = (read_back.port(self._desired.flows.get, ofport, way) for way in Direction)
         if ofport not in self._owner_flows or out.is_closed:
             return Lookups()
@@ -99,7 +102,10 @@ class InheritedFlows:
         return Lookups(steps, out.lookups.plain | back.lookups.plain)
 
     def reaches(self) -> dict[str | Remote, Reach]:
-        """Of the groups and sets that the old flows of ports use. Their projects are unknown."""
+        """Returns the reach of the groups and sets that old flows use.
+
+        Their projects are unknown.
+        """
         found = read_back.reaches(self._desired.flows.get, self._owner_flows)
         return {it: reach._replace(users=frozenset()) for it, reach in found.items()}
 
@@ -124,7 +130,7 @@ class InheritedFlows:
         self._release(ofport)
 
     def ranked_flows(self, port_id: str) -> list[Flow]:
-        """Those that name the port's ranked groups."""
+        """Returns the old flows that name the port's ranked groups."""
         ranked = {it.ranked for it in TABLES.values()}
         flows = (it for ofport in self.ofports_of(port_id) for it in self._flows.get(ofport, ()))
         return [flow for flow in flows if of.table_of(flow.key) in ranked]
@@ -134,7 +140,7 @@ class InheritedFlows:
         return bool(flows) and group_lookup.stateless_mark(group_id) in flows
 
     def flows_of(self, group_id: str) -> list[Flow]:
-        """The flows that switch a group on."""
+        """Returns the old flows that switch a group on."""
         return self._flows.get(group_id, [])
 
     def keep_group(self, group_id: str, flows: list[Flow]) -> None:
@@ -142,7 +148,7 @@ class InheritedFlows:
         self._flows[group_id] = flows
 
     def release_group(self, group_id: str) -> None:
-        """Only the flows that switch it on."""
+        """Releases only the flows that switch the group on."""
         self._release(group_id)
 
     def release_ports_and_groups(self) -> None:
@@ -153,7 +159,7 @@ class InheritedFlows:
         self._desired.release(self._flows.pop(owner, ()))
 
     def _sort_out_grants(self, found: Mapping[bytes, bytes]) -> list[Flow]:
-        """Returns the other flows."""
+        """Keeps the rule and member flows apart, and returns the others."""
         grants: dict[bytes, dict[bytes, bytes]] = collections.defaultdict(dict)
         others = []
         for key, instructions in found.items():

@@ -16,7 +16,7 @@ from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.ordering.lookups import Lookups, Steps
 
-# Gives the instructions of the flow that has a key, if there is one.
+# Such a function gives the instructions of the flow that has a key, if there is one.
 Flows = Callable[[bytes], bytes | None]
 
 _NOBODY = bytes(16)
@@ -37,7 +37,7 @@ _STEP = re.compile(
 
 
 class PortFlows(NamedTuple):
-    """What a port's flows do in one direction."""
+    """Says what a port's flows do in one direction."""
 
     lookups: Lookups
     stateless: frozenset[str]
@@ -56,7 +56,10 @@ class Remote(NamedTuple):
 
 
 def owner_of(flow: Flow) -> int | str | None:
-    """The ofport or the group. Not for rule and member flows: see `user_of`."""
+    """Returns the ofport or the group that a flow is for.
+
+    For rule and member flows, see `user_of`.
+    """
     if of.table_of(flow.key) in _GROUPS_OWN_TABLES:
         value = group_register(flow.key)
         return _id_in(value) if any(value) else None
@@ -65,7 +68,7 @@ def owner_of(flow: Flow) -> int | str | None:
 
 @functools.lru_cache(maxsize=1024)
 def user_of(grant_owner: bytes) -> str | Remote:
-    """The group or the set that a `layout.grant_owner` stands for."""
+    """Returns the group or the set that a `group_lookup.grant_owner` stands for."""
     if direction := _MEMBER_TABLES.get(of.table_of(grant_owner)):
         value = of.xxreg_value(of.exact_values(grant_owner), REMOTE_XXREG)
         return Remote(_id_in(value), direction)
@@ -95,7 +98,7 @@ def remotes(flows: Flows, group_id: str) -> set[Remote]:
 
 
 def reaches(flows: Flows, ofports: Iterable[int]) -> dict[str | Remote, Reach]:
-    """Of every group that these ports look up, and of every set that those groups do."""
+    """Returns the reach of every group that these ports look up, and of those groups' sets."""
     users: dict[Lookups, set[Hashable]] = collections.defaultdict(set)
     for ofport in ofports:
         for direction in Direction:

@@ -1,4 +1,4 @@
-"""Which lookups a packet gets after conntrack, and what becomes of it.
+"""Decides which lookups a packet gets after conntrack, and what becomes of it.
 
     STATE      notes the port, and asks ADMITTED whether the connection was admitted for it
     KIND       looks the opener's packets up as they are, and all others by their connection
@@ -58,7 +58,7 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 # No network has these VLANs, so nothing is ever committed here, and every packet is a first.
 _EMPTY_ZONE, _OTHER_EMPTY_ZONE = 4095, 4096
 
-# For an end that is not a filtered port here. 0 is for one whose flows write no label.
+# This number stands for an end that is no filtered port here. An end that writes no label has 0.
 _ELSEWHERE = 1
 
 _NEW, _FORWARD = of.ct_state("+trk-inv+new-est"), of.ct_state("+trk-inv+est-rel-rpl")
@@ -68,7 +68,7 @@ _ERROR_FROM_OPENER = of.ct_state("+trk-inv-new-est+rel-rpl")
 
 _ID_OF = {direction: Bits(of.METADATA, at, ID_BITS) for direction, at in ID_AT.items()}
 SENDER_IS_ELSEWHERE = _ID_OF[Direction.EGRESS].load(_ELSEWHERE)
-# For a packet that its sender has accepted, and that goes to no port with a verdict here.
+# These actions are for a packet that its sender has accepted and that goes to no verdict here.
 COMMIT_LEAVING = _ID_OF[Direction.INGRESS].load(_ELSEWHERE) + of.resubmit(COMMIT_TABLE)
 
 
@@ -107,7 +107,10 @@ def dispatch(
     group_ids: Sequence[str],
     stateless: Collection[str] = (),
 ) -> Iterator[Flow]:
-    """The flows that name a port's groups. `stateless` says which of them are."""
+    """Yields the flows that name a port's groups.
+
+    `stateless` says which of the groups are stateless.
+    """
     stateful = [it for it in group_ids if it not in stateless]
     for by in By:
         port_flow = functools.partial(group_lookup.port_flow, direction, ofport, by=by)
@@ -119,14 +122,16 @@ def dispatch(
 
 
 def stateless_turn(direction: Direction, ofport: int) -> Flow:
-    """Has a packet that was refused looked up once more."""
+    """Returns the flow that has a refused packet looked up once more, in the stateless groups."""
     tables = TABLES[direction]
     fields = [PORT_REG.equals(ofport), of.bits_equal({ALLOWED: 0, STATELESS: 0})]
     return of.acting(tables.verdict, 30, fields, STATELESS.load(1), of.resubmit(tables.stateless))
 
 
 def look_up(direction: Direction, by: By) -> bytes:
-    """In the port's ranked groups, and then in its others."""
+    """Returns the actions that look a packet up in the port's ranked groups, and then in its
+    others.
+    """
     return priorities.look_up(direction, by) + of.resubmit(TABLES[direction].lookup(by).port)
 
 
@@ -150,7 +155,8 @@ def _kind_flows(direction: Direction) -> Iterator[Flow]:
             yield of.acting(table, 55, [*with_ports, _REPLY], decide)
         yield of.acting(table, 40, [ip, _ERROR_FROM_OPENER, admitted], forward, decide)
         yield of.acting(table, 40, [ip, _ERROR_TO_OPENER, admitted], backward, decide)
-        # As on a host that has no entry, which lets a port that migrates here carry on.
+        # This packet is judged as on a host that has no entry, so a port that migrates here can
+        # carry on.
         yield of.acting(table, 20, [ip, _REPLY, of.IP_PROTO.equals(TCP)], by_headers, decide)
         # Conntrack takes a SYN for a reply if the other end has sent one, which can be forged.
         unchecked = of.bits_equal({HAS_RANKED[direction]: 1, HEADERS_CHECKED: 0})
@@ -305,7 +311,7 @@ def _commit_flows() -> Iterator[Flow]:
         due = [ip, TO_COMMIT.equals(1)]
         yield of.acting(COMMIT_TABLE, 10, due, save, commit)
         yield of.acting(COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit)
-    # Below the flows for the ports of this host, and above the stock driver's own commit.
+    # These flows stand below those for the ports of this host, and above the stock driver's commit.
     leave = of.resubmit(ACCEPTED_EGRESS)
     yield of.acting(ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
     yield of.acting(ACCEPT_OR_INGRESS, 95, [TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)

@@ -68,7 +68,7 @@ _ALLOW_MEMBER = of.apply(ALLOWED.load(1), of.copy(SPARE_REG, LOG_TAG_REG))
 
 
 def register_value(object_id: str) -> bytes:
-    """A Neutron id as the 128 bits that stand for it in a register."""
+    """Returns the 128 bits that stand for a Neutron id in a register."""
     try:
         return uuid.UUID(object_id).bytes
     except ValueError:
@@ -76,24 +76,24 @@ def register_value(object_id: str) -> bytes:
 
 
 def log_tag(group_id: str, remote_id: str) -> int:
-    """Never 0, which is what a packet that a plain rule allowed carries."""
+    """The tag is never 0, which is what a packet carries that a plain rule allowed."""
     pair = f"{group_id} {remote_id}".encode()
     return int.from_bytes(hashlib.blake2b(pair, digest_size=4).digest()) | 1
 
 
 def static_flows() -> Iterator[Flow]:
-    # Once allowed, look no further: every field looked at narrows the datapath's flow.
+    # An allowed packet is looked at no further: every field looked at narrows the datapath's flow.
     for table in sorted(GROUP_TABLES | RULE_TABLES):
         yield of.flow(table, 20, [IS_ALLOWED], b"")
 
 
 def learning_cookie(*owner: object) -> int:
-    """For the flows that the switch learns on behalf of `owner`, and deletes with it."""
+    """Returns the cookie of the flows that the switch learns for `owner`, and deletes with it."""
     return int.from_bytes(hashlib.blake2b(repr(owner).encode(), digest_size=7).digest())
 
 
 def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:
-    """Its action is never run: it only stores the fingerprint of what the port was wired from."""
+    """This flow's action never runs. It stores the fingerprint of what the port was wired from."""
     fields = [PORT_REG.equals(ofport), NETWORK_REG.equals(vlan)]
     fields += of.xxreg_equals(GROUP_XXREG, register_value(port_id))
     return of.flow(OWNER_TABLE, _PRIORITY, fields, of.apply(of.load(FLAGS_REG, fingerprint)))
@@ -128,7 +128,7 @@ def group_key(direction: Direction, group_id: str, by: By = By.HEADERS) -> bytes
 
 
 def stateless_mark(group_id: str) -> Flow:
-    """Hidden by the group's flow. It tells a restarted agent that the group is stateless."""
+    """No packet meets this flow. It tells a restarted agent that the group is stateless."""
     return of.flow(
         TABLES[Direction.INGRESS].by_headers.group, 1, _register_match(GROUP_XXREG, group_id), b""
     )
@@ -151,7 +151,7 @@ def rule_flows(group_id: str, rule: Rule) -> Iterator[Flow]:
 
 
 def rule_matches(rule: Rule, by: By) -> list[list[bytes]]:
-    """For all of it but its remote set."""
+    """Returns the matches for all of a rule but its remote set."""
     fields, is_turned = [of.IS_IP[rule.version]], by is By.CONNECTION
     if rule.prefix:
         fields.append(_peer(OPPOSITE[rule.direction] if is_turned else rule.direction, rule.prefix))
@@ -173,9 +173,9 @@ def member_flow(direction: Direction, set_name: str, member: Member) -> Flow:
 
 
 def grant_owner(key: bytes) -> bytes | None:
-    """The same for all rule flows of a group, or all member flows of a set, in one direction.
+    """Returns the start that a group's rule flows, or a set's member flows, share in one direction.
 
-    A key's registers sort first, so its start says whose it is. None for any other flow.
+    A key's registers sort first, so its start says whose it is. Any other flow gives None.
     """
     head = key[: len(_GRANT_HEADS[0])]
     if head not in _GRANT_HEADS:
@@ -185,12 +185,12 @@ def grant_owner(key: bytes) -> bytes | None:
 
 
 def owner_register(table: int) -> of.Field:
-    """The first 32 bits of the register that names the owner of a rule or member flow."""
+    """Returns the first 32 bits of the register that names the owner of a rule or member flow."""
     return of.REG[4 * (GROUP_XXREG if table in RULE_TABLES else REMOTE_XXREG)]
 
 
 def owner_number(key: bytes) -> int:
-    """A flow's value of `owner_register`."""
+    """Returns a flow's value of `owner_register`."""
     return int.from_bytes(of.exact_values(key)[owner_register(of.table_of(key)).header])
 
 

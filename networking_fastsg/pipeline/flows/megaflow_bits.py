@@ -23,7 +23,7 @@ RETRIED = {Direction.INGRESS: _read(of.CT_MARK, 8), Direction.EGRESS: _read(of.C
 AFRESH = {Direction.INGRESS: _read(of.CT_MARK, 10), Direction.EGRESS: _read(of.CT_MARK, 11)}
 # Before conntrack a packet has no mark, and is neither related nor a reply.
 HONEST, SPOOFED = _read(of.CT_STATE, 2), _read(of.CT_STATE, 3)
-# Nor is it invalid or established, and on its way into a port it has not been translated.
+# Before conntrack a packet is not invalid or established, and an incoming one is not translated.
 RULELESS_PASSED = {
     Direction.EGRESS: _read(of.CT_STATE, 1),
     Direction.INGRESS: _read(of.CT_STATE, 6),
@@ -32,5 +32,5 @@ RULELESS_DROPPED = {
     Direction.EGRESS: _read(of.CT_STATE, 4),
     Direction.INGRESS: _read(of.CT_STATE, 7),
 }
-# What needs no rule meets a port that is quarantined or closed. It is neither new nor tracked.
+# Traffic that needs no rule is neither new nor tracked when it meets a sealed port.
 SEALED = {Direction.EGRESS: _read(of.CT_STATE, 0), Direction.INGRESS: _read(of.CT_STATE, 5)}

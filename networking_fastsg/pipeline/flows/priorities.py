@@ -45,18 +45,18 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 
 _AUDIT = 2
 _CODES = {Action.ALLOW: 0, Action.DENY: 1, Action.PASS: 3}
-# What each action that starts a step in a port's flow says of the step's group.
+# Each step in a port's flow starts with one of these actions, which tells the rank of its group.
 RANKS_BY_ACTION = {ACTION.load(code): Rank(action, 0) for action, code in _CODES.items()} | {
     ACTION.load(_AUDIT): Rank(mode=Mode.AUDIT)
 }
 
 
 class ErrorLookup(enum.IntEnum):
-    """What `related.py` is looking an ICMP error up for."""
+    """Says what `related_icmp` is looking an ICMP error up for."""
 
     TURNED = 1
     AS_SENT = 2
-    # As sent, and it passes whatever is found.
+    # The error is looked up as it was sent, and passes whatever is found.
     FOR_AUDIT = 3
 
 
@@ -103,7 +103,7 @@ def count_flow(group_id: str, rank: Rank) -> Flow:
 
 
 def not_ip_flow(direction: Direction, group_id: str) -> Flow:
-    """For a group that matches all of IPv4 and IPv6 in this direction."""
+    """Returns the flow for a group that matches all of IPv4 and IPv6 in this direction."""
     fields = [*group_lookup.is_group(group_id), NOT_IP.equals(1)]
     return of.acting(TABLES[direction].by_headers.extra, 10, fields, ALLOWED.load(1))
 
@@ -147,7 +147,7 @@ def _judging_flows() -> Iterator[Flow]:
     count, decide = of.resubmit(COUNT_TABLE), DECIDED.load(1)
     forget = ALLOWED.load(0) + of.load(LOG_TAG_REG, 0)
     deny = forget + decide + DENIED.load(1)
-    # What is done, and the lookups of an error that the group does not count.
+    # Each case has a priority, a match, an outcome, and the lookups of an error that go uncounted.
     always = list(ErrorLookup)
     unless_dropped = [ErrorLookup.TURNED, ErrorLookup.FOR_AUDIT]
     cases = [

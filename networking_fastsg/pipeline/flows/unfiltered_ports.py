@@ -21,7 +21,9 @@ from networking_fastsg.pipeline.openflow import Flow
 
 
 def admitted_flow(ofport: int) -> Flow:
-    """Its connections from before the first ranked group have no label that names it."""
+    """Admits the port's connections from before its first ranked group, whose labels do not name
+    it.
+    """
     fields = [PORT_REG.equals(ofport), of.ct_state("+trk-inv+rpl")]
     return of.acting(ADMITTED_TABLE, 7, fields, ADMITTED.load(1))
 

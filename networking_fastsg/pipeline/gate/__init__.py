@@ -7,8 +7,8 @@
     flooding     makes a copy for each port of a network
     ingress      conntrack or the traffic that needs no rule, for one receiving port
     classes      says which frames need no rule
-    screen       holds those against ranked groups
-    sealing      stops them at a port that is quarantined or closed
+    dhcp_nd      holds those against ranked groups
+    quarantine   stops them at a port that is quarantined or closed
     extensions   lets the agent's other extensions have a frame only after its verdict
 
 No flow here uses the switch's own forwarding, NORMAL, which knows nothing of verdicts. So a port

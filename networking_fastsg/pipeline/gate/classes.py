@@ -31,9 +31,9 @@ class Class(enum.IntFlag):
     RARP = enum.auto()
     DHCP = enum.auto()
     DISCOVERY = enum.auto()
-    # IGMP and MLD.
+    # This class has IGMP and MLD.
     MEMBERSHIP = enum.auto()
-    # DHCP replies and router advertisements, which no filtered port may send.
+    # This class has DHCP replies and router advertisements, which no filtered port may send.
     SERVER_ONLY = enum.auto()
     PERMITTED_ETHERTYPE = enum.auto()
     OTHER_ETHERTYPE = enum.auto()
@@ -46,7 +46,7 @@ def is_class(kind: Class) -> bytes:
 
 
 def is_any_of(kinds: Class) -> bytes:
-    """Also matches ordinary IP traffic."""
+    """Matches a frame of any of these classes, and ordinary IP traffic too."""
     return SPARE_REG.masked(0, int(~kinds))
 
 

@@ -56,12 +56,15 @@ DISCOVERY_ON_LINK = (
     to(LINK_LOCAL),
     [of.IS_IP[6], of.IP_SRC[6].masked(LINK_LOCAL.packed, LINK_LOCAL.mask)],
 )
-# Gives a packet a link-local source address, so that no router forwards it.
+# This action gives a packet a link-local source address, so that no router forwards it.
 FROM_LINK_LOCAL = Bits(of.NX_IP_SRC[6], 64, 64).load(int.from_bytes(LINK_LOCAL.packed[:8]))
 
 
 def prepare(direction: Direction, ranked_network: str | None) -> bytes:
-    """Begins a port's part. `ranked_network` is the id of its network if it has ranked groups."""
+    """Returns a port's first actions.
+
+    `ranked_network` is its network's id if it has ranked groups.
+    """
     if ranked_network is None:
         return HAS_RANKED[direction].load(0)
     # The members of a network are its DHCP servers.
@@ -75,7 +78,10 @@ def dhcp(direction: Direction) -> bytes:
 
 
 def discovery() -> bytes:
-    """For egress. On its way in, the hop limit shows that it comes from the link."""
+    """This is for egress only.
+
+    On the way in, the hop limit shows that a message comes from the link.
+    """
     return _enter(Direction.EGRESS, _Stage.DISCOVERY)
 
 

@@ -1,4 +1,4 @@
-"""What becomes of a frame that a port sends, up to conntrack.
+"""Decides what becomes of a frame that a port sends, up to conntrack.
 
 SOURCE         the source MAC and address are the port's
 EGRESS         by the frame's class: conntrack, a drop, or on without a rule

@@ -23,9 +23,9 @@ from networking_fastsg.pipeline.openflow import Flow
 
 _FIND_RECEIVER = ENTERED.load(1) + of.resubmit(tables.ACCEPT_OR_INGRESS)
 
-# Above DVR's flows and Neutron's NORMAL, and below the flows for what wired ports send.
+# This flow stands above DVR's and Neutron's NORMAL, and below those for what wired ports send.
 GATE_FLOW = of.acting(tables.TRANSIENT, 95, [], of.resubmit(tables.FROM_UPLINK))
-# Keeps an empty switch closed from before Neutron's first flow until ours are in.
+# This flow keeps an empty switch closed from before Neutron's first flow until ours are in.
 HOLD_FLOW = of.acting(tables.TRANSIENT, 0xFFFF, [])
 
 
@@ -34,7 +34,7 @@ def static_flows(settings: BridgeSettings) -> Iterator[Flow]:
         for table, is_physical in ((tables.DVR_TUNNELLED, False), (tables.DVR_PHYSICAL, True)):
             mark = ROUTED.load(1) + ROUTED_PHYSICAL.load(is_physical)
             yield of.acting(table, 100, [ROUTED.equals(0)], mark, of.resubmit(table))
-    # For traces, which name the receiving port in the registers.
+    # This flow is for traces, which name the receiving port in the registers.
     from_tool = of.IN_PORT.equals(of.CONTROLLER_PORT)
     yield of.acting(tables.TRANSIENT, 300, [from_tool], of.resubmit(tables.INGRESS))
 
@@ -45,7 +45,7 @@ def closed_flows() -> Iterator[Flow]:
 
 
 def takeover_flows() -> Iterator[Flow]:
-    """In place of `closed_flows`."""
+    """Yields the flows that stand in for `closed_flows` until the gate closes."""
     yield of.acting(tables.ACCEPTED_NORMAL, 1, [], of.output(of.NORMAL_PORT))
 
 
@@ -63,7 +63,10 @@ def port_flow(place: Placement, ranked_network: str | None) -> Flow:
 
 
 def uplink_flows(place: Placement, settings: BridgeSettings, learns: bool) -> Iterator[Flow]:
-    """The ports of a network share these. `learns` is for one that may get unknown unicast."""
+    """The ports of a network share these flows.
+
+    `learns` is for a port that may get unknown unicast.
+    """
     if not place.uplink:
         return
     table, uplink = tables.FROM_UPLINK, of.IN_PORT.equals(place.uplink)
@@ -90,7 +93,7 @@ def takeover_mac_flows(place: Placement, mac: bytes, settings: BridgeSettings) -
 def _routed_physical(
     place: Placement, settings: BridgeSettings
 ) -> tuple[list[bytes], bytes] | None:
-    """The match and the actions for what DVR has routed to the port's physical network."""
+    """Returns the match and the actions for what DVR has routed to the port's physical network."""
     if not settings.has_dvr or place.physical_vlan is None:
         return None
     tag = _tagged(place.physical_vlan) if place.physical_vlan else of.VLAN_VID.equals(0)

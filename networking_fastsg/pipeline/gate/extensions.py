@@ -26,7 +26,7 @@ _METADATA_PRIORITY, _DNS_PRIORITY = 200, 102
 
 
 class _Service(NamedTuple):
-    """What an extension's flow matches, and where that flow stands."""
+    """Says what an extension's flow matches, and where that flow stands."""
 
     fields: tuple[bytes, ...]
     table: int
@@ -41,7 +41,7 @@ def static_flows(settings: BridgeSettings) -> Iterator[Flow]:
 
 
 def closed_flows(settings: BridgeSettings) -> Iterator[Flow]:
-    """They keep the extensions from ports that are not wired."""
+    """Yields the flows that keep the extensions from ports that are not wired."""
     for fields in _dns_queries(settings):
         unjudged = [*fields, ENTERED.equals(0)]
         yield of.acting(

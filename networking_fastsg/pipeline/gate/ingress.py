@@ -1,4 +1,4 @@
-"""What becomes of a frame that is for one port, up to conntrack.
+"""Decides what becomes of a frame that is for one port, up to conntrack.
 
 INGRESS         one flow for each port: the only way to it
 INGRESS_CLASS   by the frame's class: conntrack, a drop, or out without a rule

@@ -1,4 +1,4 @@
-"""Where a port is on the integration bridge, and how the agent has set that bridge up."""
+"""Says where a port is on the integration bridge, and how the agent has set that bridge up."""
 
 from typing import NamedTuple
 
@@ -7,11 +7,12 @@ from networking_fastsg.model.addresses import Prefix
 
 class Placement(NamedTuple):
     ofport: int
-    # The local VLAN of its network.
+    # This is the local VLAN of the port's network.
     vlan: int
-    # The ofport of the patch port that leads to the rest of its network; 0 if there is none.
+    # This is the ofport of the patch port that leads to the rest of the network, or 0 if there is
+    # none.
     uplink: int = 0
-    # The VLAN on the physical network: 0 on a flat one, and None on any other kind.
+    # This is the VLAN on the physical network. It is 0 on a flat one, and None on any other kind.
     physical_vlan: int | None = None
 
 
@@ -19,7 +20,8 @@ class BridgeSettings(NamedTuple):
     permitted_ethertypes: tuple[int, ...] = ()
     explicitly_egress_direct: bool = False
     has_dvr: bool = False
-    # The addresses and ports at which the dns_forwarder extension answers.
+    # The dns_forwarder extension answers at these addresses and ports.
     dns_servers: tuple[tuple[Prefix, int], ...] = ()
-    # The ofport of the patch port to the bridge of the metadata_path extension; 0 without it.
+    # This is the ofport of the patch port to the metadata_path extension's bridge, or 0 without
+    # one.
     metadata_uplink: int = 0

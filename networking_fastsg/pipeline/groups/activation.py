@@ -1,7 +1,7 @@
-"""Keeps the parts that the ports' groups need, and switches each group on when they are loaded.
+"""Switches each group on once the flow sets that it needs are loaded.
 
-A group's own flow is the switch. It looks up only the remote sets that are loaded, so a rule that
-waits for its set matches nothing yet and holds back nothing else.
+A group is on when its own flow is in the switch. That flow looks up only the remote sets that are
+loaded, so a rule that waits for its set matches nothing yet and holds back nothing else.
 """
 
 import collections
@@ -37,13 +37,13 @@ _EXTRA_TABLES = RANKED_GROUP_TABLES - {COUNT_TABLE}
 
 
 class _GroupFlows(NamedTuple):
-    """What a group's own flows say."""
+    """Describes a group's own flows, which are all but its rule and member flows."""
 
     remotes: frozenset[Remote] = frozenset()
     stateless: bool = False
     # For a deny or a pass, these drop all that its unenforceable rules could match.
     unsure: frozenset[Flow] = frozenset()
-    # The others that only a ranked group has.
+    # These are the other flows that only a ranked group has.
     extra: frozenset[Flow] = frozenset()
 
     def flows(self, group_id: str) -> list[Flow]:
@@ -64,13 +64,13 @@ class Groups:
         unavailable: Collection[str],
     ) -> None:
         self.ranks: Mapping[str, Rank] = {}
-        # Of each group that is needed.
+        # This has the reach of each group that is needed.
         self.reaches: dict[str, Reach] = {}
-        # Switched off after an unexpected error.
+        # These groups were switched off after an unexpected error.
         self.broken: set[str] = set()
-        # The groups whose own flows wait for a narrowing.
+        # The own flows of these groups wait for a narrowing.
         self.held: set[str] = set()
-        # The groups that still look up a set for a rule of an earlier run.
+        # These groups still look up a set for a rule of an earlier run.
         self.with_old_remotes: set[str] = set()
         self._whole: set[str] = set()
         self._unavailable = unavailable
@@ -90,7 +90,7 @@ class Groups:
 
     @property
     def awaits_ranked(self) -> bool:
-        """The switch has yet to get the rules of a ranked group that is needed."""
+        """True if the switch has yet to get the rules of a ranked group that is needed."""
         return any(it in self.ranks for it in self.reaches.keys() - self._installed.keys())
 
     def is_loaded(self, group_id: str) -> bool:
@@ -100,7 +100,7 @@ class Groups:
         return group_id in self._installed
 
     def has_servers(self, network_id: str) -> bool:
-        """Its DHCP servers are in the switch, as far as they can be."""
+        """True if the network's DHCP servers are in the switch, as far as they can be."""
         flow_sets = (self._set_loader.flow_sets.get(key) for key in servers_of(network_id))
         return all(
             flow_set and (flow_set.stage in _DECIDED or self.is_lost(flow_set))
@@ -108,7 +108,7 @@ class Groups:
         )
 
     def lost_remotes(self, group_id: str) -> set[FlowSetKey]:
-        """The sets that its rules name and that the switch cannot have whole."""
+        """Returns the sets that the group's rules name and that the switch cannot have whole."""
         flow_sets = self._set_loader.flow_sets
         usable = {
             key for key in self._named_remotes(group_id) if not self.is_lost(flow_sets.get(key))
@@ -125,7 +125,7 @@ class Groups:
         return is_missing or bool(flow_set.faulty)
 
     def is_provider(self, group_id: str) -> bool | None:
-        """None until the server has said."""
+        """Returns None until the server has said whether the group is a provider group."""
         if group_id in self.ranks:
             return True
         name = SetKind.RULES.of(group_id)
@@ -135,22 +135,22 @@ class Groups:
         return outline and outline.provider
 
     def is_stateless(self, group_id: str) -> bool:
-        """As far as the switch knows."""
+        """True if the group is stateless in the switch's flows."""
         installed = self._installed.get(group_id)
         return installed.stateless if installed else self._inherited_flows.is_stateless(group_id)
 
     def remotes(self, group_id: str, direction: Direction) -> list[str]:
-        """The ids of the sets that the switch looks up for a group."""
+        """Returns the ids of the sets that the switch looks up for a group."""
         remotes = self._installed.get(group_id, _GroupFlows()).remotes
         return sorted(it.id for it in remotes if it.direction is direction)
 
     def take_changed(self) -> set[str]:
-        """The groups whose lookups or class may have changed."""
+        """Returns the groups whose lookups or class may have changed."""
         changed, self._changed = self._changed, set()
         return changed
 
     def keep_flow_sets(self, reaches: dict[str, Reach], networks: Mapping[str, set[str]]) -> None:
-        """For these groups, and for the DHCP servers that projects look up on each network."""
+        """Keeps the flow sets of these groups, and of the DHCP servers that ports look up."""
         # A port that has not been wired again may rely on any group.
         may_let_go = not self._inherited_flows.has_ports
         self._old_reaches = old = {} if may_let_go else self._inherited_flows.reaches()
@@ -168,7 +168,7 @@ class Groups:
         self._set_loader.settle(needs, may_let_go)
 
     def switch_on(self, for_widening: Holds, for_both: Holds) -> None:
-        """Brings each group's own flows in line with its parts, as far as the holds let it.
+        """Brings each group's own flows in line with its flow sets, as far as the holds allow.
 
         `for_both` is for a group that both opens and closes, such as a pass ahead of an allow.
         """
@@ -202,13 +202,13 @@ class Groups:
         return needs
 
     def _named_remotes(self, group_id: str) -> list[FlowSetKey]:
-        """Those within the limit."""
+        """Returns the sets that the group's rules name, up to the limit."""
         rules = self._set_loader.flow_sets.get(_rules_key(group_id))
         if rules is None:
             return []
         named = set(rules.remotes)
         if rules.is_live and self.reaches[group_id].role == Role.OPENS | Role.CLOSES:
-            # Its rules change in one step, for which their sets have to be there.
+            # Such a group's rules change in one step, for which their sets have to be there.
             named.update(rules.coming_remotes())
         fitting = []
         for direction in Direction:
@@ -266,7 +266,7 @@ class Groups:
             self._changed.add(group_id)
 
     def _inherited(self, group_id: str) -> _GroupFlows | None:
-        """None if no port can be looking the group up yet."""
+        """Returns the group's old flows, or None if no port can be looking it up yet."""
         flows = dict(self._inherited_flows.flows_of(group_id))
         if not (flows or group_id in self._old_reaches):
             return None
@@ -345,7 +345,7 @@ class Groups:
 
 
 def _narrowed(old: _GroupFlows, new: _GroupFlows, role: Role, rules: FlowSet) -> _GroupFlows:
-    """The new flows without what would let more through."""
+    """Returns the new flows without what would let more through."""
     remotes = new.remotes
     if Role.OPENS in role:
         # A set that no rule names yet changes nothing.

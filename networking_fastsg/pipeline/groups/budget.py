@@ -1,8 +1,8 @@
-"""How many rule and member flows each project may have on this host.
+"""Limits how many rule and member flows each project may have on this host.
 
-A part counts for every project that needs it, and fits if any of them has room, so a project that
-is full costs no other project a shared group. The budget only refuses new flows. It never takes
-one out of the switch, and so none that an earlier run left there.
+A flow set counts for every project that needs it, and fits if any of them has room, so a project
+that is full costs no other project a shared group. The budget only refuses new flows. It never
+takes one out of the switch, and so none that an earlier run left there.
 """
 
 import collections
@@ -30,7 +30,7 @@ class Budget:
             self.used[project] += flows
 
     def most_for(self, flow_set: FlowSet) -> float:
-        """The flows that a part may have."""
+        """Returns how many flows a flow set may have."""
         if flow_set.provider:
             return float("inf")
         room = max((self.limit - self.used[project] for project in flow_set.projects), default=0)

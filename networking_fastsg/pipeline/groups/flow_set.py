@@ -1,7 +1,7 @@
-"""A part is the flows that one set yields: a group's rules, or a set's members in one direction.
+"""Defines the flow set: the flows of a group's rules, or of a set's members in one direction.
 
-It follows its set entry by entry, as the loader gives it turns, so a part may lag behind the
-replica. Its flows are inert until a group's flow points at them.
+A flow set follows its published set entry by entry, as the scheduler gives it turns, so it may lag
+behind the replica. No packet meets its flows until a group's flow points at them.
 """
 
 import collections
@@ -24,19 +24,19 @@ from networking_fastsg.pipeline.problems import Problem, Problems
 
 class FlowSetKey(NamedTuple):
     name: str
-    # None for a group's rules.
+    # This is None for a group's rules.
     direction: Direction | None = None
 
     @property
     def owners(self) -> list[bytes]:
-        """See `layout.grant_owner`."""
+        """Returns the values of `group_lookup.grant_owner` for the flows of this set."""
         if self.direction:
             return [group_lookup.members_owner(self.direction, self.name)]
         return [it for way in Direction for it in group_lookup.rules_owners(way, id_of(self.name))]
 
 
 class Stage(enum.Enum):
-    # The budget has yet to say whether it fits.
+    # The budget has yet to say whether the flow set fits.
     NEW = enum.auto()
     REFUSED = enum.auto()
     LOADING = enum.auto()
@@ -45,7 +45,7 @@ class Stage(enum.Enum):
 
 
 class Work(enum.IntEnum):
-    # Finding out which entries the flows of an earlier run stand for.
+    # This work finds out which entries the flows of an earlier run stand for.
     ADOPT = enum.auto()
     REMOVE = enum.auto()
     ADD = enum.auto()
@@ -57,34 +57,34 @@ class FlowSet:
         self._desired = desired
         self._problems = problems
         self.stage = Stage.NEW
-        # The projects whose ports need it.
+        # The ports of these projects need the flow set.
         self.projects: frozenset[str] = frozenset()
         self.provider = False
         self.reach = Reach()
-        # The flows of an earlier run already look it up.
+        # True if the flows of an earlier run already look this flow set up.
         self.was_on = False
         self.has_set = False
-        # Each entry of the set is in one of these five.
+        # Each entry of the set is in one of the next five collections.
         self._live: set[str] = set()
         self.faulty: dict[str, Exception] = {}
         self.to_adopt: set[str] = set()
         self.to_add: set[str] = set()
         self.over_budget: set[str] = set()
-        # Entries that have left the set, and still have flows.
+        # These entries have left the set, and still have flows.
         self.to_remove: set[str] = set()
-        # Flows from before a restart, which no entry has accounted for yet.
+        # These flows date from before a restart, and no entry has accounted for them yet.
         self.inherited: dict[bytes, bytes] = {}
         self._flows = 0
-        # The size for which it was admitted, until it is on.
+        # Until the flow set is on, this is the size for which the budget admitted it.
         self.reserved = 0
-        # The parts that its rules look up, and by how many rules.
+        # This counts, for each flow set that the rules look up, how many rules do.
         self.remotes: collections.Counter[FlowSetKey] = collections.Counter()
-        # Its rules that match everything, by direction and IP version.
+        # This counts the rules that match everything, by direction and IP version.
         self.catch_alls: collections.Counter[tuple[Direction, int]] = collections.Counter()
 
     @property
     def project(self) -> str:
-        """The one in whose turn it is worked on."""
+        """Returns the project in whose turn the flow set is worked on."""
         return min(self.projects, default="")
 
     @property
@@ -119,7 +119,7 @@ class FlowSet:
 
     @property
     def is_behind(self) -> bool:
-        """True if the switch is yet to get some of it."""
+        """True if the switch has yet to get some of the flow set."""
         return self.stage not in (Stage.REFUSED, Stage.LEAVING) and not self.is_current
 
     @property
@@ -127,7 +127,9 @@ class FlowSet:
         return self.stage is Stage.REFUSED or bool(self.over_budget)
 
     def backlog(self) -> Iterator[tuple[Work, int, Effect]]:
-        """Each kind of work that is due, with its number of entries and its effect on packets."""
+        """Yields each kind of work that is due, with its number of entries and its effect on
+        packets.
+        """
         role = self.reach.role
         # Work on flows that no packet meets only narrows, by bringing the start of a deny nearer.
         inert = Effect.NARROWS if Role.CLOSES in role else Effect.NONE
@@ -138,7 +140,7 @@ class FlowSet:
                 yield work, count, effect_of(role, work is Work.ADD) if self.is_live else inert
 
     def coming_remotes(self) -> Iterator[FlowSetKey]:
-        """The parts that the rules which have yet to be added will look up."""
+        """Yields the flow sets that will be looked up by the rules that have yet to be added."""
         for entry in filter(remote_of, self.to_add):
             with contextlib.suppress(ValueError):
                 rule = Rule.parse(entry)
@@ -184,7 +186,7 @@ class FlowSet:
             self.to_add.add(self.over_budget.pop())
 
     def adopt_some(self, most: float) -> int:
-        """Returns how many flows that was; the last entry may take it past `most`."""
+        """Returns how many flows it went through. The last entry may take that past `most`."""
         done = 0
         while self.to_adopt and done < most:
             done += self._adopt(self.to_adopt.pop(), is_wanted=True)
@@ -203,7 +205,7 @@ class FlowSet:
         return done
 
     def add_some(self, most: float, has_room: Callable[[int], bool]) -> int:
-        """`has_room` says whether the part may have that many flows."""
+        """`has_room` says whether the flow set may have that many flows."""
         done = 0
         while self.to_add and done < most:
             entry = self.to_add.pop()

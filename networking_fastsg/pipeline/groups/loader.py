@@ -1,4 +1,4 @@
-"""Takes each part through its stages: admitted by the budget, loaded, on, and taken out again."""
+"""Takes each flow set through its stages: admitted by the budget, loaded, on, and taken out."""
 
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
@@ -15,7 +15,7 @@ from networking_fastsg.pipeline.problems import Problems
 from networking_fastsg.pipeline.sync.client import Want
 from networking_fastsg.pipeline.sync.replica import Replica
 
-# Holds inherited flows that nothing needs, until they are taken out.
+# The flow set with this key holds the inherited flows that nothing needs, until they are taken out.
 _LEFTOVERS = FlowSetKey("")
 
 
@@ -23,7 +23,7 @@ class Need(NamedTuple):
     projects: frozenset[str]
     provider: bool
     reach: Reach
-    # The flows of an earlier run look the part up.
+    # True if the flows of an earlier run look the flow set up.
     was_on: bool = False
 
 
@@ -45,10 +45,10 @@ class SetLoader:
         self.flow_sets: dict[FlowSetKey, FlowSet] = {}
         self.budget = Budget(budget)
         self.scheduler = Scheduler(self.budget)
-        # The parts that may have work to do.
+        # These flow sets may have work to do.
         self._busy: set[FlowSet] = set()
         self._touched: set[FlowSetKey] = set()
-        # For each part that is past the budget, the room that it last had for another try.
+        # For each flow set that is past the budget, this is the room that it had at its last try.
         self._tried_with: dict[FlowSetKey, float] = {}
 
     @property
@@ -67,7 +67,7 @@ class SetLoader:
                 self._busy.add(flow_set)
 
     def worked(self, flow_sets: Collection[FlowSet]) -> bool:
-        """True if groups or ports have to be looked at."""
+        """Notes work on these flow sets. Returns True if groups or ports have to be looked at."""
         self._touched.update(
             flow_set.key for flow_set in flow_sets if flow_set.key.direction is None
         )
@@ -80,7 +80,7 @@ class SetLoader:
         )
 
     def take_touched(self) -> set[FlowSetKey]:
-        """The parts of rules that have been worked on since the last call."""
+        """Returns the flow sets of rules that have been worked on since the last call."""
         touched, self._touched = self._touched, set()
         return touched
 
@@ -111,7 +111,7 @@ class SetLoader:
             self._let_go(flow_set)
 
     def wants(self) -> dict[str, Want]:
-        """The sets to fetch, or to learn the size of."""
+        """Returns the sets to fetch, or to learn the size of."""
         wants: dict[str, Want] = {}
         for (name, _), flow_set in self.flow_sets.items():
             if name in self.replica.sets or flow_set.stage is Stage.LEAVING:
@@ -126,7 +126,7 @@ class SetLoader:
         flow_set = self.flow_sets[key] = FlowSet(key, self._desired, self._problems)
         flow_set.inherited = self._inherited_flows.take_grants(key.owners)
         if leftovers := self.flow_sets.get(_LEFTOVERS):
-            # They would come to life with the part.
+            # Left-over flows of this owner would match again as soon as the flow set is on.
             owners = tuple(key.owners)
             for flow_key in [it for it in leftovers.inherited if it.startswith(owners)]:
                 flow_set.inherited[flow_key] = leftovers.inherited.pop(flow_key)
@@ -148,7 +148,7 @@ class SetLoader:
         return outline and outline.size
 
     def _admit(self, undecided: list[FlowSet]) -> None:
-        """Whole or not at all, and the smallest first."""
+        """Admits each flow set to the budget whole or not at all, and the smallest first."""
         sized = [
             (size, flow_set) for flow_set in undecided if (size := self._size(flow_set)) is not None
         ]

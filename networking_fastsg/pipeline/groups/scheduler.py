@@ -1,4 +1,4 @@
-"""Decides which parts are worked on next, and for how many flows.
+"""Decides which flow sets are worked on next, and for how many flows.
 
 Small changes all go in one step, so that an update lands in one bundle. Large ones go in slices,
 with projects taking turns.
@@ -14,7 +14,7 @@ from networking_fastsg.pipeline.groups.budget import Budget
 from networking_fastsg.pipeline.groups.flow_set import FlowSet, Stage, Work
 from networking_fastsg.pipeline.sync.round_robin import RoundRobin
 
-# Entries.
+# A change of up to this many entries is small.
 _SMALL_CHANGE = 100
 
 
@@ -30,7 +30,7 @@ def tasks_of(flow_sets: Iterable[FlowSet]) -> list[Task]:
 
 
 class Scheduler:
-    """Each method returns the parts that it worked on, and for how many flows."""
+    """Each method returns the flow sets that it worked on, and for how many flows."""
 
     def __init__(self, budget: Budget) -> None:
         self._budget = budget
@@ -49,7 +49,10 @@ class Scheduler:
         return self._run_all([min(tasks, key=self._turn)] if tasks else [], SLICE)
 
     def _turn(self, task: Task) -> tuple[object, ...]:
-        """Within a project, what it lets go of makes room for what it loads."""
+        """Returns a sort key.
+
+        Within a project, removals go first and make room for what it loads.
+        """
         flow_set = task.flow_set
         return (
             not flow_set.provider,

@@ -1,1 +1,1 @@
-"""Narrow first: which changes must wait until the switch has confirmed others."""
+"""Decides which changes must wait until the switch has confirmed others: narrow first."""

@@ -1,7 +1,7 @@
-"""The one rule for the order of changes: a widening waits for the narrowings that concern it.
+"""Has the one rule of order: a widening waits for the narrowings that concern it.
 
-Allows add up, so an allow that is behind makes only its own group unsafe to widen. A deny or a
-pass takes part in the verdict of every other group of its ports, in both directions.
+Allows add up, so an allow that is behind makes only its own group unsafe to widen. A deny or a pass
+takes part in the verdict of every other group of its ports, in both directions.
 """
 
 import dataclasses
@@ -12,13 +12,13 @@ from networking_fastsg.model.effects import Role
 
 
 class Reach(NamedTuple):
-    """What a group or a set is used for, and so whom a change to it concerns."""
+    """Says what a group or a set is used for, and so whom a change to it concerns."""
 
     groups: frozenset[str] = frozenset()
-    # The ports that look those groups up, or their projects.
+    # These are the ports that look the groups up, or their projects.
     users: frozenset[Hashable] = frozenset()
     role: Role = Role.NONE
-    # One of the groups is a deny or a pass.
+    # True if one of the groups is a deny or a pass.
     blocks: bool = False
 
     @classmethod
@@ -36,9 +36,9 @@ class Reach(NamedTuple):
 
 @dataclasses.dataclass
 class Holds:
-    """The narrowings that are due and have not been made."""
+    """Holds the narrowings that are due and have not been made."""
 
-    # An update may be missing, and nothing says of what.
+    # True if an update may be missing, and nothing says what it was about.
     everything: bool = False
     groups: set[str] = dataclasses.field(default_factory=set)
     users: set[Hashable] = dataclasses.field(default_factory=set)

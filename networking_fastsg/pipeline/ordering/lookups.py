@@ -1,4 +1,4 @@
-"""The groups that a port looks up, and how they may change while some narrowing is still due."""
+"""Says how the groups that a port looks up may change while some narrowing is still due."""
 
 import functools
 from collections.abc import Callable, Iterator
@@ -12,7 +12,7 @@ Steps = tuple[tuple[str, Rank], ...]
 
 
 class Lookups(NamedTuple):
-    # The ranked groups, in the order of evaluation.
+    # These are the ranked groups, in the order of evaluation.
     steps: Steps = ()
     plain: frozenset[str] = frozenset()
 
@@ -22,27 +22,27 @@ class Lookups(NamedTuple):
 
     @property
     def actions(self) -> list[tuple[str, Action]]:
-        """The steps that can decide on a packet."""
+        """Returns the steps that can decide on a packet."""
         return [(group_id, rank.action) for group_id, rank in self.steps if rank.enforces]
 
     def roles(self) -> Iterator[tuple[str, Role, bool]]:
-        """Each group with its role, and whether it is a deny or a pass."""
+        """Yields each group with its role, and whether it is a deny or a pass."""
         yield from _step_roles(self.steps)
         yield from ((group_id, Role.OPENS, False) for group_id in sorted(self.plain))
 
 
 class Progress(NamedTuple):
     lookups: Lookups
-    # The port's denies and passes are complete, so that it may be given more.
+    # True if the port's denies and passes are complete, so that it may be given more.
     may_gain: bool
-    # An allow or a pass is still ahead of a step that it should be behind.
+    # True if an allow or a pass is still ahead of a step that it should be behind.
     is_misordered: bool
 
 
 def advance(
     now: Lookups, wanted: Lookups, holds: Holds, is_loaded: Callable[[str], bool], keeps_old: bool
 ) -> Progress:
-    """As much of `wanted` as is safe. `keeps_old` says that the port is in a handover.
+    """Returns as much of `wanted` as is safe. `keeps_old` says that the port is in a handover.
 
     New denies start at once, and allows that are no longer wanted end at once. All else opens
     something, and waits until the groups that it relies on have been narrowed.
@@ -98,7 +98,7 @@ def _narrowed(
 
 
 def _kept(old: Steps, wanted: dict[str, Rank]) -> list[tuple[str, Rank]]:
-    """The old steps without those that can go, or become a deny, with no more let through."""
+    """Returns the old steps, less those that can go or become a deny with no more let through."""
     kept: list[tuple[str, Rank]] = []
     for group_id, rank in reversed(old):
         new = wanted.get(group_id)

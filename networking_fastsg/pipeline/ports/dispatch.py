@@ -1,4 +1,4 @@
-"""The flows that name a port's groups, as far as they fit within the switch's lookups."""
+"""Builds the flows that name a port's groups, as far as they fit within the switch's lookups."""
 
 from collections.abc import Iterable
 

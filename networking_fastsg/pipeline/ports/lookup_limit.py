@@ -1,4 +1,4 @@
-"""Which of a port's groups the switch looks up, and what stands in for a deny that it cannot."""
+"""Decides which of a port's groups the switch looks up, and what replaces a deny that it cannot."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from networking_fastsg.pipeline.flows import priorities
 
 class RankedLookups(NamedTuple):
     steps: Sequence[tuple[str, Rank]] = ()
-    # In place of a deny or pass that cannot be looked up, all that is still undecided is dropped.
+    # True if all that is still undecided is dropped, in place of a deny or pass that does not fit.
     denies_rest: bool = False
     lookups: int = 0
     past_limit: Sequence[str] = ()
@@ -48,7 +48,7 @@ def of(
 
 
 def of_frames_without_ip(ingress: RankedLookups, desired: DesiredFlows) -> tuple[bool, bool]:
-    """Whether the groups deny a frame that is not IP, and one whose VLAN tags may hide IP."""
+    """Says whether the groups deny a frame that is not IP, and one whose VLAN tags may hide IP."""
     meets_a_block = False
     for group_id, rank in ingress.steps:
         meets_a_block |= rank.blocks
@@ -63,7 +63,7 @@ def of_frames_without_ip(ingress: RankedLookups, desired: DesiredFlows) -> tuple
 def plain_after(
     ranked: RankedLookups, remotes: Mapping[str, int], providers: Collection[str]
 ) -> list[str]:
-    """The other groups that fit within the lookups that are left; provider groups go first."""
+    """Returns the other groups that fit within the lookups that are left, provider groups first."""
     fitting, left = [], limits.MAX_LOOKUPS_PER_PORT - ranked.lookups
     for group_id in sorted(remotes, key=lambda it: (it not in providers, it)):
         cost = limits.group_lookups(remotes[group_id])

@@ -23,11 +23,11 @@ class Port:
     project_id: str
     place: Placement
     addresses: PortAddresses
-    # None for a port that is not filtered.
+    # This is None for a port that is not filtered.
     groups: frozenset[str] | None
     migrating_in: bool = False
     network_id: str = ""
-    # It has a `network:` device owner.
+    # True if the port has a `network:` device owner.
     trusted: bool = False
     settings: BridgeSettings = dataclasses.field(default_factory=BridgeSettings)
     device_id: str = ""
@@ -50,12 +50,12 @@ class Port:
 
     @functools.cached_property
     def flows(self) -> tuple[Flow, ...]:
-        """Its plumbing: the flows that depend on no group."""
+        """Returns the port's base flows, which depend on no group."""
         return tuple(self._base_flows(is_ranked=False))
 
     @functools.cached_property
     def ranked_flows(self) -> tuple[Flow, ...]:
-        """The same while ranked groups apply to it."""
+        """Returns the port's base flows for the time when ranked groups apply to it."""
         return tuple(self._base_flows(is_ranked=True))
 
     @property
@@ -105,25 +105,25 @@ class Port:
 class Wiring:
     port: Port
     state: State
-    # When it entered that state.
+    # This is when the port entered that state.
     since: float
-    # The groups that apply to it, and those of them that its flows look up so far.
+    # `wanted` has the groups that apply to the port, and `in_force` those that its flows look up.
     wanted: Lookups = dataclasses.field(default_factory=Lookups)
     in_force: Lookups = dataclasses.field(default_factory=Lookups)
-    # The groups that it has left, and keeps in a handover.
+    # The port has left these groups, and keeps them during a handover.
     old_groups: frozenset[str] = frozenset()
     is_misordered: bool = False
-    # The port without port security that it becomes once its denies are complete.
+    # The port becomes this one, which has no port security, once its denies are complete.
     unfiltered: Port | None = None
-    # It passes nothing, since it is new and may have a deny that is not in the switch.
+    # True if the port passes nothing, because it is new and may have a deny that the switch lacks.
     closed: bool = False
-    # What it has claimed in the ledger.
+    # The port has claimed these among the desired flows.
     base_flows: tuple[Flow, ...] = ()
     dispatch: tuple[Flow, ...] = ()
 
     @property
     def groups(self) -> frozenset[str]:
-        """Its own groups, and the plain ones that apply to it by their scope."""
+        """Returns the port's own groups, and the plain ones that apply to it by their scope."""
         return self.wanted.plain
 
     @property
@@ -132,12 +132,12 @@ class Wiring:
 
     @property
     def has_steps(self) -> bool:
-        """True if its packets go by way of the tables of the ranked groups."""
+        """True if the port's packets go by way of the tables of the ranked groups."""
         return bool(self.wanted.steps or self.in_force.steps or self.closed)
 
     @property
     def owner_flow(self) -> Flow:
-        """In a handover it has no fingerprint, so the next run takes the port as changed."""
+        """In a handover this flow has no fingerprint, so the next run takes the port as changed."""
         if self.old_groups:
             return group_lookup.owner_flow(self.port.id, self.port.ofport, self.port.vlan)
         return self.port.owner_flow

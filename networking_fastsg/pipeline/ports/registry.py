@@ -1,4 +1,4 @@
-"""The ports of this host: their groups, their flows, and the events that change their state."""
+"""Keeps the ports of this host, and takes each through its states as its groups arrive."""
 
 import collections
 import dataclasses
@@ -21,7 +21,7 @@ from networking_fastsg.pipeline.ports.port import Port, Wiring
 from networking_fastsg.pipeline.ports.states import Event, State
 from networking_fastsg.pipeline.problems import Problem, Problems
 
-# Seconds for which a port may keep what it had while its new groups are on their way.
+# A port may keep what it had for this many seconds while its new groups are on their way.
 HANDOVER = 5.0
 
 
@@ -45,15 +45,16 @@ class Ports:
             State.OUTDATED: HANDOVER,
             State.HANDOVER: HANDOVER,
         }
-        # None until the server has said which groups apply by their scope.
+        # This is None until the server has said which groups apply by their scope.
         self.scopes: Scopes | None = None
         self.wired: dict[str, Wiring] = {}
-        # For each port of which some group is not in the switch yet, since when.
+        # These ports wait for a group that is not in the switch yet. Each has the time since when.
         self.waiting: dict[str, float] = {}
-        # The ports whose flows do not look up exactly the groups that apply to them.
+        # The flows of these ports do not look up exactly the groups that apply to them.
         self.behind: set[str] = set()
         self._to_write: set[str] = set()
-        # For each port that has changed groups since the last `settle`, those that are new to it.
+        # These ports have changed groups since the last `settle`. Each has the groups that are new
+        # to it.
         self._joined: dict[str, frozenset[str]] = {}
         self._by_ofport: dict[int, str] = {}
 
@@ -62,7 +63,7 @@ class Ports:
         return self._by_ofport.keys()
 
     def is_any(self, *among: State) -> bool:
-        """Of the states in which a port waits."""
+        """True if a port that waits is in one of these states."""
         return any(self.wired[port_id].state in among for port_id in self.waiting)
 
     def wire(self, port: Port, now: float) -> None:
@@ -120,7 +121,7 @@ class Ports:
         return Lookups(steps, own.union(scopes.plain_for(target)).difference(scopes.ranks))
 
     def users(self) -> dict[Lookups, set[Hashable]]:
-        """All that ports look up or are to look up, each with the projects of those ports."""
+        """Returns all that ports look up or are to look up, each with the projects of those ports."""
         users: dict[Lookups, set[Hashable]] = collections.defaultdict(set)
         for wiring in self.wired.values():
             users[wiring.wanted].add(wiring.port.project_id)
@@ -130,7 +131,7 @@ class Ports:
         return users
 
     def networks(self) -> dict[str, set[str]]:
-        """The projects whose ports look up each network's DHCP servers."""
+        """Returns the projects whose ports look up each network's DHCP servers."""
         networks = collections.defaultdict(set)
         for wiring in self.wired.values():
             # A running port that is closed until the server answers has a lease to keep.
@@ -140,7 +141,7 @@ class Ports:
         return networks
 
     def stale_lookups(self) -> Iterator[Reach]:
-        """The groups that a port's flows look up though it has left them, or may have."""
+        """Yields the groups that a port's flows look up though it has left them, or may have."""
         for ofport in self._inherited_flows.ofports - self._by_ofport.keys():
             yield Reach(frozenset(self._inherited_flows.lookups(ofport).groups))
         for port_id in self.behind | self._to_write:
@@ -153,7 +154,10 @@ class Ports:
                 yield Reach(users=frozenset([wiring.port.project_id]), blocks=True)
 
     def end_handovers(self, waiting: Collection[Reach], now: float, narrows: bool = False) -> bool:
-        """Ends those that hold up a narrowing, or another project. True if there was one."""
+        """Ends each handover that holds up a narrowing or another project.
+
+        True if there was one.
+        """
         has_ended = False
         for wiring in map(self.wired.__getitem__, self.behind):
             if reach := self._stale_lookups(wiring):
@@ -165,7 +169,7 @@ class Ports:
 
     @property
     def lags_ranks(self) -> bool:
-        """Some port does not have all that the ranks give it yet."""
+        """True if some port does not yet have all that the published ranks give it."""
 
         def lags(wiring: Wiring) -> bool:
             if wiring.state in states.UNTOUCHED or self.scopes is None:
@@ -203,7 +207,7 @@ class Ports:
         return self._missing(wiring, wiring.in_force)
 
     def pending_ranked(self, wiring: Wiring) -> list[str]:
-        """Audit groups hold nothing up."""
+        """Returns the ranked groups that the port waits for. A group in audit mode is never one."""
         listed, is_loaded = wiring.in_force.actions, self._groups.is_loaded
         wanted = wiring.wanted.actions
         return [it for it, action in wanted if not (is_loaded(it) and (it, action) in listed)]
@@ -295,7 +299,7 @@ class Ports:
 
     def _must_stay_closed(self, wiring: Wiring, progress: Progress, holds: Holds) -> bool:
         if self.scopes is None:
-            # It cannot be wired again with the denies that it had.
+            # A port that had denies cannot be wired again with them until the scopes are known.
             had_denies = wiring.closed or self._inherited_flows.ranked_flows(wiring.port.id)
             return bool(had_denies) or wiring.state not in states.RUNNING
         if wiring.state in states.RUNNING and not wiring.closed:

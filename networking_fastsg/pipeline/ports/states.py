@@ -14,40 +14,41 @@ import enum
 
 
 class State(enum.Enum):
-    # Its flows are an earlier run's, and it has not changed since.
+    # The port's flows are an earlier run's, and it has not changed since.
     INHERITED = enum.auto()
-    # The same, but it has changed, so they stay only for a bounded time.
+    # The port's flows are an earlier run's, but it has changed, so they stay only for a bounded
+    # time.
     OUTDATED = enum.auto()
-    # The stock driver's flows filter it.
+    # The stock driver's flows filter the port.
     STOCK = enum.auto()
-    # Wired again while running, and using an earlier run's flows for some groups.
+    # The port was wired again while running, and uses an earlier run's flows for some groups.
     RESUMED = enum.auto()
-    # New, and waiting a while for all its groups.
+    # The port is new, and waits a while for all its groups.
     BOOTING = enum.auto()
-    # New, and waiting only for its provider groups by now.
+    # The port is new, and by now waits only for its provider groups.
     AWAITING_PROVIDERS = enum.auto()
-    # Migrating in or wired before, so its traffic may need any of its groups.
+    # The port is migrating in or was wired before, so its traffic may need any of its groups.
     WAITING = enum.auto()
-    # Admitted, with some groups still to come.
+    # The port is admitted, and some of its groups are still to come.
     PARTIAL = enum.auto()
-    # Admitted, and keeping the groups that it has left until their replacements are here.
+    # The port is admitted, and keeps the groups that it has left until their replacements are here.
     HANDOVER = enum.auto()
     UP = enum.auto()
 
 
 class Event(enum.Enum):
-    # All its groups are in the switch; or some are not.
+    # WHOLE says that all the port's groups are in the switch, and INCOMPLETE that some are not.
     WHOLE = enum.auto()
     INCOMPLETE = enum.auto()
-    # It has a provider group, and none that is still to come can be one.
+    # The port has a provider group, and no group that is still to come can be one.
     PROVIDERS_IN = enum.auto()
-    # Its addresses or groups have changed.
+    # The port's addresses or groups have changed.
     CHANGED = enum.auto()
     # One change took groups away and added some that are not here yet.
     SWAPPED = enum.auto()
-    # It is on another VLAN, or the stock driver's flows are gone.
+    # The port is on another VLAN, or the stock driver's flows are gone.
     OLD_FLOWS_USELESS = enum.auto()
-    # New flows would lose nothing.
+    # New flows would allow all that the port's old ones should.
     REPLACEABLE = enum.auto()
     # A change for another project waits until the port has let go of its old groups.
     OTHERS_WAIT = enum.auto()

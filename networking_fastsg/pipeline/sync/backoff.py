@@ -1,10 +1,10 @@
-"""Pauses between tries."""
+"""Works out the pause before the next try."""
 
 import random
 
 
 class Backoff:
-    """Doubles with each failure. Jitter keeps hosts that failed together from retrying together."""
+    """The pause doubles with each failure. Jitter keeps hosts from retrying together."""
 
     def __init__(self, rng: random.Random, first: float = 0.25, longest: float = 4.0) -> None:
         self._rng = rng

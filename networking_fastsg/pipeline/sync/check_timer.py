@@ -1,4 +1,4 @@
-"""When to check with the server: periodically, and soon after a sign that an update was lost."""
+"""Decides when to check with the server: periodically, and soon after a sign of a lost update."""
 
 import math
 import random
@@ -18,10 +18,11 @@ class CheckTimer:
         # Every update up to this revision has arrived, or has been made up for.
         self.covered = 0
         self._round_revision, self._round_began = 0, 0.0
-        # Of the last check that was answered in full.
+        # This is when the last check began that was answered in full.
         self.last_began = -math.inf
         self._seen: set[int] = set()
-        # Updates that later ones named as their predecessors, and when to stop waiting for them.
+        # Later updates named these as their predecessors. Each has the time at which to stop
+        # waiting.
         self._missed: dict[int, float] = {}
 
     @property
@@ -34,7 +35,7 @@ class CheckTimer:
         self.expect(update.previous, now)
 
     def expect(self, revision: int, now: float) -> None:
-        """The server says that it has sent this host that update."""
+        """Notes that the server says it has sent this host that update."""
         if revision > self.covered and revision not in self._seen:
             self._missed.setdefault(revision, now + GAP_WAIT)
 
@@ -45,11 +46,11 @@ class CheckTimer:
         self.soon()
 
     def soon(self, reason: str | None = None) -> None:
-        """The reason is for the metrics."""
+        """Makes a check due at once. The reason is for the metrics."""
         self._next, self._reason = 0, reason or self._reason
 
     def reason(self, now: float) -> str | None:
-        """Why a check is due, if one is."""
+        """Returns why a check is due, if one is."""
         if now >= min(self._missed.values(), default=math.inf):
             return "gap"
         return self._reason if self.after or now >= self._next else None
@@ -66,7 +67,7 @@ class CheckTimer:
             self.last_began = self._round_began
             self.covered = max(self.covered, self._round_revision)
             self._seen = {seen for seen in self._seen if seen > self.covered}
-            # One that a lagging database node did not know of is no reason to ask at once.
+            # An update that a lagging database node did not know of is no reason to ask at once.
             self._missed = {r: now + GAP_WAIT for r in self._missed if r > self.covered}
 
     def deadlines(self) -> Iterable[float]:

@@ -1,7 +1,7 @@
-"""What to ask the server, and what its answers mean for the replica.
+"""Decides what to ask the server, and what its answers mean for the replica.
 
-There are four lanes. Each has one call under way at most and a back-off of its own, so a slow or
-failing load delays no check, no repair and no small group.
+There are four kinds of call. Each has one call under way at most and a back-off of its own, so a
+slow or failing load delays no check, no repair and no small group.
 """
 
 import collections
@@ -19,9 +19,9 @@ from networking_fastsg.pipeline.sync.check_timer import CheckTimer
 from networking_fastsg.pipeline.sync.replica import Replica
 from networking_fastsg.pipeline.sync.round_robin import RoundRobin
 
-# Seconds before a set that could not be had is asked for again.
+# A set that could not be had is asked for again after this many seconds.
 _RETRY_PAUSE = 2.0
-# Seconds before the size of a set that is past the budget is asked for again.
+# The size of a set that is past the budget is asked for again after this many seconds.
 _REMEASURE = 30.0
 _SETS_PER_PROJECT = 10
 
@@ -29,7 +29,7 @@ _SETS_PER_PROJECT = 10
 class CallKind(enum.StrEnum):
     CHECK = "check"
     REPAIR = "repair"
-    # Sets of unknown size, and small ones.
+    # This kind is for small sets, and for those whose size is unknown.
     FETCH = "fetch"
     BULK = "bulk"
 
@@ -39,7 +39,7 @@ class Want(NamedTuple):
 
     project: str
     provider: bool = False
-    # If not, only its size is of interest.
+    # If the set does not fit into the budget, only its size is of interest.
     fits: bool = True
 
 
@@ -47,13 +47,13 @@ class SyncClient:
     def __init__(self, replica: Replica, interval: float, rng: random.Random) -> None:
         self._replica = replica
         self._rng = rng
-        # The latest revision that the host has heard of.
+        # This is the latest revision that the host has heard of.
         self.revision = 0
-        # When a check was last answered.
+        # This is when a check was last answered.
         self.last_check: float | None = None
         self.check_timer = CheckTimer(interval, rng)
         self.outlines: dict[str, Outline] = {}
-        # The sets that the server cannot publish, and when it last said so.
+        # The server cannot publish these sets. Each has the time at which it last said so.
         self.unavailable: dict[str, float] = {}
         self._outline_expiry: dict[str, float] = {}
         self.counts: collections.Counter[str] = collections.Counter()
@@ -61,12 +61,12 @@ class SyncClient:
         self._turns = {call_kind: RoundRobin() for call_kind in CallKind}
         self._under_way: dict[CallKind, Collection[str]] = {}
         self._paused: dict[str, float] = {}
-        # The sets that the last check said nothing about, though they are older than it.
+        # The last check said nothing about these sets, though their copies are older than it.
         self._unchecked: set[str] = set()
 
     @property
     def possibly_stale(self) -> set[str]:
-        """The sets of which the copy may lack a change that is older than others here."""
+        """Returns the sets whose copy may lack a change that is older than others here."""
         sets, covered = self._replica.sets, self.check_timer.covered
         old = (it for it in self._unchecked if it in sets and sets[it].revision < covered)
         return {*self._replica.lags, *old}
@@ -91,7 +91,7 @@ class SyncClient:
                 del notes[name]
 
     def is_in_sync(self, since: float) -> bool:
-        """A check that began after that has found no set that still differs."""
+        """True if a check that began after `since` has found no set that still differs."""
         return self.check_timer.last_began >= since and not self._replica.lags
 
     def is_free(self, call_kind: CallKind, now: float) -> bool:
@@ -193,7 +193,7 @@ class SyncClient:
         self._under_way.pop(call_kind, None)
         self._backoffs[call_kind].succeeded()
         if reply.epoch != self._replica.epoch:
-            # Otherwise another lane has brought a later epoch meanwhile.
+            # A call of another kind has brought a later epoch since this one was made.
             if asked_in != self._replica.epoch:
                 self.check_timer.soon()
                 return False
@@ -204,7 +204,7 @@ class SyncClient:
         return True
 
     def _to_repair(self, due: list[str]) -> list[str]:
-        """Small sets together, and before large ones, which take turns by the page."""
+        """Chooses small sets together, and before large ones, which take turns by the page."""
         sets, turns = self._replica.sets, self._turns[CallKind.REPAIR]
         turns.keep(self._replica.lags)
         due.sort(key=lambda name: (turns.last(name), len(sets[name].entries)))
@@ -215,7 +215,7 @@ class SyncClient:
         return names
 
     def _to_fetch(self, call_kind: CallKind, wants: Mapping[str, Want]) -> list[str]:
-        """Provider groups first, then projects in turn."""
+        """Chooses provider groups first, and then the sets of each project in turn."""
         turns = self._turns[call_kind]
         turns.keep({want.project for want in wants.values()})
         queues: dict[str, list[str]] = collections.defaultdict(list)

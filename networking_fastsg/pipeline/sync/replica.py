@@ -14,12 +14,12 @@ from networking_fastsg.model.calls import Page
 from networking_fastsg.model.messages import Update
 from networking_fastsg.model.sets import digest
 
-# Seconds for which a missing update may still be on its way.
+# A missing update may still be on its way for this many seconds.
 GAP_WAIT = 0.5
-# For each set. An update that finds no room is as good as lost, and heals the same way.
+# A set keeps this many early updates. One that finds no room heals as a lost one does.
 _MAX_EARLY = 500
 
-# Called after each change of a set with its name and the entries added and removed.
+# A listener is called after each change of a set, with its name and the added and removed entries.
 Listener = Callable[[str, Collection[str], Collection[str]], None]
 
 
@@ -38,14 +38,17 @@ class HeldSet:
 
 @dataclasses.dataclass
 class Reading(HeldSet):
-    """A copy in the making. Its pages may be of different revisions: deltas make up for that."""
+    """A copy that is being read.
+
+    Its pages may be of different revisions, which deltas make up for.
+    """
 
     first_revision: int = 0
-    # The last entry so far, and the digests that the server's set had at each page.
+    # These are the last entry so far, and the digests that the server's set had at each page.
     after: str = ""
     digests: set[int] = dataclasses.field(default_factory=set)
     last_digest: int = 0
-    # When the last page came.
+    # This is when the last page came.
     finished: float = math.inf
 
 
@@ -64,7 +67,7 @@ class Replica:
         self.sets: dict[str, HeldSet] = {}
         self.readings: dict[str, Reading] = {}
         self.lags: dict[str, Lag] = {}
-        # Applied updates by revision, for whoever reports them.
+        # These updates have been applied, and wait here by revision until they are reported.
         self.applied: dict[int, Arrival] = {}
         self.epoch = ""
         self._listener = listener
@@ -96,10 +99,11 @@ class Replica:
     def checked(
         self, digests: Mapping[str, int], revision: int, differing: Mapping[str, int], now: float
     ) -> None:
-        """The server has compared these digests with its own, as of `revision`."""
+        """Takes the server's comparison of these digests with its own, as of `revision`."""
         for name, asked in digests.items():
             held = self.sets.get(name)
-            # Otherwise the copy has moved on, or a lagging database node answered.
+            # The answer is of no use if the copy has moved on, or if a lagging database node gave
+            # it.
             if held is None or held.revision > revision:
                 continue
             if name not in differing:
@@ -143,7 +147,10 @@ class Replica:
             reading.after = page.entries[-1]
 
     def abandon_stuck_readings(self, now: float) -> list[str]:
-        """Those whose deltas did not come. They have to be read again."""
+        """Gives up and returns the readings whose deltas did not come.
+
+        They have to be read again.
+        """
         stuck = [name for name, it in self.readings.items() if now >= it.finished + GAP_WAIT]
         for name in stuck:
             self.stop_reading(name)

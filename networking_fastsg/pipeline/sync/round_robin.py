@@ -10,7 +10,7 @@ class RoundRobin:
         self._clock = itertools.count(1)
 
     def last(self, taker: str) -> int:
-        """Lowest for whoever has waited longest."""
+        """Returns a number that is lowest for whoever has waited longest."""
         return self._last.get(taker, 0)
 
     def take(self, taker: str) -> None:

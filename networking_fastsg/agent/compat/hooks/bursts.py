@@ -17,12 +17,13 @@ _MAX_BATCH = 100
 class Bursts:
     def __init__(self, agent: Any) -> None:
         self._agent = agent
-        # For each port of this iteration, those of its segment that have not been handed out.
+        # For each port of this iteration, this lists the ports of its segment that are still to be
+        # taken.
         self._companions: dict[str, list[str]] = {}
         wrap(agent.plugin_rpc, "get_devices_details_list_and_failed_devices", self._note_details)
 
     def take_new_ports(self, port_id: str) -> list[Any]:
-        """This port and the next of its segment, as far as they are on no network yet."""
+        """Returns this port and the next ones of its segment, as far as they are on no network yet."""
         waiting = self._companions.get(port_id, [])
         if port_id not in waiting or len(waiting) == 1:
             return []
@@ -39,7 +40,7 @@ class Bursts:
         result = original(*args, **kwargs)
         by_segment: dict[tuple[str, Any], list[str]] = collections.defaultdict(list)
         for details in result["devices"]:
-            # The ports that the agent is sure to put on their network.
+            # The agent is sure to put such a port on its network.
             if details.get("admin_state_up") and not details.get("migrating_to"):
                 segment = details["network_id"], details["segmentation_id"]
                 by_segment[segment].append(details["device"])

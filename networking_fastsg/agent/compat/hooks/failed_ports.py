@@ -13,7 +13,7 @@ from networking_fastsg.pipeline.problems import Problem
 
 LOG = logging.getLogger(__name__)
 
-# Seconds.
+# A port that could not be wired is tried again after this many seconds.
 _RETRY_INTERVAL = 30.0
 
 

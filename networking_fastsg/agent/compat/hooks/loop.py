@@ -34,7 +34,7 @@ class Loop:
         self._woken.set()
 
     def process(self, port_ids: Iterable[str]) -> None:
-        """Has the agent process these ports in its next iteration. For any thread."""
+        """Has the agent process these ports in its next iteration. Any thread may call this."""
         self._requested.update(port_ids)
 
     def after_sleep(self, job: Callable[[], None]) -> None:

@@ -30,7 +30,7 @@ _PORTS_PER_PULL = 20
 
 
 class _Stale(NamedTuple):
-    """A port's revision here and in the database, when they were compared."""
+    """Holds a port's revision here and in the database, when they were compared."""
 
     held: int
     stored: int
@@ -48,7 +48,8 @@ class PortCache:
         self._cache = agent.plugin_rpc.remote_resource_cache
         self._to_pull: dict[str, _Stale] = {}
         self._failed_pulls: collections.Counter[str] = collections.Counter()
-        # Ports that are gone or were never had, with the revisions at which they were found so.
+        # These ports are gone or were never cached. Each has the revision at which a check found
+        # that.
         self._to_evict: dict[str, int] = {}
         self._has_work = threading.Event()
         run_forever("fastsg-ports", self._pull_stale)
@@ -60,7 +61,7 @@ class PortCache:
         registry.unsubscribe_all(agent.sg_plugin_rpc._handle_sg_member_delete)
 
     def cached(self, port_id: str) -> Any:
-        """Never asks the server."""
+        """Returns the cached port, and never asks the server."""
         return self._cache._type_cache(resources.PORT).get(port_id)
 
     def is_plugged(self, port_id: str) -> bool:
@@ -116,10 +117,13 @@ class PortCache:
         host: str | None = None,
         agent_restarted: bool = False,
     ) -> Any:
-        """A port that is not here by then is asked for alone, and so fails alone."""
+        """Fetches the unknown ports in batches.
+
+        One that is still missing is asked for alone afterwards.
+        """
         unknown = [port_id for port_id in devices if not self.cached(port_id)]
         try:
-            # A last port on its own is left to that.
+            # A single port that is left over is fetched by Neutron's own call.
             for start in range(0, len(unknown) - 1, _PORTS_PER_PULL):
                 for port in self._read(unknown[start : start + _PORTS_PER_PULL]):
                     self._cache.record_resource_update(
@@ -130,7 +134,10 @@ class PortCache:
         return get_details(context, devices, agent_id, host, agent_restarted)
 
     def _pull_stale(self) -> None:
-        """Not on the agent's loop, which waits a minute for a call that died with the broker."""
+        """Pulls the stale ports on a thread of its own.
+
+        The agent's loop would wait a minute for a call that died with the broker.
+        """
         self._has_work.wait()
         self._has_work.clear()
         for port_id in [it for it in self._failed_pulls if not self.is_plugged(it)]:
@@ -146,7 +153,11 @@ class PortCache:
                     del self._failed_pulls[port_id]
 
     def _take_next_pull(self) -> dict[str, _Stale]:
-        """Any port of a failed pull may be its cause, say by its size: they go alone, and last."""
+        """Chooses the next ports to pull.
+
+        Any port of a failed pull may have caused the failure, say by its size, so those go alone
+        and last.
+        """
         waiting = sorted(self._to_pull.copy(), key=self._failed_pulls.__getitem__)
         together = [port_id for port_id in waiting if not self._failed_pulls[port_id]]
         return {it: self._to_pull.pop(it) for it in together[:_PORTS_PER_PULL] or waiting[:1]}
@@ -175,7 +186,8 @@ class PortCache:
 
     def _evict_stale(self) -> None:
         reported = [self._to_evict.popitem() for _ in range(len(self._to_evict))]
-        # Not those pulled or pushed since: a sync during a long pass would cause another for ever.
+        # A port that was pulled or pushed since the check stays. Otherwise a check during a long
+        # pass of the loop would cause another such pass, for ever.
         stale = [port_id for port_id, revision in reported if revision == self._revision(port_id)]
         for port_id in stale:
             # A restored database can bring back a port that the cache has seen deleted.

@@ -26,7 +26,7 @@ LOG = logging.getLogger(__name__)
 
 
 def _segments(port: Any) -> list[tuple[object, ...]]:
-    """All that the agent takes from a port's binding levels."""
+    """Returns all that the agent takes from a port's binding levels."""
     fields = ("id", "network_type", "physical_network", "segmentation_id")
     return [
         (it.host, it.level, it.driver, *(getattr(it.segment, name, None) for name in fields))
@@ -40,7 +40,7 @@ def _at_most_status_changed(payload: Any) -> bool:
     changed = set(payload.metadata["changed_fields"])
     if old is not None and "binding_levels" in changed and _segments(old) == _segments(new):
         changed.remove("binding_levels")
-    # Nothing is left for a port that a check has pulled ahead of its push.
+    # No field has changed if a check pulled the port before its push arrived.
     return changed <= {"status"}
 
 
@@ -48,7 +48,7 @@ def _pass_over_active(_resource: str, _event: str, _trigger: Any, payload: Any) 
     """Becoming ACTIVE is the answer to a report, and needs no second one."""
     is_active = payload.latest_state.status == constants.PORT_STATUS_ACTIVE
     if is_active and _at_most_status_changed(payload):
-        # The agent's own mark for an update that it need not process.
+        # This is the agent's own mark for an update that it need not process.
         payload.metadata["agent_restarted"] = True
 
 
@@ -62,9 +62,9 @@ class PortEvents:
         self._loop = loop
         self._ports = ports
         self._treated: set[str] = set()
-        # Ports of this iteration that went on their network before their turn.
+        # These ports of the present iteration went on their network before their turn.
         self._connected: set[tuple[str, int, int]] = set()
-        # Spares the engine a job for every port of the cloud.
+        # This set spares the engine a job for every port of the cloud.
         self._expected: set[str] = set()
         driver.newest = lambda device: self._newest(device["device"]) or device
         self._recovery = Recovery(agent, driver.engine, loop)
@@ -87,7 +87,7 @@ class PortEvents:
             registry.subscribe(_pass_over_active, resources.PORT, events.AFTER_UPDATE, before_stock)
 
     def _wire_then_set_vlan(self, original: Any, vif: Any, vlan: int) -> None:
-        """During a takeover, a port on its network's VLAN without plumbing would be open."""
+        """During a takeover, a port on its network's VLAN without our flows would be open."""
         if vifs := self._bursts.take_new_ports(vif.vif_id):
             self._connect_together(original, vifs, vlan)
         if (vif.vif_id, vif.ofport, vlan) in self._connected:
@@ -106,7 +106,10 @@ class PortEvents:
         self._treated.add(vif.vif_id)
 
     def _connect_together(self, set_vlan: Any, vifs: list[Any], vlan: int) -> None:
-        """One bundle and one transaction. If either fails, each port still has its own turn."""
+        """Wires the ports in one bundle and one transaction.
+
+        If either fails, each still has its own turn.
+        """
         try:
             cached = {vif: device for vif in vifs if (device := self._newest(vif.vif_id))}
             self._driver.wire_all([(it, self._binding(vif, vlan)) for vif, it in cached.items()])
@@ -119,7 +122,10 @@ class PortEvents:
             self._connected.update((vif.vif_id, vif.ofport, vlan) for vif in cached)
 
     def _give_up(self, vif: Any, error: Exception) -> None:
-        """On this port alone. To raise would fail every other port of the iteration, each time."""
+        """Closes this port alone.
+
+        An exception would fail every other port of the iteration, each time.
+        """
         if isinstance(error, SwitchError) and not isinstance(error, Rejected):
             raise error
         if vif:
@@ -186,7 +192,8 @@ class PortEvents:
         port = payload.latest_state
         if self._ports.is_plugged(port.id):
             if not _at_most_status_changed(payload):
-                # What the loop has just pulled is no news to it.
+                # A port without an earlier state was just pulled by the loop, which needs no waking
+                # for it.
                 if payload.states[0] is not None:
                     self._loop.wake()
                 self._rewire(port.id)
@@ -202,7 +209,10 @@ class PortEvents:
             self._stop_expecting(port.id)
 
     def _rewire(self, port_id: str) -> None:
-        """At once: the loop may be stuck in a call. It sees to the rest, and to any failure."""
+        """Applies a port's change at once, because the agent's loop may be stuck in a call.
+
+        The loop later does the rest, and deals with any failure.
+        """
         with contextlib.suppress(SwitchError):
             if device := self._newest(port_id):
                 self._driver.rewire(device)

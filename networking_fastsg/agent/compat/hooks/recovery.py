@@ -16,7 +16,8 @@ from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.engine import Engine
 from networking_fastsg.pipeline.host import Host
 
-# Seconds for l2population's casts to be applied, and for packets to leave the stock tables.
+# The sweep waits this many seconds, for l2population's casts to be applied and for packets to leave
+# the stock tables.
 _SWEEP_DELAY = 3.0
 
 
@@ -25,11 +26,11 @@ class Recovery:
         self._agent = agent
         self._engine = engine
         self._loop = loop
-        # Ports whose details have not been had yet.
+        # The server has not given the details of these ports yet.
         self._unresolved: set[str] = set(agent.int_br.get_vif_port_set())
-        # Ports that were ACTIVE before the restart, and have not been reported as up since.
+        # These ports were ACTIVE before the restart, and have not been reported as up since.
         self.unreported = set(self._unresolved)
-        # Ports whose network has not been set up again since the switch restarted.
+        # The networks of these ports have not been set up again since the switch restarted.
         self._unprovisioned: set[str] = set()
         self._sweep = agent.cleanup_stale_flows
         # Neutron's sweep leaves out one table of the stock driver's.

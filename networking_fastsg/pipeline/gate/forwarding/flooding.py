@@ -28,7 +28,7 @@ from networking_fastsg.pipeline.gate import classes
 from networking_fastsg.pipeline.gate.classes import Class
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
-# Ports are spread over these by their ofport. The kernel takes about 200 in one bucket.
+# Ports are spread over this many buckets by their ofport. The kernel takes about 200 in one bucket.
 BUCKETS = 16
 # With the local VLAN in its low bits, this is a zone in which nothing is ever committed.
 _EMPTY_ZONES = 0xF000
@@ -65,7 +65,7 @@ def static_flows() -> Iterator[Flow]:
 def copy_flows(
     ofport: int, is_filtered: bool, denies_not_ip: bool = False, denies_hidden_ip: bool = False
 ) -> Iterator[Flow]:
-    """The last two say what the port's ranked groups make of frames that are not IP."""
+    """The last two arguments say what the port's ranked groups make of frames that are not IP."""
     passing = Class.ARP if is_filtered else Class.ARP | Class.RARP
     if not denies_not_ip:
         passing |= Class.PERMITTED_ETHERTYPE

@@ -11,7 +11,7 @@ from networking_fastsg.pipeline.flows.tables import LEARNED_SENDERS, MAC_HOLDER_
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
 
-# Replaces the receiving port by the one that last sent from the destination MAC, if any has.
+# These actions choose the port that last sent from the destination MAC, if any has.
 CHOOSE_LAST_SENDER = (
     of.load(SPARE_REG, 0) + of.resubmit(LEARNED_SENDERS) + of.resubmit(MAC_HOLDER_TABLE)
 )

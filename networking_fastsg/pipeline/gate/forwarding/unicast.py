@@ -24,9 +24,9 @@ from networking_fastsg.pipeline.gate.forwarding.flooding import Receivers
 from networking_fastsg.pipeline.gate.placement import BridgeSettings, Placement
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
-# Seconds, as for the switch's own MAC table.
+# A learned MAC lasts this many seconds, as in the switch's own MAC table.
 _MAC_AGEING = 300
-# Stands for the uplink in the table of learned MACs. No port has this number.
+# This number stands for the uplink in the table of learned MACs. No port has it.
 _AT_UPLINK = 0x10000
 # No bridge forwards spanning tree, LACP, LLDP and the like (IEEE 802.1D).
 _LINK_PROTOCOLS = of.ETH_DST.masked(0x0180_C200_0000, 0xFFFF_FFFF_FFF0)
@@ -51,7 +51,7 @@ def static_flows() -> Iterator[Flow]:
 
 
 def mac_flow(place: Placement, mac: bytes, may_be_shared: bool = False) -> Flow:
-    """For a MAC of a port that has a verdict."""
+    """Returns the flow that leads a MAC to its port, for a port that has a verdict."""
     fields = [NETWORK_REG.equals(place.vlan), of.ETH_DST.equals(mac)]
     choose = of.load(PORT_REG, place.ofport)
     choose += shared_macs.CHOOSE_LAST_SENDER if may_be_shared else b""

@@ -25,14 +25,14 @@ def _visit(node: int) -> bytes:
     return SERVER_TREE_NODE.load(node) + of.resubmit(_TABLE)
 
 
-# Both need the network's id in the register for a remote set.
+# This action and the next need the network's id in the register for a remote set.
 COPY_TO_EACH = _visit(_ROOT)
-# Gives an ARP request the destination MAC of the server that it asks for, if it asks for one.
+# This action gives an ARP request the MAC of the server that it asks for, if it asks for one.
 RESOLVE = of.resubmit(_TABLE)
 
 
 def flows(direction: Direction, set_name: str, member: Member) -> Iterator[Flow]:
-    """Besides its member flow. There are none for a member that is no DHCP server."""
+    """Yields the flows that a DHCP server has besides its member flow. Other members have none."""
     if direction is Direction.INGRESS or not member.is_server or member.mac is None:
         return
     network = of.xxreg_equals(REMOTE_XXREG, group_lookup.register_value(id_of(set_name)))

@@ -11,7 +11,7 @@ from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.pipeline.flows.registers import GROUP_XXREG, NETWORK_REG, PORT_REG, SPARE_REG
 from networking_fastsg.pipeline.openflow import Bits
 
-# Seconds since the peer's last packet. It is longer than routers leave between advertisements.
+# A note lasts this many seconds after the peer's last packet. Routers advertise more often.
 _LIFETIME = 3_600
 _KEY = of.XXREG[GROUP_XXREG]
 _LOOK_UP = of.resubmit(tables.LEARNED_PEERS)
@@ -30,9 +30,9 @@ def _key(by: _By, field: of.Field | None = None) -> bytes:
     return actions + (Bits.all_of(field).copy_to(Bits(_KEY, 0, 8 * field.size)) if field else b"")
 
 
-# Gives a frame the destination MAC of the latest sender, if there has been one.
+# These actions give a frame the destination MAC of the latest sender, if there has been one.
 TO_LATEST = _key(_By.LATEST) + _LOOK_UP
-# Loads the spare register with `note`'s `mark`, if the frame's source MAC has been noted.
+# These load the spare register with `note`'s `mark`, if the frame's source MAC has been noted.
 MARK_IF_KNOWN = _key(_By.MAC, of.NX_ETH_SRC) + _LOOK_UP
 
 

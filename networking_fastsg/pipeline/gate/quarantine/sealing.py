@@ -2,10 +2,10 @@
 
 Other hosts know nothing of it, so a sealed port sends no frame that they would flood:
 
-    ARP, neighbour discovery   never cross the port. The switch answers both sides (`answers`)
+    ARP, neighbour discovery   never cross the port. The switch answers both sides
     DHCP                       is with the network's servers, as unicast (`dhcp_servers`)
     IP                         gets its verdict. Only a reply leaves, and it goes to the MAC from
-                               which its peer's packets came (`peers`)
+                               which its peer's packets came (`exception_peers`)
     router advertisements      come in from such a MAC
 
 A port's flows stand above the shared ones, so no other port's frames take another lookup.
@@ -51,7 +51,7 @@ from networking_fastsg.pipeline.openflow import Bits, Flow
 
 _OUT, _IN = Direction.EGRESS, Direction.INGRESS
 _DROP = of.resubmit(tables.DROPPED)
-# As a destination MAC: the switch knows of no way to the peer.
+# As a destination MAC, this says that the switch knows of no way to the peer.
 _NOWHERE = 0
 
 
@@ -65,7 +65,7 @@ class _Step(enum.IntEnum):
 
 
 def ways_in(ranked: Sequence[tuple[str, Rank]]) -> list[str]:
-    """The groups that can let a packet past the quarantine. `ranked` is in order."""
+    """Returns the groups that can let a packet past the quarantine. `ranked` is in order."""
     ahead = itertools.takewhile(lambda it: not it[1].isolates, ranked)
     return [group_id for group_id, rank in ahead if rank.enforces and rank.action != Action.DENY]
 
@@ -77,7 +77,7 @@ def port_flows(
     is_closed: bool,
     is_migrating_in: bool,
 ) -> Iterator[Flow]:
-    """There are none unless the port is closed, or one of its ranked groups is a quarantine."""
+    """Yields no flow unless the port is closed, or one of its ranked groups is a quarantine."""
     if not (is_closed or any(rank.isolates for _, rank in ranked)):
         return
     yield from _sending_flows(place, addresses)
