@@ -108,7 +108,7 @@ def _addresses_of(network: Any, text: str) -> tuple[list[Address], Resource | No
 def _judge(
     network: Any, options: argparse.Namespace, source: _End, destination: _End
 ) -> tuple[list[dict[str, Any]], str]:
-    """Returns the verdicts, first those of the named ports, and a line about an end that has none."""
+    """Returns the verdicts, those of the named ports first, and a line on an end with none."""
     way, back, near, far = _EGRESS, _INGRESS, source, destination
     if not source.port:
         way, back, near, far = _INGRESS, _EGRESS, destination, source

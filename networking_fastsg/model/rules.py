@@ -1,4 +1,4 @@
-"""Defines the entries of a group's rules set: its rules, and whether it is a provider or stateless."""
+"""Defines the entries of a group's rules set: its rules, and what kind of group it is."""
 
 import enum
 import functools
@@ -21,7 +21,7 @@ _EXTENSION_HEADERS = {0: "hopopt", 43: "ipv6-route", 44: "ipv6-frag", 51: "ah", 
 
 
 class ExtensionHeader(ValueError):
-    """A rule names an IPv6 extension header, which the switch never shows as a packet's protocol."""
+    """A rule names an IPv6 extension header, which the switch never takes for a protocol."""
 
 
 def require_visible(version: int, protocol: int | str | None) -> None:

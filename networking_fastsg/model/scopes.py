@@ -61,7 +61,7 @@ def _label(kind: str, some_id: str) -> str:
 
 
 class StoredScope(NamedTuple):
-    """Holds a group's settings, with at most one of the projects, ports or servers that they name."""
+    """Holds a group's settings, and at most one project, port or server that they name."""
 
     group_id: str
     owner: str

@@ -96,7 +96,7 @@ class Host:
         )
 
     def all_ports_seen(self, now: float) -> None:
-        """Notes that every port that was plugged when the agent started has been wired or closed."""
+        """Notes that every port that was plugged at the agent's start is wired or closed."""
         self._planner.has_seen_all_ports = True
         self.settle(now)
 

@@ -55,7 +55,7 @@ class Expected(NamedTuple):
 
 
 class Outstanding(NamedTuple):
-    """Names the narrowings that the desired flows do not show: in lost updates, or in the switch."""
+    """Names the narrowings that lost updates or the switch hide from the desired flows."""
 
     everything: bool = False
     sets: Collection[str] = ()

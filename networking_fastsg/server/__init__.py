@@ -1,1 +1,1 @@
-"""What runs inside the Neutron server processes."""
+"""The code that runs inside Neutron's server processes."""

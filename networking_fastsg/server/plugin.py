@@ -50,7 +50,7 @@ class FastsgPlugin(base.ServicePluginBase):
         startup.require_security_groups()
         startup.require_schema()
         rest.append_api_extensions_path(list(extensions.__path__))
-        # First, so that the wrappers below go round them.
+        # These come first, so that the wrappers below go round them.
         shortcuts.register()
         attributes.register()
         port_groups.register()

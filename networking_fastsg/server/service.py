@@ -48,7 +48,7 @@ class Endpoint:
 
 
 def start_rpc_listeners() -> list[Any]:
-    # Without Neutron's serializer: these calls need no context, and building one is slow.
+    # Neutron's serializer is left out, since these calls need no context and building one is slow.
     target = oslo_messaging.Target(topic=messages.SERVER_TOPIC, server=cfg.CONF.host)
     server = oslo_messaging.get_rpc_server(transport.create(), target, [Endpoint()])
     server.start()

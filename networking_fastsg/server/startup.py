@@ -19,7 +19,7 @@ class StartupRefused(RuntimeError):
 
 
 def require_service_plugin() -> None:
-    """For the mechanism driver, which starts before any service plugin is loaded."""
+    """The mechanism driver calls this. It starts before any service plugin is loaded."""
     if PLUGIN_NAMES.isdisjoint(cfg.CONF.service_plugins):
         raise StartupRefused(
             "The fastsg mechanism driver needs the fastsg service plugin: "

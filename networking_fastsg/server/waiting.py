@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
-# Seconds for which one request may wait.
+# One request may wait this many seconds.
 LONGEST = 1.0
 # A wait this short holds a worker no longer than an ordinary request does.
 _FREE = 0.1
@@ -18,7 +18,10 @@ _FREE = 0.1
 
 @dataclasses.dataclass
 class _Balance:
-    """Seconds that may be spent waiting. It grows by `share` each second, up to `most`."""
+    """Holds the seconds that may be spent waiting.
+
+    They grow by `share` each second, up to `most`.
+    """
 
     most: float
     share: float

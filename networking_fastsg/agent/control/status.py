@@ -62,7 +62,7 @@ def _awaited(host: Host, port_id: str) -> list[str]:
 
 
 def _ranked_groups(engine: Engine, host: Host) -> list[dict[str, Any]]:
-    """Lists the ranked groups in the order of evaluation, with the packets that each has matched."""
+    """Lists the ranked groups in the order of evaluation, with the packets each matched."""
     ranks = host.groups.ranks
     here = sorted(ranks.keys() & host.groups.installed, key=lambda it: (ranks[it].place, it))
     counts = engine.reconciler.packet_counts(COUNT_TABLE) if here else {}

@@ -1,4 +1,4 @@
-"""Works out what a host would hold for a port if it had all that the database has, and room for it."""
+"""Works out what a host would hold for a port, given all stored data and room for it."""
 
 import contextlib
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence

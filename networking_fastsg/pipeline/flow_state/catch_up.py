@@ -52,12 +52,12 @@ class CatchUp:
         self.changes = [self._change(unit, keys) for unit, keys in rest if keys]
 
     def holds(self) -> tuple[Holds, list[Reach]]:
-        """Returns the narrowings that are due: those of sets and groups, and those of single ports."""
+        """Returns the narrowings that are due, for sets and groups and for single ports."""
         due = [it for it in self.changes if Effect.NARROWS in it.effect]
         return self._holds(due, bool(self._shared))
 
     def next_bundle(self) -> list[Atom]:
-        """Returns the next flows to write, in an order in which each beginning is safe by itself."""
+        """Returns the next flows to write, ordered so that it is safe to stop anywhere."""
         bundle, left, room, skipped = [], [], SLICE, self._confirmed.paused
         has_shared = any(key not in skipped for key in self._shared)
         bundle += [self._shared] if has_shared else []

@@ -90,7 +90,7 @@ class ConfirmedFlows:
                     del self.units[unit]
 
     def note_refused(self, keys: Collection[bytes]) -> None:
-        """Pauses these keys with the rest of their unit, which goes ahead of them at the next try."""
+        """Pauses these keys with the rest of their unit, which goes first at the next try."""
         for key in keys:
             unit = self.units[self._unit_of[key]]
             unit[key] = unit.pop(key)

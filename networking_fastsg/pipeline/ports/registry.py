@@ -121,7 +121,7 @@ class Ports:
         return Lookups(steps, own.union(scopes.plain_for(target)).difference(scopes.ranks))
 
     def users(self) -> dict[Lookups, set[Hashable]]:
-        """Returns all that ports look up or are to look up, each with the projects of those ports."""
+        """Returns all that ports look up or will look up, each with those ports' projects."""
         users: dict[Lookups, set[Hashable]] = collections.defaultdict(set)
         for wiring in self.wired.values():
             users[wiring.wanted].add(wiring.port.project_id)

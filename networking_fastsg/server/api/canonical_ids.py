@@ -11,7 +11,7 @@ from neutron_lib.db import model_query
 
 
 def visible_id(context: Any, model: Any, typed: object) -> str | None:
-    """The id as the object's own table spells it, or None if the caller sees no such object."""
+    """Returns the id as the object's own table spells it, or None if the caller cannot see it."""
     with db_api.CONTEXT_READER.using(context):
         found: list[str] = model_query.get_values(context, model, "id", {"id": [str(typed)]})
     return found[0] if found else None

@@ -1,4 +1,4 @@
-"""Our refusals. The base class sets the HTTP status, and the name is the reply's ``type``."""
+"""Defines our refusals. The base class sets the HTTP status, and the name is the ``type``."""
 
 from neutron_lib import exceptions
 

@@ -21,15 +21,15 @@ from sqlalchemy import orm
 from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
 from networking_fastsg.server.db.locks import claims
 
-# Servers that run side by side must agree on it.
+# Servers that run side by side must agree on this number.
 _SLOTS = 128
 _PORT_SLOT = "fastsg_port_slot"
 
 
 def lock_group(session: orm.Session, group_id: str) -> bool:
-    """Locks the row with its revision number. False if the group is gone.
+    """Locks the row with a group's revision number. Returns False if the group is gone.
 
-    Not its own row, on which every port that is joining it has a shared lock.
+    It leaves the group's own row alone, on which every port that is joining has a shared lock.
     """
     own = sa.select(SecurityGroup.standard_attr_id).filter_by(id=group_id).scalar_subquery()
     query: sa.Select[Any] = sa.select(StandardAttribute.id).where(StandardAttribute.id == own)
@@ -37,7 +37,7 @@ def lock_group(session: orm.Session, group_id: str) -> bool:
 
 
 def claim(session: orm.Session, object_id: str, for_port: bool = False) -> bool:
-    """For the tenant's side. True if the guard must read past its snapshot."""
+    """Writes the tenant's side of a race. Returns True if the guard must read past its snapshot."""
     slot = session.info.setdefault(_PORT_SLOT, random.randrange(_SLOTS)) if for_port else 0
     is_it = (claims.c.object_id == object_id) & (claims.c.slot == slot)
     watched = sa.select(claims.c.watched).where(is_it)
@@ -50,7 +50,7 @@ def claim(session: orm.Session, object_id: str, for_port: bool = False) -> bool:
 
 
 def watch_remote(session: orm.Session, rule: Any) -> None:
-    """For a rule that a provider group gains."""
+    """Writes the admin's side for the set that a provider group's new rule names."""
     if rule.remote_group_id:
         watch_members(session, rule.remote_group_id)
     elif rule.remote_address_group_id:
@@ -58,13 +58,16 @@ def watch_remote(session: orm.Session, rule: Any) -> None:
 
 
 def watch_members(session: orm.Session, group_id: str) -> None:
-    """For a change after which a tenant's port may no longer join the group."""
+    """Writes the admin's side for a change after which a tenant's port may not join the group."""
     _watch(session, group_id, _SLOTS)
 
 
 def watch_group(session: orm.Session, group_id: str) -> None:
-    """For a promotion, with the group locked."""
-    # A change of its sharing leaves the revision number alone, but has a claim.
+    """Writes the admin's side for a group that becomes a provider group.
+
+    The group must be locked.
+    """
+    # A change of the group's sharing leaves the revision number alone, but has a claim.
     _watch(session, group_id, slots=1)
     remotes = sa.select(
         SecurityGroupRule.remote_group_id, SecurityGroupRule.remote_address_group_id

@@ -1,4 +1,4 @@
-"""The private Neutron names that the server side relies on, checked before the plugin starts.
+"""Lists the private Neutron names that the server side relies on, and checks them at start-up.
 
 A class or a module that is gone needs no entry: importing this package fails, and names it.
 """
@@ -10,7 +10,7 @@ from sqlalchemy import orm
 from networking_fastsg import contract
 from networking_fastsg.server.compat import core_plugin, models, sessions
 
-# By module or class: what we call or wrap, and its parameters.
+# For each module or class, this is what we call or wrap, with its parameters.
 METHODS = {
     "neutron.api.api_common": {
         "get_limit_and_marker": "request",
@@ -42,7 +42,7 @@ METHODS = {
     "neutron.worker": {"PeriodicWorker": "check_func interval initial_delay ..."},
 }
 
-# By class in ``models``: the columns and relationships that we read.
+# For each class in ``models``, these are the columns and relationships that we read.
 COLUMNS = {
     "AddressAssociation": "address address_group_id",
     "AddressGroup": "id project_id",
@@ -75,7 +75,7 @@ def missing() -> list[str]:
 
 
 def _sessions_name_their_context() -> bool:
-    """If they did not, the guards would see no caller, and refuse nobody."""
+    """The guards rely on this. Without it they would see no caller, and refuse nobody."""
     caller = context.get_admin_context()
     with db_api.CONTEXT_READER.using(caller) as session:
         return sessions.context_of(session) is caller

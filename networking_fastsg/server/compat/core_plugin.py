@@ -8,7 +8,8 @@ from neutron_lib.plugins import directory
 
 Method = Callable[..., Any]
 
-# What may be wrapped, with the parameters that a wrapper may rely on. The contract checks them.
+# These methods may be wrapped, and a wrapper may rely on these parameters. The contract checks
+# them.
 WRAPPED = {
     "add_addresses": "context address_group_id addresses",
     "create_port": "context ...",
@@ -48,6 +49,6 @@ def is_api_read(keywords: Mapping[str, Any]) -> bool:
 
 
 def mechanism_drivers() -> Collection[str] | None:
-    """The names of those that are loaded, or None if the core plugin has none: it is not ML2."""
+    """Returns the names of the loaded drivers, or None if the core plugin is not ML2."""
     manager = getattr(directory.get_plugin(), "mechanism_manager", None)
     return getattr(manager, "mech_drivers", None)

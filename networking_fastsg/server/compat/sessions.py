@@ -1,4 +1,4 @@
-"""Whose request a database session is working for."""
+"""Finds whose request a database session is working for."""
 
 from typing import Any
 
@@ -8,5 +8,5 @@ CONTEXT_KEY = "using_context"
 
 
 def context_of(session: orm.Session) -> Any:
-    """That of the innermost transaction block. None outside any, and so during the commit."""
+    """Returns the innermost transaction block's context. During the commit there is none."""
     return session.info.get(CONTEXT_KEY)

@@ -7,10 +7,10 @@ from typing import Any
 
 from neutron.api.v2.base import Controller
 
-# Takes the context, the resource's name, and those of the request's items that are objects.
+# A check takes the context, the resource's name, and the request's items that are objects.
 Check = Callable[[Any, str, Sequence[Mapping[str, Any]]], None]
 
-# Each with whether it sees updates too.
+# Each check is listed with whether it sees updates too.
 _checks: dict[Check, bool] = {}
 
 

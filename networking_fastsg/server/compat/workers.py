@@ -7,7 +7,7 @@ from neutron import worker
 
 
 def periodic(job: Callable[[], None], interval: float, description: str) -> Any:
-    """A worker for a plugin's ``add_workers``. An exception in ``job`` ends its loop for good."""
+    """Makes a worker for a plugin's ``add_workers``. An exception in ``job`` ends it for good."""
     made = worker.PeriodicWorker(job, interval, initial_delay=interval)
     made.desc = description  # Neutron 27 does not take it as an argument.
     return made

@@ -1,4 +1,4 @@
-"""Which provider groups apply by their scope to ports, as Neutron describes them."""
+"""Finds the provider groups that apply by their scope to ports, as Neutron describes those."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -12,14 +12,14 @@ from networking_fastsg.server.db import scopes
 
 Port = Mapping[str, Any]
 
-# What `of_ports` reads of a port.
+# This is what `of_ports` reads of a port.
 NEEDED_FIELDS = ("id", "project_id", "device_id", "device_owner", PORTSECURITY)
 
 
 class Coverage(NamedTuple):
     # These count like the port's own groups.
     plain: list[str]
-    # In the order of evaluation.
+    # These are in the order of evaluation.
     ranked: dict[str, Rank]
 
     @property
@@ -32,12 +32,12 @@ class Coverage(NamedTuple):
 
 
 def is_filtered(port: Port) -> bool:
-    """Otherwise only groups with a rank apply to it."""
+    """True if the port's own groups apply to it. Ranked groups apply to any other port too."""
     return bool(port.get(PORTSECURITY, True)) and not net.is_port_trusted(port)
 
 
 def of_ports(db: scopes.Database, ports: Sequence[Port], statement: Any = None) -> list[Coverage]:
-    """In one query."""
+    """Returns each port's coverage, in one query."""
     targets = [
         Target(it["project_id"] or "", it["id"], net.is_port_trusted(it), it.get("device_id") or "")
         for it in ports

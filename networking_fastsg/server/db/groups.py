@@ -1,4 +1,4 @@
-"""What we add to a security group."""
+"""The tables for what we add to a security group."""
 
 from typing import Any
 
@@ -48,8 +48,9 @@ class GroupSettings(model_base.BASEV2):
     provider_action: orm.Mapped[str] = _word("allow")
     provider_priority: orm.Mapped[int | None] = orm.mapped_column(sa.Integer())
     provider_mode: orm.Mapped[str] = _word("enforce")
-    # The action that the group had when it was marked as part of a quarantine, so that no change
-    # of action makes an exception of a deny. "none" if unmarked, and null if nobody has said.
+    # This is the action that the group had when it was marked as part of a quarantine, so that no
+    # change of action makes an exception of a deny. It is "none" if unmarked, and null if nobody
+    # has said.
     quarantine_action: orm.Mapped[str | None] = orm.mapped_column(sa.String(16))
     servers: orm.Mapped[list["ScopedServer"]] = orm.relationship(
         lazy="selectin", cascade="all, delete-orphan"
@@ -143,7 +144,7 @@ IS_QUARANTINE = (
     & _settings.c.provider_priority.is_not(None)
     & SCOPE.in_(["ports", "none"])
 )
-# The group has a scope, and it is ranked or that scope is a list of ports.
+# This is true if the group has a scope, and is ranked or has a list of ports.
 HAS_RANKED_SCOPE = _settings.c.ranked_scope != "none"
 HAS_LIST = _settings.c.ranked_scope == "ports"
 

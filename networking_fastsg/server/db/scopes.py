@@ -26,7 +26,7 @@ from networking_fastsg.server.db.groups import (
 
 Database = orm.Session | sa.Connection
 
-# Stands for the projects that have no scoped group of their own and no exemption.
+# This stands for the projects that have no scoped group of their own and no exemption.
 ANY_PROJECT = "*"
 
 _groups, _ports = models.SecurityGroup.__table__, models.Port.__table__
@@ -60,7 +60,7 @@ def _by_project(scope: Any = SCOPE, rank: Any = _RANK, mark: Any = IS_QUARANTINE
 
 
 def _by_list(which: Any, mark: Any = IS_QUARANTINE) -> list[Any]:
-    """The ports on a list, and the subports of their trunks. An exception opens no subport."""
+    """Selects the ports on a list, and their trunks' subports. An exception opens no subport."""
     rows = (
         _select(mark=mark)
         .add_columns(sa.null(), _ports.c.id, sa.null())
@@ -123,7 +123,7 @@ def ranks(db: Database) -> dict[str, Rank]:
 
 
 def for_ports(db: Database, targets: Collection[Target], statement: Any = None) -> Scopes:
-    """All that can reach these, in one query."""
+    """Returns all the scopes that can reach these targets, in one query."""
     asked = {
         "projects": list({it.project_id for it in targets}),
         "ids": [it.port_id for it in targets],
@@ -133,13 +133,13 @@ def for_ports(db: Database, targets: Collection[Target], statement: Any = None) 
 
 
 def plain_by_project(db: Database, projects: Collection[str]) -> dict[str, list[str]]:
-    """The groups without a rank that apply to all of each project's filtered ports."""
+    """Returns the groups without a rank that apply to all of each project's filtered ports."""
     scopes = for_ports(db, [Target(it or "") for it in projects], _PLAIN_FOR_PROJECTS)
     return {it: sorted(scopes.plain_for(Target(it or ""))) for it in projects}
 
 
 def enforced_in(db: Database, project: str) -> list[str]:
-    """On any port that the project has or may create."""
+    """Returns the groups that are enforced on any port that the project has or may create."""
     rows = list(stored(db.execute(_FOR_OWNER, {"projects": [project]})))
     scopes, found = Scopes.of(rows), set[str]()
     for target in {Target(project, it.port_id or "", False, it.server_id or "") for it in rows}:

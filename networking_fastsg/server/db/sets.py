@@ -11,10 +11,10 @@ CAUSE_LENGTH = 255
 SWITCH_FAILING = "*"
 
 _metadata = model_base.BASEV2.metadata
-# Quoted, as MariaDB reports it. Alembic would take a plain "" for a difference.
+# The default is quoted, as MariaDB reports it. Alembic would take a plain "" for a difference.
 _EMPTY = sa.text("''")
 
-# "This object changed": inserted by the transaction that changed it.
+# A marker says that an object has changed. The transaction that changed it inserts the marker.
 markers = sa.Table(
     "fastsg_markers",
     _metadata,
@@ -28,9 +28,9 @@ markers = sa.Table(
     sa.Column("source", sa.String(ID_LENGTH), nullable=False),
     sa.Column("request_id", sa.String(REQUEST_ID_LENGTH)),
     sa.Column("created_at", sa.DateTime(), nullable=False),
-    # Which address of an address group.
+    # For an address group, this is the address that changed.
     sa.Column("detail", sa.String(ADDRESS_LENGTH), nullable=False, server_default=_EMPTY),
-    # Its queue: who asked, and whether the change may take access away.
+    # These two choose the marker's queue: who asked, and whether the source may have lost an entry.
     sa.Column("project_id", sa.String(PROJECT_LENGTH), nullable=False, server_default=_EMPTY),
     sa.Column("urgent", sa.Boolean(), nullable=False, server_default="0"),
     sa.Index("ix_fastsg_markers_queue", "urgent", "project_id"),
@@ -38,7 +38,8 @@ markers = sa.Table(
     mysql_engine="InnoDB",
 )
 
-# One row. Whoever changes sets, entries or followers updates it first, which serialises them.
+# This table has one row. Whoever changes sets, entries or followers updates it first, which
+# serialises them.
 state = sa.Table(
     "fastsg_state",
     _metadata,
@@ -53,13 +54,13 @@ sets = sa.Table(
     _metadata,
     sa.Column("name", sa.String(SET_NAME_LENGTH), primary_key=True),
     sa.Column("digest", sa.String(32), nullable=False),
-    # The last revision that changed it.
+    # This is the last revision that changed the set.
     sa.Column("revision", sa.BigInteger(), nullable=False),
-    # False while its entries are still being filled in.
+    # This is false while the set's entries are still being filled in.
     sa.Column("ready", sa.Boolean(), nullable=False),
-    # When a host last began or ceased to follow it.
+    # This is when a host last began or ceased to follow the set.
     sa.Column("used_at", sa.DateTime(), nullable=False),
-    # The last source that was filled in.
+    # This is the last source that was filled in.
     sa.Column("filled_through", sa.String(ADDRESS_LENGTH), nullable=False, server_default=_EMPTY),
     mysql_engine="InnoDB",
 )
@@ -77,7 +78,7 @@ hosts = sa.Table(
     "fastsg_hosts",
     _metadata,
     sa.Column("host", sa.String(255), primary_key=True),
-    # The revision of the last update addressed to it.
+    # This is the revision of the last update that was addressed to the host.
     sa.Column("sent_revision", sa.BigInteger(), nullable=False),
     # This release does not use it. Servers of 0.2 need the column while they run beside it.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
@@ -93,15 +94,17 @@ followers = sa.Table(
     _metadata,
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("set_name", sa.String(SET_NAME_LENGTH), primary_key=True, index=True),
-    # When the host last asked for it. A check from before then says nothing about it.
+    # The host last asked for the set at this revision. A check from before then says nothing about
+    # it.
     sa.Column("since_revision", sa.BigInteger(), nullable=False, server_default="0"),
-    # The set's revision that the host's switch holds, and why the group allows less there.
+    # These are the set's revision that the host's switch holds, and why the group allows less
+    # there.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
     sa.Column("failure", sa.String(CAUSE_LENGTH), nullable=False, server_default=_EMPTY),
     mysql_engine="InnoDB",
 )
 
-# What cannot be published and is set aside, with a row for each set that lacks it.
+# Whatever cannot be published is set aside here, with a row for each set that lacks it.
 failures = sa.Table(
     "fastsg_failures",
     _metadata,
@@ -115,7 +118,7 @@ failures = sa.Table(
     mysql_engine="InnoDB",
 )
 
-# A change to where a group applies, which a host has yet to confirm.
+# Each row is a change to where a group applies, which a host has yet to confirm.
 unconfirmed = sa.Table(
     "fastsg_unconfirmed",
     _metadata,
@@ -127,23 +130,25 @@ unconfirmed = sa.Table(
     ),
     sa.Column("host", sa.String(255), nullable=False, index=True),
     sa.Column("group_id", sa.String(ID_LENGTH), nullable=False, index=True),
-    # The port that changed. Empty if the host has let go of the group, or was forgotten.
+    # This is the port that changed. It is empty if the host has let go of the group, or was
+    # forgotten.
     sa.Column("port_id", sa.String(ID_LENGTH), nullable=False),
-    # One check has shown that the host knows of it.
+    # This is true once one check has shown that the host knows of the change.
     sa.Column("heard", sa.Boolean(), nullable=False, server_default="0"),
     mysql_engine="InnoDB",
 )
 
-# What each host last said of itself. No publishing reads or locks it.
+# This holds what each host last said of itself. No publishing reads or locks it.
 health = sa.Table(
     "fastsg_health",
     _metadata,
     sa.Column("host", sa.String(255), primary_key=True),
     sa.Column("checked_at", sa.DateTime(), nullable=False),
-    # The last check at which it knew of nothing that its switch lacked; or else its first.
+    # This is the last check at which the host knew of nothing that its switch lacked, or else its
+    # first.
     sa.Column("caught_up_at", sa.DateTime(), nullable=False),
     sa.Column("behind", sa.Boolean(), nullable=False),
-    # JSON. Null for an agent that sends none.
+    # This is JSON. It is null if the host's report could not be read.
     sa.Column("report", sa.Text()),
     mysql_engine="InnoDB",
 )

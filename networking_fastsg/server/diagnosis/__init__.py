@@ -1,1 +1,1 @@
-"""What the controller can tell an operator: why a packet passes, and how each host is doing."""
+"""Tells an operator why a packet passes, and how each host is doing."""

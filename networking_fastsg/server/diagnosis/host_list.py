@@ -1,4 +1,4 @@
-"""Each host that has an Open vSwitch agent, as the database knows it. It asks no host."""
+"""Lists each host that has an Open vSwitch agent, as the database knows it. It asks no host."""
 
 import datetime
 import json
@@ -20,7 +20,7 @@ STOCK = "stock"
 
 
 class HostState(NamedTuple):
-    """None is for what the host does not report."""
+    """A field is None if the host does not report it."""
 
     host: str
     alive: bool
@@ -28,7 +28,7 @@ class HostState(NamedTuple):
     version: str | None = None
     rpc_version: str | None = None
     last_check_age: float | None = None
-    # The most seconds for which it may have lacked a change.
+    # The host may have lacked a change for at most this many seconds.
     lag: float | None = None
     flows: int | None = None
     largest_project_flows: int | None = None
@@ -49,7 +49,7 @@ class Page(NamedTuple):
 
 
 def read(page: Page, only: Collection[str] = ()) -> list[HostState]:
-    """By name, in three queries."""
+    """Returns a page of hosts by name, in three queries."""
     query = sa.select(Agent.host, Agent.heartbeat_timestamp, Agent.configurations)
     query = query.where(Agent.agent_type == constants.AGENT_TYPE_OVS)
     if only:

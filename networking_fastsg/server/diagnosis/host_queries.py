@@ -23,7 +23,7 @@ from networking_fastsg.server.diagnosis import host_list
 LOG = logging.getLogger(__name__)
 
 _LONGEST_WAIT = waiting.LONGEST
-# For each server process.
+# This many questions may wait in each server process.
 _MOST_WAITING = 2
 _SILENT = HostAnswer("", "The host has not answered within a second")
 _TOO_MANY = HostAnswer("", "Too many questions wait for hosts: ask again")
@@ -34,10 +34,11 @@ _SR_IOV = (portbindings.VIF_TYPE_HW_VEB, portbindings.VIF_TYPE_HOSTDEV_PHY)
 
 class PortHost(NamedTuple):
     name: str
-    # Why it is not asked, or else the seconds since it last showed that it is there.
+    # `cause` says why the host is not asked. Without one, `check_age` has the seconds since its
+    # last check.
     cause: str = ""
     check_age: float = 0.0
-    # Something other than fastsg decides what the port passes.
+    # True if something other than fastsg decides what the port passes.
     without_fastsg: bool = False
 
 
@@ -123,7 +124,7 @@ def ask(context: Any, host: PortHost, port_id: str, packet: Mapping[str, str]) -
         return _querier(os.getpid()).ask(host.name, host.check_age, port_id, packet)
 
 
-# By process id, since threads and connections do not survive a fork.
+# This is keyed by process id, since threads and connections do not survive a fork.
 @functools.cache
 def _querier(_pid: int) -> HostQuerier:
     return HostQuerier()

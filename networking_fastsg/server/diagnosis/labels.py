@@ -1,4 +1,4 @@
-"""What people have called groups and rules. The caller sees to it that these may be read."""
+"""Reads groups' names and rules' descriptions. The caller checks that they may be read."""
 
 from collections.abc import Collection
 

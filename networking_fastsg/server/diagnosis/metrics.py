@@ -1,4 +1,4 @@
-"""The server's Prometheus endpoint. All is read from the database at the scrape."""
+"""Serves the server's Prometheus endpoint. All is read from the database at the scrape."""
 
 import functools
 from collections.abc import Iterator

@@ -21,7 +21,7 @@ _fixed_ips, _pairs = models.IPAllocation.__table__, models.AllowedAddressPair.__
 _OWNED_BINDINGS = _bindings.join(_groups, _groups.c.id == _bindings.c.security_group_id)
 
 _ADDRESS, _MAC = sa.func.lower(_pairs.c.ip_address), sa.func.lower(_pairs.c.mac_address)
-# The spellings that patterns can narrow down. Every pair that has another is read.
+# Patterns can narrow these spellings down. Every pair that has another spelling is read.
 _IS_USUAL_ADDRESS = _ADDRESS.regexp_match("^([0-9.]+|[0-9a-f:]+)(/(0|[1-9][0-9]*))?$")
 _IS_USUAL_MAC = _MAC.regexp_match("^([0-9a-f]{2}:){5}[0-9a-f]{2}$")
 
@@ -81,7 +81,7 @@ def _members(db: sa.Connection, ids: list[str], packet: Packet) -> Iterator[sour
 
 
 def _patterns(peer: Address) -> Iterator[str]:
-    """For each length, what every spelling of a prefix with the peer has in its text."""
+    """Yields, for each length, what every spelling of a prefix with the peer has in its text."""
     bits = peer.max_prefixlen
     for length in range(1, bits + 1):
         yield f"{_start(peer, length)}/{length}"

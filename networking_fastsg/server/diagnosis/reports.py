@@ -90,7 +90,7 @@ def write() -> None:
 
 @store.retried
 def collect() -> None:
-    """Drops those of hosts whose agent was deleted."""
+    """Drops the reports of hosts whose agent was deleted."""
     agents = sa.select(Agent.host).where(Agent.agent_type == constants.AGENT_TYPE_OVS)
     with store.transaction() as db:
         known = set(map(folded, db.scalars(agents)))

@@ -1,4 +1,4 @@
-"""MACs and prefixes as Neutron stores them, which for an address pair is as they were typed.
+"""Respells MACs and prefixes, which Neutron stores for an address pair as they were typed.
 
 Text that netaddr cannot read comes back as it is, so that a host reports it.
 """
@@ -13,7 +13,7 @@ _MAC_DIGITS = 12
 
 
 def canonical_prefix(text: object) -> str:
-    """With a length and without host bits, so that equal values are equal text."""
+    """Gives a prefix a length and no host bits, so that equal values are equal text."""
     try:
         return str(netaddr.IPNetwork(str(text)).cidr)
     except (netaddr.AddrFormatError, ValueError):
@@ -28,7 +28,7 @@ def canonical_mac(text: object) -> str:
 
 
 def published_prefix(text: str) -> str:
-    """Respelled only if an agent of 0.2 could not read it.
+    """Respells a prefix only if an agent of 0.2 could not read it.
 
     A host takes a respelled entry for a removal and an addition, and may drop packets in between.
     """
@@ -42,7 +42,7 @@ def published_prefix(text: str) -> str:
 
 
 def published_mac(text: str) -> str:
-    """Respelled only if an agent of 0.2 could not read it: it needs every digit."""
+    """Respells a MAC only if an agent of 0.2 could not read it, since that needs every digit."""
     return text if len(_SEPARATORS.sub("", text)) == _MAC_DIGITS else canonical_mac(text)
 
 

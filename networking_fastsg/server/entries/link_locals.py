@@ -1,4 +1,4 @@
-"""The link-local addresses of a provider group's members, which count for a deny alone.
+"""Reads the link-local addresses of a provider group's members, which count for a deny alone.
 
 A deny can name no other kind of group, so a tenant group's set has none.
 """
@@ -43,14 +43,16 @@ def of_ports(db: sa.Connection, ids: Collection[str]) -> Iterator[tuple[str, str
 
 
 def with_mac(db: sa.Connection, ids: Collection[str], mac: bytes) -> Iterator[tuple[str, str]]:
-    """At least those of the groups' members that have this MAC, however it is spelled."""
+    """Yields at least those of the groups' members that have this MAC, however it is spelled."""
     stored = [sa.func.lower(table.c.mac_address) for table in (_ports, _pairs)]
     may_have_it = ((it == mac.hex(":")) | ~it.regexp_match(_USUAL_MAC) for it in stored)
     return _rows(db, _OF_GROUPS.where(sa.or_(*may_have_it)), ids)
 
 
 def ports_of(db: sa.Connection, group_id: str) -> list[str]:
-    """Past the snapshot: a port that has just joined may have been published for the old class."""
+    """Reads past the snapshot: a port that has just joined may have been published for the old
+    class.
+    """
     query = sa.select(_bindings.c.port_id).where(_bindings.c.security_group_id == group_id)
     return list(db.scalars(query.with_for_update(read=True)))
 

@@ -31,14 +31,17 @@ _OF_GROUPS = _groups.c.id.in_(_IDS)
 
 
 def owner_starts_with(text: str) -> Any:
-    """As Neutron compares a port's device owner. The database would ignore case and accents."""
+    """Compares a port's device owner as Neutron does.
+
+    The database would ignore case and accents.
+    """
     start = sa.func.substr(_ports.c.device_owner, 1, len(text))
     return sa.func.hex(start) == text.encode().hex().upper()
 
 
 _IS_DHCP_PORT = (_ports.c.device_owner == DEVICE_OWNER_DHCP) & owner_starts_with(DEVICE_OWNER_DHCP)
 _BOUND_PORTS = _ports.join(_hosts, _hosts.c.port_id == _ports.c.id)
-# Anybody may call a port so. `sources` also compares its device id, which takes a hash.
+# Anybody may call a port a DHCP port. `sources` also compares its device id, which takes a hash.
 _IS_DHCP_SERVER = sa.and_(
     _IS_DHCP_PORT,
     _hosts.c.status == ACTIVE,

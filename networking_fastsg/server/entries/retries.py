@@ -24,9 +24,10 @@ from networking_fastsg.server.db.locks import tickets
 _P = ParamSpec("_P")
 _T = TypeVar("_T")
 
-# After so many losses. It is taken anew, since others remove one that they tire of waiting for.
+# A ticket is taken after this many losses. It is taken anew, since others remove one that lasts
+# long.
 _TAKE_TICKET_AFTER = (2, 5, 8, 11)
-# Seconds. A ticket that lasts longer is taken for that of a server that has died.
+# A ticket that lasts longer than this many seconds is taken for that of a server that has died.
 _LONGEST_WAIT = 2.0
 _POLL_INTERVAL = 0.02
 
@@ -38,7 +39,7 @@ _after_conflicts = oslo_db_api.wrap_db_retry(
 
 
 def retried(function: Callable[_P, _T]) -> Callable[_P, _T]:
-    """Never after a lost connection: the commit may have happened, and markers heal the rest."""
+    """Retries after a conflict, but not after a lost connection: that commit may have happened."""
 
     @functools.wraps(function)
     def run(*args: _P.args, **kwargs: _P.kwargs) -> _T:

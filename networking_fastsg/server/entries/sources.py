@@ -28,14 +28,14 @@ from networking_fastsg.server.entries.addresses import (
     published_prefix,
 )
 
-# The name of a set and one of its entries.
+# A row is the name of a set and one of its entries.
 Row = tuple[str, str]
-# The kind of source that is one address. Every other kind is named after the sets that it feeds.
+# This kind of source is one address. Every other kind is named after the sets that it feeds.
 ADDRESS = "address"
 
 _USUAL_ID = re.compile(r"[0-9a-f-]{36}")
 _groups = models.SecurityGroup.__table__
-# Each group that is a provider, and each that is stateless.
+# This selects each group that is a provider, and each that is stateless.
 _TRAITS = sa.union_all(
     queries.PROVIDERS.add_columns(sa.literal(True)),
     sa.select(_groups.c.id, sa.literal(False)).where(
@@ -49,7 +49,7 @@ class Source(NamedTuple):
 
     kind: str
     id: str
-    # The address.
+    # For the kind `ADDRESS`, this is the address.
     detail: str = ""
 
     def __str__(self) -> str:
@@ -64,7 +64,7 @@ def source_of_row(row: Row) -> Source:
 
 
 def as_stored(db: sa.Connection, typed: Iterable[Source]) -> dict[Source, Source]:
-    """Each source as its object's own table spells it."""
+    """Returns each source as its object's own table spells it."""
     typed, own_ids = set(typed), {}
     for object_id in {source.id for source in typed if not _USUAL_ID.fullmatch(source.id)}:
         own_ids[object_id] = folded(db.scalar(queries.OWN_ID, {"id": object_id}) or object_id)
@@ -94,7 +94,7 @@ def rows_of_sets(
 
 
 def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterator[Row]:
-    """What these sources put into any set."""
+    """Yields what these sources put into any set."""
     ids = {kind: [source.id for source in sources if source.kind == kind] for kind in SetKind}
     yield from map(_rule_row, _run(db, queries.RULES_BY_ID, ids[SetKind.RULES]))
     yield from map(_trait_row, _run(db, _TRAITS, ids[SetKind.RULES]))
@@ -107,7 +107,7 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> Iterato
 
 
 def of_set(db: sa.Connection, name: str, after: str, most: int) -> tuple[list[Source], str]:
-    """The next sources of a set, and where to go on, which is empty after the last."""
+    """Returns the next sources of a set, and where to go on. That is empty after the last."""
     kind, owner = kind_of(name), id_of(name)
     keys = db.scalars(queries.SOURCES[kind], {"id": owner, "after": after, "most": most}).all()
     if kind is SetKind.ADDRESSES:
@@ -122,7 +122,7 @@ def of_set(db: sa.Connection, name: str, after: str, most: int) -> tuple[list[So
 
 
 def sets_fed_by(db: sa.Connection, sources: Collection[Source]) -> dict[Source, set[str]]:
-    """By the references alone, which can be read where the entries cannot."""
+    """Finds each source's sets by the references alone, which can be read where entries cannot."""
     fed: dict[Source, set[str]] = {source: set() for source in sources}
     for source in sources:
         if source.kind == SetKind.SCOPES:
@@ -140,7 +140,7 @@ def all_rules(db: sa.Connection) -> Iterator[Row]:
 
 
 def entry_of_rule(rule: Any) -> str:
-    """Of one that may not be stored yet, and without its remote set."""
+    """Returns the entry of a rule that may not be stored yet, without its remote set."""
     service = protocol_of(rule.protocol), rule.port_range_min, rule.port_range_max
     return rule_entry("new", rule.direction, rule.ethertype, *service, rule.remote_ip_prefix)
 
@@ -151,7 +151,7 @@ def provider_sets(db: sa.Connection, names: Collection[str]) -> set[str]:
 
 
 def remote_sets(db: sa.Connection, names: Collection[str]) -> dict[str, set[str]]:
-    """For each set, the sets that its rules admit."""
+    """Returns, for each set of rules, the sets that those rules name."""
     remotes: dict[str, set[str]] = {name: set() for name in names}
     for group_id, *remote_ids in _run(db, queries.REMOTES, _ids_of(SetKind.RULES, names)):
         if remote := _remote(*remote_ids):
@@ -160,7 +160,7 @@ def remote_sets(db: sa.Connection, names: Collection[str]) -> dict[str, set[str]
 
 
 class Size(NamedTuple):
-    """At the least. A member port counts once, however many addresses it has."""
+    """These are lower bounds. A member port counts once, however many addresses it has."""
 
     entries: int = 0
     characters: int = 0

@@ -1,4 +1,4 @@
-"""Transactions on the published state, and its entries."""
+"""Runs transactions on the published state, and reads and writes its entries."""
 
 import collections
 import contextlib
@@ -22,10 +22,10 @@ from networking_fastsg.server.entries.sources import (
     source_of_row,
 )
 
-# For every function that writes: it must be one that can run again from its start.
+# Every function that writes has this decorator, so it must be able to run again from its start.
 retried = retries.retried
 
-# These say nothing about the data that was being published.
+# These errors say nothing about the data that was being published.
 TRANSIENT_ERRORS = (db_exc.DBConnectionError, db_exc.DBDeadlock, sa.exc.TimeoutError)
 
 _IDS: sa.BindParameter[Any] = sa.bindparam("ids", expanding=True)
@@ -37,7 +37,8 @@ _ROWS_FROM_SOURCES = _ROWS.where(entries.c.source.in_(_IDS))
 _OF_SET = _ROWS.where(entries.c.set_name == sa.bindparam("name"))
 _OF_SOURCE = _OF_SET.where(entries.c.source == sa.bindparam("source"))
 _ADDRESS_ROWS = _OF_SOURCE.where(entries.c.value.in_(_IDS))
-# Two statements, since databases do not take a comparison of pairs for a range of the key.
+# A page takes two statements, since databases do not take a comparison of pairs for a range of the
+# key.
 _PAGE = [
     statement.order_by(entries.c.source, entries.c.value).limit(sa.bindparam("most"))
     for statement in (
@@ -59,7 +60,7 @@ class Revision:
     number: int
 
     def start_epoch(self) -> None:
-        """Tell every host that the revisions it knows no longer mean anything."""
+        """Tells every host that the revisions it knows no longer mean anything."""
         self.epoch = uuidutils.generate_uuid()
         self.db.execute(state.update().values(epoch=self.epoch))
         self.db.execute(hosts.update().values(sent_revision=self.number))
@@ -68,16 +69,18 @@ class Revision:
 
 @contextlib.contextmanager
 def transaction(caught_up: bool = False) -> Iterator[sa.Connection]:
-    """One snapshot, always on the primary: a replica may be behind a host.
+    """Gives one snapshot, always on the primary, because a replica may be behind a host.
 
-    So may a Galera node, until it has committed a write. With `caught_up`, it first does.
+    A Galera node may be behind too, until it has committed a write. With `caught_up`, it first
+    does.
     """
     with db_api.CONTEXT_WRITER.get_engine().connect() as db:
         if caught_up:
             retries.catch_up(db)
         with db.begin():
-            # Some clouds make READ COMMITTED the default, at which each statement has its own.
-            # Always, since the default may differ from one node to the next.
+            # Some clouds make READ COMMITTED the default, at which each statement has its own
+            # snapshot. The level is set every time, since the default may differ from one node to
+            # the next.
             if db.dialect.name in ("mysql", "mariadb"):
                 db.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             yield db
@@ -102,7 +105,7 @@ def next_revision() -> Iterator[Revision]:
 
 
 def read_state(db: sa.Connection) -> tuple[str, int]:
-    """The epoch and the revision."""
+    """Returns the epoch and the revision."""
     epoch, revision = db.execute(_READ_STATE).first() or ("", 0)
     return epoch, revision
 
@@ -121,7 +124,7 @@ def rows_from_sources(db: sa.Connection, sources: Collection[Source]) -> list[Ro
 
 
 def page(db: sa.Connection, name: str, after: str, most: int) -> list[str]:
-    """The set's next entries, in the database's order."""
+    """Returns the set's next entries, in the database's order."""
     source, _, value = after.partition(" ")
     found: list[Row] = []
     for statement in _PAGE if after else _PAGE[1:]:
@@ -131,7 +134,7 @@ def page(db: sa.Connection, name: str, after: str, most: int) -> list[str]:
 
 
 def write_rows(db: sa.Connection, added: Collection[Row], removed: Collection[Row]) -> None:
-    """In a few statements: all other changes wait for each trip to the database."""
+    """Writes in a few statements, because all other changes wait for each trip to the database."""
     values = collections.defaultdict(list)
     for name, entry in sorted(removed):
         source, _, value = entry.partition(" ")

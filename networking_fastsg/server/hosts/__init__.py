@@ -1,1 +1,1 @@
-"""What the server records of each host: the sets that it follows and the changes that it owes."""
+"""Records which sets each host follows, and which changes it has yet to confirm."""

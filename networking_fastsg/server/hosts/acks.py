@@ -1,8 +1,9 @@
-"""Changes to where a group applies that a host has yet to confirm, and that no set shows.
+"""Tracks the changes to where a group applies that a host has yet to confirm.
 
-They are a change of one of its ports, and the end of its following a group. Two checks confirm
-one. The first shows that the host has heard of it. A check tells of the switch as it was a moment
-before, so only the second shows that the flows have followed.
+No set shows these changes. They are a change of one of the host's ports, and the end of its
+following a group. Two checks confirm one. The first shows that the host has heard of it. A check
+tells of the switch as it was a moment before, so only the second shows that the flows have
+followed.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -19,7 +20,7 @@ from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.sets import hosts, unconfirmed
 from networking_fastsg.server.entries import sources, store
 
-# The rest is left to the next time.
+# Rows past these limits are left for the next time.
 _ROWS_PER_CHECK = 5_000
 _ROWS_PER_COLLECTION = 20_000
 
@@ -30,7 +31,7 @@ OF_HOST = sa.exists().where(_rows.host == hosts.c.host)
 def await_port(
     session: orm.Session, port_id: str, on_hosts: Collection[str], group_ids: Collection[str]
 ) -> None:
-    """In the transaction that changes the port."""
+    """Notes a port's change for its hosts. Call it in the transaction that changes the port."""
     rows = [{"host": h, "group_id": g, "port_id": port_id} for h in on_hosts for g in group_ids]
     if rows:
         session.execute(unconfirmed.insert(), rows)
@@ -89,6 +90,6 @@ def collect() -> None:
 
 
 def _remove(db: sa.Connection, ids: Collection[int]) -> None:
-    """By id: a range would lock gaps into which requests insert."""
+    """Deletes by id, because a range would lock gaps into which requests insert."""
     if ids:
         db.execute(unconfirmed.delete().where(_rows.id.in_(ids)))

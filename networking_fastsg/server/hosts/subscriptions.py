@@ -1,4 +1,7 @@
-"""Which host follows which set, and what it has applied. A set is published once it is followed."""
+"""Records which host follows which set, and what it has applied.
+
+Only followed sets are published.
+"""
 
 import collections
 import dataclasses
@@ -45,7 +48,10 @@ class Caller(NamedTuple):
     revision: int
 
     def disagrees_with(self, epoch: str, revision: int) -> bool:
-        """After a restore from a backup, or because a lagging node was read. `follow` finds out."""
+        """True after a restore from a backup, or if a lagging node was read.
+
+        `follow` finds out which.
+        """
         return self.epoch not in ("", epoch) or self.revision > revision or not epoch
 
 
@@ -55,7 +61,7 @@ class SetReport(NamedTuple):
 
 
 class Followed(NamedTuple):
-    # None until it is filled in.
+    # This is None until the set is filled in.
     digest: int | None
     revision: int
     since_revision: int
@@ -65,7 +71,7 @@ class Followed(NamedTuple):
 class Report(NamedTuple):
     switch_failing: bool
     sets: Mapping[str, SetReport]
-    # The revision of each plugged port. None in a call that does not tell of ports.
+    # This has the revision of each plugged port. It is None in a call that does not tell of ports.
     ports: Mapping[str, int] | None
 
 
@@ -77,7 +83,7 @@ class HostView:
     revision: int = 0
     host: str = ""
     sent_revision: int = 0
-    # None for a host that is new or was forgotten.
+    # This is none for a host that is new or was forgotten.
     seen_at: datetime.datetime | None = None
     switch_failing: bool = False
     followed: Mapping[str, Followed] = dataclasses.field(default_factory=dict)
@@ -160,7 +166,10 @@ def follow(
 
 
 def forget(db: sa.Connection, host: str) -> None:
-    """Under the revision's lock. It is sent nothing more, but still counts for its groups."""
+    """Call this under the revision's lock.
+
+    The host gets no more updates, but counts for its groups.
+    """
     _await_letting_go(db, host, sa.true())
     db.execute(followers.delete().where(followers.c.host == host))
     db.execute(hosts.delete().where(hosts.c.host == host))
@@ -184,7 +193,7 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
     of_hosts: list[dict[str, object]] = []
     of_sets: list[dict[str, object]] = []
     plugged: dict[str, Mapping[str, int]] = {}
-    # In the order in which a publisher locks the hosts' rows.
+    # The rows are written in the order in which a publisher locks them.
     for view, (is_failing, by_set, ports) in sorted(reports, key=lambda it: it[0].host):
         if view.seen_at is None:
             continue
@@ -204,7 +213,7 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
             plugged[view.host] = ports
     if of_hosts or of_sets:
         _write_reports(of_hosts, of_sets)
-    # After the reports, which may be what keeps a group pending from now on.
+    # This comes after the reports, which may be what keeps a group pending from now on.
     if plugged:
         acks.note_checks(plugged)
 

@@ -1,1 +1,1 @@
-"""From a change in Neutron's tables to an update at every host that follows it."""
+"""Takes a change in Neutron's tables to every host that follows it, as an update."""

@@ -34,7 +34,7 @@ class _Slice(NamedTuple):
     name: str
     after: str
     sources: list[Source]
-    # Empty if it is the last.
+    # This is empty for the last slice.
     through: str
 
 

@@ -26,7 +26,7 @@ _CHANGED = "fastsg_changed"
 _MARKED = "fastsg_marked"
 _WRITES = ("after_insert", "after_update", "after_delete")
 
-# The column that names a row's source, and the kinds of source that the row is part of.
+# For each model, this has the column that names a row's source, and the kinds of that source.
 _ON_ANY_WRITE: dict[Any, tuple[str, list[str]]] = {
     models.IPAllocation: ("port_id", [SetKind.MEMBERS]),
     models.AllowedAddressPair: ("port_id", [SetKind.MEMBERS]),
@@ -118,7 +118,7 @@ def _note_dhcp_schedule(_mapper: orm.Mapper[Any], connection: sa.Connection, row
 
 
 def _note_dhcp_agent(_mapper: orm.Mapper[Any], connection: sa.Connection, agent: Any) -> None:
-    """The database takes its networks from it."""
+    """The database takes a deleted agent's networks from it, which no event shows."""
     if agent.agent_type == AGENT_TYPE_DHCP:
         _note_ports(agent, connection.scalars(queries.DHCP_PORTS_OF_HOST, {"id": agent.host}))
 

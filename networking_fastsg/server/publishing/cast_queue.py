@@ -10,10 +10,10 @@ LOG = logging.getLogger(__name__)
 
 
 class CastQueue:
-    """Runs errands in order, on a thread of its own.
+    """Runs casts in order, on a thread of its own.
 
-    A cast waits for the broker's confirmation, and oslo.messaging has no timeout for that. It
-    takes as long as the heartbeat when a node dies silently, and has no end during a memory alarm.
+    A cast waits for the broker's confirmation, and oslo.messaging has no timeout for that. It takes
+    as long as the heartbeat when a node dies silently, and has no end during a memory alarm.
     """
 
     def __init__(self, name: str, backlog: int, patience: float = 1) -> None:
@@ -25,7 +25,7 @@ class CastQueue:
         threading.Thread(target=self._run, name=f"fastsg-{name}", daemon=True).start()
 
     def deliver(self, cast: Callable[[], None]) -> None:
-        """Waits a little for it, which lets changes pile up into fewer, larger messages."""
+        """Waits a little for the cast, which lets changes pile up into fewer, larger messages."""
         done = threading.Event()
         try:
             self._casts.put_nowait((cast, done))

@@ -65,7 +65,7 @@ def _record(source: Source, cause: str, marker_ids: Collection[int]) -> None:
 
 @store.retried
 def _withdraw_some(source: Source) -> bool:
-    """True if some is left."""
+    """Withdraws some of what the source allowed. Returns True if some is left."""
     with store.next_revision() as revision:
         # Another server may have retried it with success by now.
         aside = failures.among(revision.db, {source})
@@ -76,7 +76,7 @@ def _withdraw_some(source: Source) -> bool:
 
 
 def _allowing(db: sa.Connection, rows: list[sources.Row]) -> list[sources.Row]:
-    """Without those that a published deny or pass has."""
+    """Returns the rows without those that a published deny or pass has."""
     ranks = ranks_in(entry for _, entry in store.rows_of_sets(db, [RANKS]))
     blocking = {group_id for group_id, rank in ranks.items() if rank.blocks}
     remotes = sources.remote_sets(db, [SetKind.RULES.of(it) for it in blocking])

@@ -1,4 +1,4 @@
-"""The record of what cannot be published: single sources, and whole sets."""
+"""Records what cannot be published: single sources, and whole sets."""
 
 import datetime
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -12,9 +12,9 @@ from networking_fastsg.server.db.sets import CAUSE_LENGTH, failures
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.entries.sources import ADDRESS, Source
 
-# The kind of a failure that concerns a whole set. A host's next request for the set retries it.
+# This kind of failure concerns a whole set. A host's next request for the set retries it.
 SET = "set"
-# Seconds.
+# A failure is retried after at most this many seconds.
 _LONGEST_PAUSE = 30
 _SUBJECTS: dict[str, str] = {
     SetKind.RULES: "Rule or setting {id}",
@@ -35,7 +35,10 @@ def of_set(name: str) -> Source:
 
 
 def error_of(action: Callable[..., object], *arguments: object) -> Exception | None:
-    """What the action raises, if the data may be to blame. Trouble with the database is raised."""
+    """Returns what the action raises, if the data may be to blame.
+
+    A database's trouble is raised.
+    """
     try:
         action(*arguments)
     except store.TRANSIENT_ERRORS:
@@ -48,7 +51,7 @@ def error_of(action: Callable[..., object], *arguments: object) -> Exception | N
 def failing_sources(
     sources: Sequence[Source], attempt: Callable[[Sequence[Source]], object]
 ) -> Iterator[tuple[Source, Exception]]:
-    """Tries them in halves, so that all but those at fault go through."""
+    """Tries the sources in halves, so that all but those at fault go through."""
     if not sources or (error := error_of(attempt, sources)) is None:
         return
     if len(sources) == 1:
@@ -64,13 +67,13 @@ def failing_sources(
 
 
 def cause_of(source: Source, error: Exception) -> str:
-    """Tenants read it, so the error's text, which may quote any row, stays in the log."""
+    """Tenants read the cause, so the error's text, which may quote any row, stays in the log."""
     subject = _SUBJECTS[source.kind].format(**source._asdict())
     return f"{subject} cannot be published ({type(error).__name__}); the server's log says why"
 
 
 def record(db: sa.Connection, source: Source, names: Collection[str], cause: str) -> None:
-    """Under the revision's lock. The pause doubles each time."""
+    """Call this under the revision's lock. The pause doubles with each failure."""
     attempts = db.scalar(sa.select(sa.func.max(failures.c.attempts)).where(_is(source))) or 0
     pause = datetime.timedelta(seconds=min(_LONGEST_PAUSE, 2 ** min(attempts, 8)))
     row = dict(zip(("kind", "source", "detail"), map(str, source), strict=True)) | {
@@ -91,7 +94,10 @@ def retry_soon(db: sa.Connection, source: Source) -> None:
 
 
 def among(db: sa.Connection, sources: Collection[Source], paused: bool = False) -> set[Source]:
-    """Those that have failed; with `paused`, only while their pause lasts."""
+    """Returns the sources that have failed.
+
+    With `paused`, they count only while their pause lasts.
+    """
     if not sources:
         return set()
     query = _READ_KEYS.where(failures.c.retry_at > timeutils.utcnow()) if paused else _READ_KEYS

@@ -24,7 +24,7 @@ def send(outcome: Outcome) -> None:
 
 
 def prompt(hosts: Iterable[str]) -> None:
-    """Has them check now. It does not wait for the broker."""
+    """Has these hosts check now. It does not wait for the broker."""
     if names := list(hosts):
         _cast_queues(os.getpid()).prompts.deliver(functools.partial(_cast_prompts, names))
 
@@ -48,7 +48,7 @@ def _cast(host: str, method: str, **arguments: Any) -> None:
 
 
 class _CastQueues(NamedTuple):
-    """Two, so that no question about a status holds up a revocation."""
+    """There are two queues, so that no question about a status holds up a revocation."""
 
     updates: CastQueue
     prompts: CastQueue
@@ -65,5 +65,5 @@ def _cast_queues(_pid: int) -> _CastQueues:
 @functools.cache
 def _client(_pid: int) -> Any:
     target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
-    # Enough to get past a stale connection and a dead node of a cluster.
+    # Two retries get past a stale connection and a dead node of a cluster.
     return oslo_messaging.get_rpc_client(transport.create(), target, retry=2)

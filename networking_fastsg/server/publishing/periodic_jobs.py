@@ -26,7 +26,7 @@ _AUDIT_MARKER = "audit"
 # An audit compares so many sets from one snapshot. A larger set goes alone.
 _SETS_PER_BATCH = 500
 _ENTRIES_PER_BATCH = 20_000
-# What is left of a set after so many goes in the next round.
+# What is left of a set after this many passes goes in the next round.
 _MAX_COLLECTING_PASSES = 200
 
 
@@ -133,14 +133,14 @@ def _audit_sets(names: list[str]) -> int:
 def _differences(
     db: sa.Connection, names: Collection[str], published: list[sources.Row]
 ) -> dict[Source, bool]:
-    """The sources on which sets and Neutron's tables disagree, and whether a set has too much."""
+    """Returns the sources on which sets and tables disagree, and whether a set has too much."""
     current, has = set(sources.rows_of_sets(db, names)), set(published)
     lacking = dict.fromkeys(map(sources.source_of_row, current - has), False)
     return lacking | dict.fromkeys(map(sources.source_of_row, has - current), True)
 
 
 def _unexplained(db: sa.Connection, stale: dict[Source, bool]) -> dict[Source, bool]:
-    """Without those that are on their way, or set aside."""
+    """Returns the stale sources without those that are on their way or set aside."""
     if not stale:
         return {}
     marked = sa.select(markers.c.kind, markers.c.source, markers.c.detail).distinct()
@@ -213,7 +213,7 @@ def _forget_host(host: str, silent: sa.Select[Any]) -> None:
 
 @store.retried
 def _collect_some(name: str, unused: sa.Select[Any]) -> bool:
-    """True if some is left. A host that follows the set before then has it filled in again."""
+    """Returns True if some is left. A host that follows the set before then has it filled again."""
     with store.next_revision() as revision:
         db, is_it = revision.db, sets.c.name == name
         if not db.scalar(unused.where(is_it)):

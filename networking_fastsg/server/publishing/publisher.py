@@ -19,12 +19,12 @@ from networking_fastsg.server.publishing.markers.roles import Roles
 
 LOG = logging.getLogger(__name__)
 
-# What is left after so many is the periodic worker's.
+# What is left after this many passes is published by the periodic worker.
 _MAX_PASSES = 1_000
 
 
 def wake() -> None:
-    """Publish soon, off the caller's thread. Wake-ups during a pass make one more pass."""
+    """Publishes soon, off the caller's thread. Wake-ups during a pass make one more pass."""
     _wakeup_of(os.getpid()).set()
 
 
@@ -35,7 +35,7 @@ def publish() -> None:
 
 
 def one_pass() -> bool:
-    """True if markers may be left."""
+    """Publishes one pass. Returns True if markers may be left."""
     return _pass(())[0]
 
 
@@ -61,7 +61,8 @@ def _pass(filled: Collection[str]) -> tuple[bool, set[str]]:
 @store.retried
 def _publish_chosen(filled: Collection[str]) -> tuple[revisions.Outcome, bool, set[str]]:
     with store.next_revision() as revision:
-        # Under the lock, so that a revocation goes with whichever pass comes next.
+        # The markers are chosen under the lock, so that a revocation goes with whichever pass comes
+        # next.
         marked, known = backlog.choose(revision.db)
         order = Order(revision.db, marked, known)
         return _refresh(revision, marked, order), known is not None, order.holding_new(filled)
@@ -78,7 +79,7 @@ def _refresh(
 
 
 def _publish_by_project() -> None:
-    """Small projects first, and a bounded search in each, so that the healthy hardly wait."""
+    """Takes small projects first and limits each search, so that others hardly wait."""
     with store.transaction() as db:
         marked, _ = backlog.choose(db)
     by_project = collections.defaultdict(set)
@@ -102,7 +103,8 @@ def _publish_by_project() -> None:
             failed_sources.set_aside(source, error, [marker.id for marker in markers_of({source})])
 
 
-# Keyed by process id, since plugins are loaded before the fork and threads do not survive it.
+# This is keyed by process id, since plugins are loaded before the fork and threads do not survive
+# it.
 @functools.cache
 def _wakeup_of(_pid: int) -> threading.Event:
     wakeup = threading.Event()

@@ -13,7 +13,7 @@ from networking_fastsg.server.db.sets import followers, hosts, sets
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.entries.sources import Row, Source
 
-# It bounds the transaction, and keeps every update far below 1 MiB.
+# This bounds the transaction, and keeps every update far below 1 MiB.
 ENTRIES_PER_PASS = 1_000
 _MAX_REQUEST_IDS = 8
 
@@ -28,18 +28,18 @@ _READ_AUDIENCE = (
 _WRITE_SET = sets.update().where(sets.c.name == sa.bindparam("set_name"))
 _WRITE_HOSTS = hosts.update().where(hosts.c.host.in_(_IDS))
 
-# A row, and whether it is added.
+# A change is a row, and whether it is added.
 Change = tuple[Row, bool]
-# Picks the changes that are published now.
+# A chooser picks the changes that are published now.
 Chooser = Callable[[list[Change]], list[Change]]
 
 
 @dataclasses.dataclass
 class Outcome:
-    """To be sent once the revision is committed."""
+    """Holds the updates that are to be sent once the revision is committed."""
 
     updates: dict[str, Update] = dataclasses.field(default_factory=dict)
-    # Sources that need another pass, and whether each has a removal left.
+    # These sources need another pass. Each is listed with whether it has a removal left.
     unfinished: dict[Source, bool] = dataclasses.field(default_factory=dict)
 
 

@@ -4,7 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-# Seconds.
+# A call waits at most this many seconds for its turn.
 _LONGEST_WAIT = 4
 
 
@@ -35,10 +35,10 @@ def _holding(semaphore: threading.BoundedSemaphore, timeout: float) -> Iterator[
         semaphore.release()
 
 
-# Periodic checks in a batch, or waiting for the next. With batches of 0.2 s that is enough for
-# 1,000 hosts, and it leaves threads for the calls that fetch a change.
+# This counts the periodic checks that are in a batch or wait for the next. With batches of 0.2 s it
+# is enough for 1,000 hosts, and it leaves threads for the calls that fetch a change.
 CHECKS = CallLimiter(working=48, waiting=0)
-# More at once would only wait for the database's pool, and a backlog feeds itself.
+# More calls at once would only wait for the database's pool, and a backlog feeds itself.
 SINGLE_CHECKS = CallLimiter(working=2, waiting=12)
 REPAIRS = CallLimiter(working=2, waiting=8)
 FETCHES = CallLimiter(working=3, waiting=16)

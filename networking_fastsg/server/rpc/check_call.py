@@ -44,7 +44,7 @@ def report(request: CheckRequest, view: HostView) -> Report:
             is_current = request.held[name] == followed.digest
             is_current &= bool(failure) or name not in request.pending
         else:
-            # It has refused the group unseen.
+            # The host has refused the group without fetching it.
             is_current = bool(failure)
         by_set[name] = SetReport(followed.revision, failure) if is_current else SetReport()
     ports = None if request.after else request.port_revisions

@@ -43,7 +43,7 @@ def _outlines(db: sa.Connection, names: list[str]) -> dict[str, Outline]:
 
 
 def _choose(outlines: dict[str, Outline], bulk: bool) -> list[str]:
-    """Provider groups first, then in the host's order. A large set goes only alone, in bulk."""
+    """Chooses provider groups first, then in the host's order. A large set goes only alone."""
     chosen: list[str] = []
     room = calls.SMALL_SET
     for name in sorted(outlines, key=lambda name: not outlines[name].provider):

@@ -14,14 +14,14 @@ from networking_fastsg.server.rpc.batching import Batcher
 
 LOG = logging.getLogger(__name__)
 
-# Seconds between two reads for periodic checks.
+# Two reads for periodic checks are at least this many seconds apart.
 _SPACING = 0.1
 
 
 class HostCheck(NamedTuple):
     host: str
     port_revisions: Mapping[str, int]
-    # What the host's request amounts to, given the published state.
+    # This gives what the host's request amounts to, given the published state.
     report: Callable[[HostView], Report]
 
 

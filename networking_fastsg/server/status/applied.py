@@ -1,4 +1,4 @@
-"""Which hosts have applied a group as it is now, or have confirmed that they stopped."""
+"""Finds which hosts have applied a group as it is now, or have confirmed that they stopped."""
 
 import dataclasses
 import math
@@ -34,7 +34,7 @@ _PROMPT_INTERVAL = 0.4
 _MOST_SOURCES = 5_000
 _MOST_CAUSES = 10
 
-# When this process last prompted each host.
+# This is when this process last prompted each host.
 _prompted_at: dict[str, float] = {}
 
 
@@ -44,9 +44,9 @@ class GroupStatus:
     pending: tuple[str, ...]
     failed: tuple[str, ...]
     unknown: tuple[str, ...]
-    # A change to it from before the question has not been published yet.
+    # True if a change to the group from before the question has not been published yet.
     unpublished: bool
-    # Why it has failed, on the server or on those hosts.
+    # These say why the group has failed, on the server or on those hosts.
     causes: tuple[str, ...]
 
 
@@ -72,7 +72,7 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
     if marked is not None:
         publisher.wake()
     with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
-    # One that has no port of the group counts only while its agent exists and runs fastsg.
+    # A host that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
     alive = {folded(host) for host, is_alive in agents.items() if is_alive}
     deadline, next_prompt, may_wait = time.monotonic() + _LONGEST_WAIT, 0.0, False
@@ -133,7 +133,7 @@ def _sets_of(db: sa.Connection, group_id: str) -> set[str]:
 
 
 def _markers_of(db: sa.Connection, names: set[str]) -> Any:
-    """A condition for the markers that are waiting now and concern these sets; None if none do."""
+    """Selects the markers that are waiting now and concern these sets. Returns None if none do."""
     changed = sa.select(markers.c.kind, markers.c.source).where(backlog.IS_CHANGE).distinct()
     typed = [Source(*row) for row in db.execute(changed.limit(_MOST_SOURCES))]
     if not typed:
@@ -160,9 +160,9 @@ def _server_failures(db: sa.Connection, names: set[str]) -> list[str]:
 
 
 def _concerned_hosts(db: sa.Connection, group_id: str, scope: _Scope) -> set[str]:
-    """Where a port to which the group applies is up, or is bound and has made the host load it.
+    """Returns the hosts where a port of the group is up, or is bound and has made the host load it.
 
-    For a ranked group or a list of ports, wherever one is bound: a port may pass packets before it
+    For a ranked group or a list of ports, any bound port counts: a port may pass packets before it
     is up, and a host that does not know of a deny has not loaded it.
     """
     port, binding = models.Port, models.PortBinding
@@ -200,7 +200,7 @@ def _followers_of(group_id: str) -> Any:
 
 
 def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
-    """Those of these hosts whose agent runs fastsg, each with whether it is alive."""
+    """Returns those of these hosts whose agent runs fastsg, each with whether it is alive."""
     if not names:
         return {}
     filters = {"agent_type": [constants.AGENT_TYPE_OVS], "host": list(names)}
@@ -212,7 +212,7 @@ def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
 
 
 def _verdicts(db: sa.Connection, group_id: str, names: set[str], by_ranks: bool) -> dict[str, str]:
-    """The hosts that have reported on the group as published, each with its failure, if any.
+    """Returns the hosts that have reported on the group as published, each with any failure.
 
     With `by_ranks`, a host that has applied the ranks and has not asked for the group has no use
     for it: it would call them pending otherwise.

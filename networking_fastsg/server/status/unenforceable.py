@@ -1,4 +1,4 @@
-"""The rules for IPv6 extension headers, which the status names without asking a host.
+"""Finds the rules for IPv6 extension headers, which the status names without asking a host.
 
 A group may have no host yet, and an agent of 0.2 takes such a rule for enforced.
 """

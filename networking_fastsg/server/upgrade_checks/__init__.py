@@ -1,4 +1,4 @@
-"""What ``neutron-status upgrade check`` reports about fastsg.
+"""Adds fastsg's checks to ``neutron-status upgrade check``.
 
 The checks also work before fastsg is enabled or its tables exist, to plan a roll-out.
 """

@@ -1,4 +1,4 @@
-"""What the Open vSwitch agents run. Dead ones count too: they would come back as they were."""
+"""Finds what the Open vSwitch agents run. Dead ones count too, since they may come back."""
 
 import json
 import re
@@ -21,7 +21,7 @@ def on_stock_driver() -> list[str]:
 
 
 def any_before(db: sa.Connection, version: tuple[int, int]) -> bool:
-    """Whether some agent is stock, is older, or has not said which version it is."""
+    """True if some agent is stock, is older, or has not said which version it is."""
     versions = _versions(db)
     return any(
         not is_ours or versions.get(folded(host), ()) < version
@@ -30,7 +30,7 @@ def any_before(db: sa.Connection, version: tuple[int, int]) -> bool:
 
 
 def _hosts(db: sa.Connection) -> dict[str, bool]:
-    """Whether each runs fastsg."""
+    """Returns each host with whether it runs fastsg."""
     query = sa.select(_agents.c.host, _agents.c.configurations).order_by(_agents.c.host)
     rows = db.execute(query.where(_agents.c.agent_type == constants.AGENT_TYPE_OVS))
     return {host: NAME in json.loads(config).get("extensions", ()) for host, config in rows}

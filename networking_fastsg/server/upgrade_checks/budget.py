@@ -38,12 +38,12 @@ _NOT_BOUND = (portbindings.VIF_TYPE_UNBOUND, portbindings.VIF_TYPE_BINDING_FAILE
 @dataclasses.dataclass
 class _Group:
     rule_flows: int = 0
-    # The name of each set that its rules admit, with the direction.
+    # This has the name of each set that the group's rules admit, with the direction.
     remotes: set[tuple[str, str]] = dataclasses.field(default_factory=set)
 
 
 def past_budget() -> Iterator[str]:
-    """The furthest past it first."""
+    """Yields the projects that are past the budget, the furthest past it first."""
     options.register()
     budget = cfg.CONF.fastsg.project_flow_budget
     with store.transaction() as db:
@@ -72,7 +72,10 @@ def _flows(db: sa.Connection) -> Iterator[tuple[int, str, str]]:
 
 
 def _groups_in_use(db: sa.Connection) -> dict[str, dict[str, set[str]]]:
-    """By host and project. A filtered port without groups counts too: scopes apply to it."""
+    """Returns the groups by host and project.
+
+    A filtered port with none counts too, for its scopes.
+    """
     query = (
         sa.select(_port_hosts.c.host, _ports.c.project_id, _groups.c.id)
         .distinct()

@@ -60,7 +60,7 @@ def unenforceable_rules() -> Iterator[str]:
 
 
 def stateless_groups() -> Iterator[str]:
-    """Those in use, while some agent may still treat them as stateful."""
+    """Yields the stateless groups in use, while some agent may still treat them as stateful."""
     is_attached = sa.exists().where(_bindings.c.security_group_id == _groups.c.id)
     query = sa.select(_groups.c.id, _groups.c.project_id, is_attached).where(~_groups.c.stateful)
     with store.transaction() as db:
@@ -83,7 +83,7 @@ def past_limits() -> Iterator[str]:
 
 
 def _past_lookups(db: sa.Connection) -> Iterator[str]:
-    """With scoped groups, and rules added later: the API's own check sees neither."""
+    """Counts scoped groups and later rules too, neither of which the API's own check sees."""
     by = (_groups.c.id, _rules.c.direction)
     counts = (
         sa.select(*by, sa.func.count(REMOTE_SET.distinct()))

@@ -40,7 +40,7 @@ class _Sender(NamedTuple):
 class _Policy(NamedTuple):
     """The groups that decide for a port. Many ports have the same."""
 
-    # In the order of evaluation.
+    # These are in the order of evaluation.
     ranked: tuple[tuple[str, Action], ...]
     plain: frozenset[str]
 
@@ -82,7 +82,10 @@ class _VrrpRules:
 
 
 def ports_without_vrrp() -> Iterator[str]:
-    """Until every agent filters multicast. Single addresses come before ranges."""
+    """Yields such ports until every agent filters multicast.
+
+    Single addresses come before ranges.
+    """
     with store.transaction() as db:
         shared = _shared_pairs(db) if agents.any_before(db, (0, 3)) else {}
         if not shared:
@@ -106,7 +109,10 @@ def _missing_a_peer(
     senders: Mapping[str, Sequence[_Sender]], policies: Mapping[str, _Policy], rules: _VrrpRules
 ) -> list[str]:
     def unheard(policy: _Policy) -> set[str]:
-        """Two are enough: one of them is not the port itself."""
+        """Returns up to two ports that the policy does not admit.
+
+        One of two is not the port itself.
+        """
         found = (
             port_id
             for port_id, its_senders in senders.items()
@@ -119,7 +125,7 @@ def _missing_a_peer(
 
 
 def _shared_pairs(db: sa.Connection) -> dict[tuple[str, Any], list[Mapping[str, Any]]]:
-    """The filtered ports that have each prefix of each network, if they are several."""
+    """Returns the filtered ports that have each prefix of each network, if they are several."""
     columns = _ports.c["id", "network_id", "project_id", "device_owner", "mac_address"]
     query = (
         sa.select(*columns, _pairs.c.ip_address)

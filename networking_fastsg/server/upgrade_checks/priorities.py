@@ -41,7 +41,7 @@ def lost_by_a_roll_back() -> Iterator[str]:
 
 
 def denying_errors() -> Iterator[str]:
-    """The denies that may stop path MTU discovery, while some agent still lets all errors pass."""
+    """Yields the denies that may stop path MTU discovery, while some agent lets all errors pass."""
     with store.transaction() as db:
         ranks = providers.ranks(db) if agents.any_before(db, (0, 3)) else {}
         denies = [it for it, rank in ranks.items() if rank.enforces and rank.action == Action.DENY]
@@ -58,14 +58,14 @@ def denying_errors() -> Iterator[str]:
 
 
 def _matches_too_big(rule: Rule) -> bool:
-    """From any address. A rule that names its peers is meant for them."""
+    """True if the rule matches that error from any address. One that names its peers means them."""
     icmp_type, code = TOO_BIG[rule.version]
     is_of_icmp = rule.is_icmp and rule.low in (None, icmp_type) and rule.high in (None, code)
     return (rule.protocol is None or is_of_icmp) and not (rule.prefix and rule.prefix.length)
 
 
 def false_owners() -> Iterator[str]:
-    """Bound ports with a ``network:`` owner that no DHCP or L3 agent of their host accounts for."""
+    """Yields the bound ports with a ``network:`` owner that no DHCP or L3 agent accounts for."""
     is_a_routers = sa.exists().where(_router_ports.c.port_id == _ports.c.id)
     query = (
         sa.select(_ports, _bindings.c.host, is_a_routers.label("is_a_routers"))

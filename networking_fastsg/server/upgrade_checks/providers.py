@@ -1,4 +1,4 @@
-"""The provider groups, of which there are none before our tables exist.
+"""Reads the provider groups, of which there are none before our tables exist.
 
 Any release's tables will do: an upgrade is checked before its migration has run.
 """
@@ -29,7 +29,7 @@ def all_ids(db: sa.Connection) -> set[str]:
 
 
 def ranks(db: sa.Connection) -> dict[str, Rank]:
-    """Of the groups that have a priority and a scope."""
+    """Returns the rank of each group that has a priority and a scope."""
     if not sa.inspect(db).has_table(ScopedPort.__tablename__):
         return {}
     priority = GroupSettings.provider_priority
@@ -43,7 +43,7 @@ def ranks(db: sa.Connection) -> dict[str, Rank]:
 
 
 def scoped_ids(db: sa.Connection) -> set[str]:
-    """Of those that count like a port's own groups."""
+    """Returns the ids of the scoped groups that count like a port's own groups."""
     if not _have_tables(db):
         return set()
     is_scoped = GroupSettings.provider_scope != "none"
@@ -60,7 +60,7 @@ def by_scope(db: sa.Connection, projects: Collection[str]) -> dict[str, list[str
 
 
 def covering(db: sa.Connection, ports: Sequence[coverage.Port]) -> list[coverage.Coverage]:
-    """For each of these filtered ports, the groups that apply to it by their scope."""
+    """Returns, for each of these filtered ports, the groups that apply to it by their scope."""
     if sa.inspect(db).has_table(ScopedServer.__tablename__):
         return coverage.of_ports(db, ports)
     if sa.inspect(db).has_table(ScopedPort.__tablename__):

@@ -23,7 +23,7 @@ class Bursts:
         wrap(agent.plugin_rpc, "get_devices_details_list_and_failed_devices", self._note_details)
 
     def take_new_ports(self, port_id: str) -> list[Any]:
-        """Returns this port and the next ones of its segment, as far as they are on no network yet."""
+        """Returns this port and the next ones of its segment that are on no network yet."""
         waiting = self._companions.get(port_id, [])
         if port_id not in waiting or len(waiting) == 1:
             return []

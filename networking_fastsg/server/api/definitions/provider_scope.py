@@ -55,7 +55,7 @@ def _project_ids(value: object) -> list[str]:
         if not (isinstance(item, str) and _PROJECT_ID.fullmatch(item)):
             raise _invalid(f"{item!r} in {EXEMPT_PROJECTS} is not a project id")
     projects = sorted(set(value))
-    # The database would take them for one.
+    # The database would take two such ids for one.
     if len({folded(project) for project in projects}) < len(projects):
         raise _invalid(f"{EXEMPT_PROJECTS} has ids that differ only in case")
     return projects

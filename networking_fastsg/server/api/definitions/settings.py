@@ -1,4 +1,4 @@
-"""A group's provider attributes as one value, and what a request makes of them."""
+"""Holds a group's provider attributes as one value, and applies a request to them."""
 
 import dataclasses
 from collections.abc import Iterable, Mapping
@@ -40,7 +40,7 @@ def _sorted(items: Iterable[str]) -> tuple[str, ...]:
 
 
 def _marked(rank: Rank, scope: str, quarantine_action: str | None) -> Rank:
-    """As `IS_QUARANTINE` says of a row."""
+    """Sets the rank's quarantine mark by the same conditions as `IS_QUARANTINE`."""
     can_count = rank.priority is not None and scope in (LISTED, NONE)
     return rank._replace(quarantine=can_count and quarantine_action == rank.action)
 
@@ -53,7 +53,7 @@ class Settings:
     rank: Rank = _PLAIN
     ports: tuple[str, ...] = ()
     servers: tuple[str, ...] = ()
-    # See the column of this name.
+    # The column of this name in `GroupSettings` says what the values mean.
     quarantine_action: str | None = None
 
     @classmethod
@@ -118,7 +118,7 @@ class Settings:
             self.quarantine_action,
             request.get(QUARANTINE),
         )
-        # To send back what was read changes nothing.
+        # A client that sends back the value that it read must change nothing.
         if is_asked is not None and (is_asked or self.rank.quarantine or mark is None):
             mark = rank.action.value if is_asked else NONE
         rank = _marked(rank, scope, mark)
@@ -131,7 +131,7 @@ class Settings:
         return Settings(PROVIDER, scope, tuple(asked[EXEMPT_PROJECTS]), rank, ports, servers, mark)
 
     def reaches_beyond(self, old: "Settings") -> bool:
-        """It may apply to a port that it did not apply to."""
+        """True if the group may now apply to a port that it did not apply to."""
         if self.scope == LISTED:
             had = {*old.ports, *old.servers} if old.scope == LISTED else set()
             return not had.issuperset((*self.ports, *self.servers))

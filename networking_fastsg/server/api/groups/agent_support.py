@@ -24,7 +24,7 @@ def require_for_scope(session: orm.Session) -> None:
 
 
 def require_for_rank(session: orm.Session, port_ids: Collection[str] | None = None) -> None:
-    """Does the same for a priority or a list of ports. With `port_ids`, only their hosts count."""
+    """Refuses a priority or a list of ports likewise. With `port_ids`, only their hosts count."""
     stock = _stock_hosts(session)
     if stock and port_ids is not None:
         bound = sa.select(PortBinding.host).where(PortBinding.port_id.in_(port_ids))

@@ -46,8 +46,8 @@ _FILTERED: dict[str, Any] = {
     QUARANTINE: IS_QUARANTINE.self_group(),
 }
 
-# The provider groups that each request is creating, by id. PRECOMMIT_CREATE carries no request
-# body, and the project's default group may be created between it and BEFORE_CREATE.
+# This has the provider groups that each request is creating, by id. PRECOMMIT_CREATE carries no
+# request body, and the project's default group may be created between it and BEFORE_CREATE.
 _being_created: weakref.WeakKeyDictionary[Any, dict[str, Settings]] = weakref.WeakKeyDictionary()
 
 
@@ -121,7 +121,7 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
     group = session.get(SecurityGroup, payload.resource_id)
     stored = Settings.of(group.fastsg_settings)
     if stored != _latest(session, group.id):
-        # The reply is read from the snapshot, so only a new one can give a true reply.
+        # The reply is read from the snapshot, so only a new snapshot can give a true reply.
         reason = f"other requests keep changing security group {group.id}"
         raise db_exc.RetryRequest(rest.SecurityGroupConflict(reason=reason))
     wanted = stored.after(payload.request_body, group.id)
@@ -132,7 +132,7 @@ def _update(resource: str, event: str, trigger: object, payload: Any) -> None:
 
 
 def _latest(session: orm.Session, group_id: str) -> Settings:
-    """Past the snapshot, or a demotion and a new scope could each miss the other."""
+    """Reads the settings past the snapshot. Otherwise a demotion and a new scope could both win."""
 
     def read(*columns: Any) -> Any:
         query = sa.select(*columns).filter_by(security_group_id=group_id)
@@ -192,7 +192,7 @@ def _store_list(
 
 
 def _unlist_port(resource: str, event: str, trigger: object, payload: Any) -> None:
-    """The database's own cascade would not be published."""
+    """Takes a deleted port off every list. The database's own cascade would not be published."""
     session = payload.context.session
     for row in session.scalars(sa.select(ScopedPort).filter_by(port_id=payload.states[0]["id"])):
         session.delete(row)

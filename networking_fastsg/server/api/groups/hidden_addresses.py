@@ -42,7 +42,8 @@ def reveal() -> None:
         .where(_misspells(_groups.c.id))
     )
     with db_api.CONTEXT_WRITER.get_engine().begin() as db:
-        # A plain read first: one update of the whole table would lock all of it at every start.
+        # A plain read comes first. One update of the whole table would lock all of it at every
+        # start.
         for own_id in db.scalars(hiding).all():
             hidden = _addresses.update().where(_owner == own_id, _misspells(sa.literal(own_id)))
             count = db.execute(hidden.values(address_group_id=own_id)).rowcount

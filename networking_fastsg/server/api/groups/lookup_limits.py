@@ -31,12 +31,12 @@ from networking_fastsg.server.compat.models import (
 from networking_fastsg.server.db import scopes
 from networking_fastsg.server.db.groups import ExemptProject, GroupSettings
 
-# A rule has at most one of the two.
+# A rule has at most one of these two columns set.
 REMOTE_SET = sa.func.coalesce(
     SecurityGroupRule.remote_group_id, SecurityGroupRule.remote_address_group_id
 )
 
-# How much of a group's ports, and of their groups, a new rule is held against.
+# A new rule is checked against at most this many of its group's ports, and of their memberships.
 _MOST_PORTS = 1_000
 _MOST_MEMBERSHIPS = 20_000
 _DEAREST_GROUP = limits.group_lookups(limits.MAX_REMOTE_SETS_PER_GROUP)
@@ -94,7 +94,7 @@ def _require_scope_fits(
     exempt: Iterable[str],
     was_exempt: Iterable[str] = (),
 ) -> None:
-    """Only where the group would newly apply, so that a scope can always be narrowed."""
+    """Checks only where the group would newly apply, so that a scope can always be narrowed."""
     left_out = set(map(folded, exempt))
     ports = [
         {*groups, group_id}
@@ -107,7 +107,7 @@ def _require_scope_fits(
 def _scoped(
     session: orm.Session, scope: str | None, owner: str | None, also: Iterable[str] = ()
 ) -> dict[str, list[str]]:
-    """The scoped groups of those projects within a scope that may have the most."""
+    """Returns the scoped groups of the projects within a scope that may have the most of them."""
     if scope not in (PROJECT, CLOUD):
         return {}
     projects = {owner or ""}
@@ -119,7 +119,7 @@ def _scoped(
 
 
 def _members(session: orm.Session, group: Any) -> list[set[str]]:
-    """All the groups of each port that the group's own project has in it."""
+    """Returns all the groups of each port that the group's own project has in it."""
     member = SecurityGroupPortBinding
     ports = (
         sa.select(member.port_id)
@@ -147,13 +147,13 @@ def _require_fit(
     added: Mapping[str, int] | None = None,
 ) -> None:
     """Each port is given by its groups."""
-    # Most have too few to need a query.
+    # Most ports have too few groups to need a query.
     large = {
         frozenset(it) for it in ports if len(it) * _DEAREST_GROUP > limits.MAX_LOOKUPS_PER_PORT
     }
     if not large:
         return
-    # By the group's own id: its rules may spell it otherwise.
+    # The count goes by the group's own id, because its rules may spell that otherwise.
     group, direction = SecurityGroup.id, SecurityGroupRule.direction
     query = sa.select(group, direction, sa.func.count(REMOTE_SET.distinct())).join_from(
         SecurityGroup, SecurityGroupRule, SecurityGroupRule.security_group_id == group

@@ -44,7 +44,7 @@ PRIORITISED_RULES = (
 
 
 def of_change(session: orm.Session, group_id: str, old: Settings, new: Settings) -> None:
-    """Once the new settings are written."""
+    """Checks a change of a group's settings. Call it once the new settings are written."""
     if old.provider_class == PROVIDER and new.provider_class != PROVIDER:
         _require_unnamed(session, group_id)
     if old.rank.is_plain and not new.rank.is_plain:
@@ -71,7 +71,7 @@ def of_change(session: orm.Session, group_id: str, old: Settings, new: Settings)
 
 
 def of_new_rule(session: orm.Session, rule: Any) -> None:
-    """Of a provider group, before it is written."""
+    """Checks a new rule of a provider group, before it is written."""
     query = sa.select(GroupSettings.__table__).filter_by(security_group_id=rule.security_group_id)
     row = session.execute(query.with_for_update(read=True)).one()
     settings = Settings.of_columns(row, [], [])
@@ -139,7 +139,7 @@ def _require_provider_remotes(session: orm.Session, rules: Iterable[Any]) -> Non
 
 
 def _require_lookups_fit(session: orm.Session, added: Iterable[tuple[str, str, str]] = ()) -> None:
-    """For the worst port that there could be. Each added remote set has its group and direction."""
+    """Checks the worst port that there could be. Each added set has its group and direction."""
     in_use = IS_RANKED & HAS_RANKED_SCOPE
     groups = sa.select(SecurityGroup.id, SecurityGroup.project_id, SCOPE)
     groups = groups.join(GroupSettings, GroupSettings.security_group_id == SecurityGroup.id)
@@ -148,7 +148,7 @@ def _require_lookups_fit(session: orm.Session, added: Iterable[tuple[str, str, s
     named = {(g, way, folded(it)) for g, way, it in (*session.execute(rules.where(in_use)), *added)}
     remote_sets = collections.Counter((group_id, way) for group_id, way, _ in named)
 
-    # By scope, and then by the project or port to which they apply together.
+    # The groups are sorted by scope, and then by the project or port to which they apply together.
     together: dict[str, dict[str, list[str]]] = collections.defaultdict(dict)
     listing = set()
     for group_id, project, scope in session.execute(groups.where(in_use)):

@@ -19,6 +19,6 @@ def _create(
     *args: Any,
     **kwargs: Any,
 ) -> Any:
-    """The project's default group may be created on the way. It comes through here, and pays."""
+    """The project's default group may be created on the way. It comes here too, and needs quota."""
     with quota.templates_waived(security_group["security_group"].get(PROVIDER_CLASS) == PROVIDER):
         return original(context, security_group, *args, **kwargs)

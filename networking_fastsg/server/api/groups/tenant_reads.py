@@ -74,7 +74,9 @@ def _applies(context: Any, typed_id: str) -> bool:
 
 
 def _is_own_but_for_spelling(group: dict[str, Any], context: Any) -> bool:
-    """The database then finds the group for the caller, and the policy takes it for another's."""
+    """True if the database takes the group for the caller's, while the policy takes it for
+    another's.
+    """
     owner, caller = group.get("project_id") or "", context.project_id or ""
     return owner != caller and folded(owner) == folded(caller)
 
@@ -119,7 +121,7 @@ def _list_rules(original: core_plugin.Method, context: Any, *args: Any, **kwargs
         return rules
     spelled = SecurityGroupRule.security_group_id
     query = (
-        # Not DISTINCT, which would keep only one of the ways in which the rules spell a group.
+        # DISTINCT would keep only one of the ways in which the rules spell a group.
         sa.select(spelled, SecurityGroup.id, SecurityGroup.project_id)
         .join_from(SecurityGroupRule, SecurityGroup, SecurityGroup.id == spelled)
         .where(SecurityGroup.id.in_(group_ids))

@@ -22,7 +22,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
     before, after = payload.states[0], payload.desired_state
     if payload.context.is_admin or not before.get(portbindings.HOST_ID):
         return
-    # Any device id will do for that, since an agent takes over a port that is reserved.
+    # Any device id would do for a DHCP server, since an agent takes over a port that is reserved.
     is_changed = any(before[it] != after[it] for it in ("device_owner", "device_id"))
     # The database takes the owner for the same if blanks follow.
     if is_changed and after["device_owner"].startswith(DEVICE_OWNER_DHCP):

@@ -1,11 +1,11 @@
 """Keeps tenants from changing what a provider group allows.
 
-Neutron's events cannot do this alone: address groups and cascaded rules have none, and it turns
-a callback's refusal for a group into a 409. So we look at what a session is about to write,
-which covers every route, single or bulk, whatever the policy of the request itself says.
+Neutron's events cannot do this alone: address groups and cascaded rules have none, and it turns a
+callback's refusal for a group into a 409. So we look at what a session is about to write, which
+covers every route, single or bulk, whatever the policy of the request itself says.
 
 Those rows hold ids as the request spelled them, so only the database compares them here.
-`claims` keeps a guard's answer true until the commit.
+`guard_locks` keeps a guard's answer true until the commit.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
@@ -46,7 +46,7 @@ def register() -> None:
 
 
 def _note_caller(session: orm.Session, *event_arguments: object) -> None:
-    """Remember every context that uses a session, which lasts for one transaction.
+    """Remembers every context that uses a session, which lasts for one transaction.
 
     At a flush oslo.db may no longer say whose session it is (on commit), or may name a nested,
     elevated context while the tenant's changes go out with it.
@@ -59,7 +59,8 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
     _note_caller(session)
     guard = _Guard(session, tuple(session.info.get(_CALLERS, ())))
     deleted = session.deleted
-    # Parents first: a deleted group takes rules with it, and its own refusal is the clearer one.
+    # Groups go first. A deleted group takes its rules with it, and its own refusal is the clearer
+    # one.
     for row in deleted:
         if isinstance(row, SecurityGroup):
             guard.group(row.id, "delete this security group")
@@ -84,7 +85,7 @@ def _check_flush(session: orm.Session, flush_context: object, instances: object)
 
 
 def _require_no_scope(session: orm.Session, group_id: str) -> None:
-    """Binds admins too: Neutron's "in use" check sees only ports that are members."""
+    """Refuses even an admin, because Neutron's "in use" check sees only ports that are members."""
     query = sa.select(SCOPE).where(GroupSettings.security_group_id == group_id)
     scope = session.scalar(query.with_for_update())
     if scope not in (None, NONE):
@@ -92,7 +93,7 @@ def _require_no_scope(session: orm.Session, group_id: str) -> None:
 
 
 def _updated_group(session: orm.Session, row: Any) -> str | None:
-    """The id of the group whose own attributes change with this row. Tags are not among them."""
+    """Returns the id of the group whose own attributes change with this row. Tags do not count."""
     if isinstance(row, SecurityGroup) and _changes(row, "name", "stateful"):
         return str(row.id)
     if (
@@ -126,7 +127,7 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
 
 
 def _ranges(port: Mapping[str, Any]) -> set[tuple[str, str]]:
-    """Each of a port's groups with each address pair that is wider than one address."""
+    """Pairs each of a port's groups with each address pair that is wider than one address."""
     groups, pairs = port.get(GROUPS), port.get(new_ports.PAIRS)
     if not (validators.is_attr_set(groups) and validators.is_attr_set(pairs)):
         return set()
@@ -143,12 +144,13 @@ class _Guard:
         self._session = session
         self._callers = callers
         self._for_port = for_port
-        # One look for all the rules of a group, and for all the addresses of an address group.
+        # These let one query serve all the rules of a group, or all the addresses of an address
+        # group.
         self._is_provider: dict[str, bool] = {}
         self._passed_remotes: set[tuple[str, str]] = set()
 
     def group(self, group_id: str, action: str) -> bool:
-        """True if it is a provider group, which the callers may then change."""
+        """Returns True for a provider group. It raises unless the callers may change that group."""
         if group_id in self._is_provider:
             return self._is_provider[group_id]
         guard_locks.lock_group(self._session, group_id)

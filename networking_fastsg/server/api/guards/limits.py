@@ -61,7 +61,7 @@ def register() -> None:
 
 
 def _precede(method: str, check: Callable[..., None]) -> None:
-    """Run a check before a public method of the core plugin, with the same arguments.
+    """Runs a check before a public method of the core plugin, with the same arguments.
 
     No event shows these requests whole, or passes a refusal on as it is.
     """
@@ -103,7 +103,7 @@ def _count_new_rules(context: Any, rules: Iterable[Item]) -> None:
 
 
 def _id(typed: object) -> str:
-    """As near as Python gets to what the database takes it for; empty for what is no id."""
+    """Returns the id that the database would take this for, or "" if there is none."""
     plain = folded(typed) if isinstance(typed, str) else ""
     return plain if plain.isascii() and uuidutils.is_uuid_like(plain) else ""
 
@@ -116,13 +116,13 @@ def _visible(context: Any, group_ids: Collection[str]) -> set[str]:
 
 
 def _distinct(request: object, key: str) -> set[str]:
-    """The items of a list in a request."""
+    """Returns the items of a list in a request."""
     items = request.get(key) if isinstance(request, Mapping) else None
     return set(map(str, items)) if isinstance(items, list | set | tuple) else set()
 
 
 def _totals(session: Any, owner: Any, added: Mapping[str, int]) -> dict[str, int]:
-    """How many rows would refer to each id, given how many are added."""
+    """Returns how many rows would refer to each id, given how many are added."""
     query = sa.select(owner, sa.func.count()).where(owner.in_(added)).group_by(owner)
     totals = dict(added)
     for stored, count in session.execute(query) if added else ():
@@ -209,7 +209,7 @@ def _check_changed_scope(context: Any, id: str, security_group: Item) -> None:
 
 
 def _check_port_request(resource: str, event: str, trigger: object, payload: Any) -> None:
-    """Early, because Neutron goes on to load every rule of every group."""
+    """Counts a port's groups early, because Neutron goes on to load every rule of every group."""
     wanted = _distinct(payload.latest_state, GROUPS)
     held = _distinct(payload.states[0], GROUPS) if event == events.BEFORE_UPDATE else set()
     if wanted - held:
@@ -217,7 +217,7 @@ def _check_port_request(resource: str, event: str, trigger: object, payload: Any
 
 
 def _check_joined_groups(resource: str, event: str, trigger: object, payload: Any) -> None:
-    """Late, when the default group has been filled in and the rest of a bulk can be counted."""
+    """Counts late, when the default group has been filled in and a bulk's earlier ports exist."""
     if event == events.PRECOMMIT_CREATE:
         groups = joined = _distinct(new_ports.described(payload), GROUPS)
     else:

@@ -24,7 +24,7 @@ from networking_fastsg.server.db.groups import IS_RANKED, GroupSettings
 
 Port = Mapping[str, Any]
 
-# The requests that themselves ask for a `network:` owner. A router's port has one by Neutron's.
+# These requests ask for a `network:` owner themselves. A router's port gets its own from Neutron.
 _claiming: weakref.WeakSet[Any] = weakref.WeakSet()
 
 

@@ -26,7 +26,7 @@ _KEPT = ("device_id", "device_owner", portbindings.HOST_ID, portbindings.VNIC_TY
 _PORTS = sa.select(Port.id, Port.project_id, Port.device_id, Port.device_owner)
 _REASON = "a port is quarantined"
 
-# By what is deleted: the ports that would go with it, or lose an address.
+# For each kind of object, this finds the ports that its deletion would remove or leave no address.
 _DELETIONS: dict[str, Callable[[str], Any]] = {
     "port": lambda it: Port.id == it,
     "network": lambda it: Port.network_id == it,
@@ -35,7 +35,8 @@ _DELETIONS: dict[str, Callable[[str], Any]] = {
 
 
 def register() -> None:
-    # Before Neutron's own steps, some of which it does not undo when a callback refuses.
+    # The check runs before Neutron's own steps, some of which it does not undo when a callback
+    # refuses.
     for kind in _DELETIONS:
         core_plugin.wrap(f"delete_{kind}", functools.partial(_delete, kind))
     registry.subscribe(_check_update, resources.PORT, events.PRECOMMIT_UPDATE)

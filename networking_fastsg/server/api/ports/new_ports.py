@@ -1,4 +1,4 @@
-"""The groups and address pairs of a port that is being created."""
+"""Finds the groups and address pairs of a port that is being created."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,7 @@ PAIRS = "allowed_address_pairs"
 
 
 def described(payload: Any) -> Mapping[str, Any]:
-    """From its PRECOMMIT_CREATE event, which before Neutron 29 lacks the request."""
+    """Reads them from PRECOMMIT_CREATE, an event that lacks the request before Neutron 29."""
     if payload.request_body is not None:
         return dict(payload.request_body)
 

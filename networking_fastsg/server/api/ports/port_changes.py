@@ -55,7 +55,7 @@ def _what_groups_apply_to(port: Port) -> object:
 
 
 def addresses(port: Port) -> object:
-    """By value: another spelling of the same addresses is no change."""
+    """Returns a port's addresses by value, so that another spelling of them is no change."""
     pairs = port.get(new_ports.PAIRS) or ()
     return (
         canonical_mac(port["mac_address"]),

@@ -52,7 +52,7 @@ def add_missing(session: orm.Session, group_id: str | None = None) -> None:
 
 @db_api.retry_db_errors
 def catch_up() -> None:
-    """With what older servers have stored since the migration."""
+    """Marks the groups that older servers have stored since the migration."""
     with db_api.CONTEXT_WRITER.using(contexts.get_admin_context()) as session:
         add_missing(session)
 

@@ -28,7 +28,7 @@ _PORT_ID: sa.BindParameter[str] = sa.bindparam("port_id")
 _IS_LISTED = (ScopedPort.security_group_id == ScopedServer.security_group_id) & (
     ScopedPort.port_id == _PORT_ID
 )
-# The denies that have one of these servers, and lack the port.
+# This finds the denies that list one of these servers and lack the port.
 _LACKING = (
     sa.select(ScopedServer.security_group_id)
     .distinct()
@@ -52,7 +52,7 @@ def register() -> None:
 
 
 def with_their_ports(session: orm.Session, stored: Settings, wanted: Settings) -> Settings:
-    """Past the limit if need be: no number of ports keeps a server out of a quarantine."""
+    """Adds the servers' ports to the list, past its limit if need be."""
     if not (wanted.servers and wanted.rank.quarantine and wanted.rank.action == Action.DENY):
         return wanted
     # A locking read waits for the ports that are being attached.
@@ -64,7 +64,10 @@ def with_their_ports(session: orm.Session, stored: Settings, wanted: Settings) -
 
 
 def _list_port(resource: str, event: str, trigger: object, payload: Any) -> None:
-    """Also when it is bound or detached, in case its server was being quarantined as it came."""
+    """Lists a quarantined server's port when it is attached.
+
+    This also runs when the port is bound or detached, in case the quarantine began as it came.
+    """
     session, before = payload.context.session, payload.states[0]
     # A bulk create gives an object that has no binding, in place of the API's dictionary.
     after = before

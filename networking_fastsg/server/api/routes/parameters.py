@@ -1,4 +1,4 @@
-"""The query string of our own routes."""
+"""Reads the query string of our own routes."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
@@ -9,7 +9,7 @@ _LONGEST = 255
 
 
 def every(request: Any, known: Collection[str]) -> dict[str, list[str]]:
-    """Without ``fields``, which any route takes."""
+    """Returns the values of every parameter but ``fields``, which any route takes."""
     given = _given(request)
     given.pop("fields", None)
     for name, values in given.items():
@@ -21,7 +21,7 @@ def every(request: Any, known: Collection[str]) -> dict[str, list[str]]:
 
 
 def optional(request: Any, name: str) -> str:
-    """For a route that ignores the parameters that it does not know."""
+    """Reads one parameter of a route that ignores those that it does not know."""
     try:
         values = _given(request).get(name, [""])
     except errors.BadParameter:
@@ -31,7 +31,7 @@ def optional(request: Any, name: str) -> str:
 
 
 def single(request: Any, known: Collection[str], required: Collection[str] = ()) -> dict[str, str]:
-    """One that is empty counts as left out."""
+    """Reads parameters that have one value each. An empty value counts as left out."""
     given = every(request, known)
     for name, values in given.items():
         if len(values) > 1:

@@ -31,7 +31,7 @@ _MOST_RULES = 20
 _MOST_MISSES = 3
 _MOST_NOTES = 10
 _ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-# In place of a text that would name what the caller cannot read.
+# These stand in for a text that would name what the caller cannot read.
 _TEXTS_WITHOUT_IDS = {
     Reason.RULE: "a rule allows it",
     Reason.DENY: "a provider group denies it",
@@ -46,7 +46,7 @@ _DISABLED_TEXT = "the port is disabled, and passes nothing whatever its rules sa
 
 
 class _Visibility:
-    """Which of a port's groups the caller may read. A tenant reads none in audit mode."""
+    """Knows which of a port's groups the caller may read. A tenant reads none in audit mode."""
 
     def __init__(self, context: Any, view: PortView, in_detail: bool) -> None:
         self._context, self.in_detail = context, in_detail
@@ -138,7 +138,7 @@ def of_packet(request: Any) -> dict[str, Any]:
 
 
 def _first_notes(notes: Sequence[str]) -> list[str]:
-    """Those about single rules can be many, and must not crowd the others out."""
+    """Limits the notes. Those about single rules can be many, and must not crowd the others out."""
     about_rules = [it for it in notes if _ID.search(it)]
     others = [it for it in notes if not _ID.search(it)]
     return [*about_rules[: _MOST_NOTES - len(others)], *others]

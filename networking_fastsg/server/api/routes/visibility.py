@@ -1,4 +1,4 @@
-"""What the caller of one of our own routes may see, by the rules of Neutron's."""
+"""Decides what the caller of one of our own routes may see, by Neutron's own rules."""
 
 from collections.abc import Collection
 from typing import Any
@@ -13,7 +13,7 @@ _OWNERSHIP = ("id", "project_id", "tenant_id", "shared")
 
 
 def group(context: Any, group_id: str) -> dict[str, Any]:
-    """The two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
+    """Takes the two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
     found: dict[str, Any] = directory.get_plugin().get_security_group(
         context, group_id, fields=list(_OWNERSHIP)
     )
@@ -32,7 +32,7 @@ def readable_groups(context: Any, group_ids: Collection[str]) -> set[str]:
 
 
 def own_port(context: Any, port_id: str) -> dict[str, Any]:
-    """Not another project's on the caller's network, though Neutron shows that."""
+    """Refuses another project's port on the caller's network too, though Neutron would show it."""
     port: dict[str, Any] = directory.get_plugin().get_port(context, port_id)
     if not policy.check(context, policies.GET_VERDICT, port):
         raise exceptions.PortNotFound(port_id=port_id)

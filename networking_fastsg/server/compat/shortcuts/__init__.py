@@ -20,7 +20,7 @@ from networking_fastsg.server.compat.shortcuts import known
 
 LOG = logging.getLogger(__name__)
 
-# The method of Neutron's that a shortcut stands in for.
+# This is the method of Neutron's that a shortcut stands in for.
 Original = Callable[..., Any]
 
 # Neutron's classes outlive a plugin, so each is changed only once.

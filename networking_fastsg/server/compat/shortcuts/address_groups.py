@@ -26,7 +26,7 @@ _associations = AddressAssociation.__table__
 
 
 def _load(context: Any, id: str) -> tuple[Any, list[str]]:
-    """The group's object, with at most one of its addresses, and all of them. None if not found."""
+    """Returns the group's object with at most one address, or None; and all its addresses."""
     with db_api.CONTEXT_READER.using(context) as session:
         row = rows.visible(context, AddressGroup, id, AddressGroup.addresses)
         if row is None:

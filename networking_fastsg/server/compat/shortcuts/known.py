@@ -1,4 +1,4 @@
-"""The Neutron code for which each shortcut is known to give Neutron's answers.
+"""Lists the Neutron code for which each shortcut is known to give Neutron's answers.
 
 A shortcut would bypass a fix to a method that it replaces, so it is used only where the source of
 those methods is, to the letter, one that it was tested against.
@@ -16,7 +16,7 @@ RELEASES = ("27", "28", "29")
 
 _GROUPS = "db/securitygroups_db.py"
 
-# For each shortcut, by file: the functions and classes that it replaces, imitates or leaves out.
+# For each shortcut and file, these are the definitions that it replaces, imitates or leaves out.
 MIRRORED = {
     "port_groups": {
         _GROUPS: "_get_security_groups_on_port _get_default_sg_id _validate_sgs_for_port "
@@ -68,7 +68,8 @@ MIRRORED = {
     },
 }
 
-# Of every release from 27.0.0 to 29.0.0. For another: read what changed, and run the tests on it.
+# These cover every release from 27.0.0 to 29.0.0. Before adding one, read what Neutron changed, and
+# run the tests on it.
 DIGESTS = {
     "port_groups": "8ea8e39070cf c4675322a276",
     "group_reads": "b9d028d7abc4 eeb371d7e9c3 4f9423305cdb",
@@ -82,7 +83,7 @@ DIGESTS = {
 
 
 def unsupported_reason(name: str) -> str | None:
-    """Why the shortcut may not be used here."""
+    """Returns why the shortcut may not be used with this Neutron, or None if it may."""
     version = importlib.metadata.version("neutron")
     if version.partition(".")[0] not in RELEASES:
         return f"it has not been tested with Neutron {version}"
@@ -104,7 +105,7 @@ def digest(name: str, package: Path) -> str:
 
 @functools.cache
 def _definitions(file: Path) -> list[tuple[str, str]]:
-    """The name and text of each class, function and method."""
+    """Returns the name and text of each class, function and method."""
     source = file.read_text(encoding="utf-8") if file.exists() else ""
     lines, outer = source.splitlines(keepends=True), ast.parse(source).body
     inner = [it for node in outer if isinstance(node, ast.ClassDef) for it in node.body]

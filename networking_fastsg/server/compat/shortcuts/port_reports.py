@@ -28,7 +28,7 @@ _ports, _bindings, _levels, _segments, _addresses, _blocks = (
     it.__table__
     for it in (Port, PortBinding, PortBindingLevel, NetworkSegment, IPAllocation, ProvisioningBlock)
 )
-# A row for each binding, level and address. The last is of the level nearest to the port.
+# This gives a row for each binding, level and address. The last is of the level nearest the port.
 _PORT = (
     sa.select(
         *_ports.c["id", "network_id", "mac_address", "device_id", "device_owner", "status"],
@@ -46,7 +46,7 @@ _PORT = (
     .order_by(_levels.c.level, _addresses.c.ip_address)
 )
 
-# The segments whose table the list that is being reported has had sent.
+# These segments have had their table sent for the list of ports that is being reported.
 _refreshed: contextvars.ContextVar[set[tuple[Any, ...]]] = contextvars.ContextVar("fastsg_segments")
 
 
@@ -63,7 +63,7 @@ class _Reported:
 
 @db_api.retry_if_session_inactive()
 def _look_up(context: Any, device: object, host: object) -> _Reported | None:
-    """None unless it is the id of a port that is bound to this host alone, and not Neutron's."""
+    """Returns None unless the port is bound to this host alone, and is not one of Neutron's own."""
     if not (isinstance(device, str) and context.is_admin):
         return None
     with db_api.CONTEXT_READER.using(context) as session:
@@ -107,7 +107,7 @@ def _report_up(original: Original, callbacks: Any, rpc_context: Any, **report: A
     if not l2population:
         return None
     if not port:
-        # It has moved or gone meanwhile.
+        # The port has moved or gone meanwhile.
         status = constants.PORT_STATUS_ACTIVE
         return callbacks.notify_l2pop_port_wiring(device, rpc_context, status, host, asks_for_table)
     sent = _refreshed.get(set())

@@ -1,4 +1,4 @@
-"""What the shortcuts share: rows as Neutron would find them, without their large collection."""
+"""Reads rows as Neutron would find them, but without their large collection."""
 
 from typing import Any
 
@@ -14,13 +14,13 @@ _DEFAULT_GROUP = sa.select(_defaults.c.security_group_id).filter_by(project_id=s
 
 @db_api.retry_if_session_inactive()
 def default_group_id(context: Any, project_id: str | None) -> Any:
-    """Of any project, whoever asks."""
+    """Returns the id of any project's default group, whoever asks."""
     with db_api.CONTEXT_READER.using(context) as session:
         return session.scalar(_DEFAULT_GROUP, {"id": project_id})
 
 
 def visible(context: Any, model: Any, id: str, unread: Any) -> Any:
-    """The row, or None if the caller may not see it. Call it in a transaction."""
+    """Returns the row, or None if the caller may not see it. Call it in a transaction."""
     query = model_query.get_collection_query(context, model, {"id": [id]})
     return next(iter(query.options(orm.lazyload(unread))), None)
 

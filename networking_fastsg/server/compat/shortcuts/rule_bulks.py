@@ -33,9 +33,10 @@ _AS_GIVEN = ("security_group_id", "direction", "ethertype", "description", *_REM
 
 @dataclasses.dataclass
 class _Bulk:
-    # Groups that have been found visible, with the project that asked.
+    # These groups have been found visible to the project that asked.
     checked: set[tuple[Any, ...]] = dataclasses.field(default_factory=set)
-    # The new rules' objects by id, and the handler that would have sent each to the agents.
+    # These are the new rules' objects by id, and the handler that would have sent each to the
+    # agents.
     created: dict[str, Any] = dataclasses.field(default_factory=dict)
     sender: Any = None
 

@@ -22,7 +22,7 @@ from networking_fastsg.server.compat.shortcuts import Original, rows
 Rule = Mapping[str, Any]
 
 _rules = SecurityGroupRule.__table__
-# Equal only if they are spelled alike.
+# Two rules are equal in these columns only if they are spelled alike.
 _LITERAL = (
     "direction",
     "ethertype",
@@ -38,7 +38,7 @@ _PROTOCOLS = {
     *filter(None, private.SG_RULE_PROTO_ANY),
 }
 _COMPARED = (*_LITERAL, "protocol", "remote_ip_prefix")
-# Built once. A NULL always passes: few rules can differ in nothing but their NULLs.
+# A NULL always passes this statement, since few rules can differ in nothing but their NULLs.
 _SIMILAR = sa.select(*_rules.c["id", "security_group_id", *_COMPARED]).where(
     _rules.c.security_group_id == sa.bindparam("group_id"),
     *(it.is_(None) | it.in_(sa.bindparam(it.name, expanding=True)) for it in _rules.c[_COMPARED]),
@@ -75,7 +75,7 @@ def _wait_for_turn(session: orm.Session, group_id: str) -> None:
 
 
 def _spellings(plugin: Any, rules: Sequence[Rule]) -> dict[str, list[Any]]:
-    """For each column, every value that Neutron takes as equal to that of some rule."""
+    """Returns, for each column, every value that Neutron takes as equal to that of some rule."""
 
     def given(column: str) -> Iterable[Any]:
         return {rule.get(column) for rule in rules} - {None}

@@ -1,4 +1,4 @@
-"""The markers that wait to be published, and the queues from which a pass takes them.
+"""Keeps the markers that wait to be published, in the queues from which a pass takes them.
 
 A marker is *urgent* if its source may have lost an entry. Whether that narrows or widens is found
 out only when it is published, since a set's role may change while it waits.
@@ -22,11 +22,12 @@ from networking_fastsg.server.entries.sources import ADDRESS, Source
 from networking_fastsg.server.publishing.markers import roles
 
 MARKERS_PER_PASS = 500
-# Of those that both narrow and widen. They are exact only together, so they get room of their own.
+# Markers that both narrow and widen are exact only together, so they get this much room of their
+# own.
 MIXED_PER_PASS = 500
 _QUEUES_PER_PASS = 50
 
-# A marker for a whole address group is too much for a pass: `upkeep` breaks it up.
+# A marker for a whole address group is too much for a pass: `periodic_jobs` breaks it up.
 _IS_SMALL = markers.c.kind.in_([SetKind.RULES, SetKind.MEMBERS, SetKind.SCOPES, ADDRESS])
 IS_CHANGE = _IS_SMALL | (markers.c.kind == SetKind.ADDRESSES)
 
@@ -34,7 +35,7 @@ _QUEUE = (markers.c.urgent, markers.c.project_id)
 _READ = sa.select(markers).where(_IS_SMALL).order_by(markers.c.id).limit(sa.bindparam("most"))
 _READ_QUEUE = _READ.where(*(column == sa.bindparam(column.name) for column in _QUEUE))
 _READ_QUEUES = sa.select(*_QUEUE).distinct()
-# By id, never up to the highest id: a lower one may be committed later.
+# Markers are deleted by id, and never up to the highest id: a lower one may be committed later.
 _BY_ID = markers.c.id.in_(sa.bindparam("ids", expanding=True))
 _DELETE = markers.delete().where(_BY_ID)
 
@@ -71,7 +72,10 @@ def is_empty(db: sa.Connection) -> bool:
 
 
 def choose(db: sa.Connection) -> tuple[list[Marker], roles.Roles | None]:
-    """The markers of one pass. If others are left, also the roles by which they were chosen."""
+    """Returns the markers of one pass.
+
+    If others are left, it also gives the roles that chose them.
+    """
     rows: list[Any] = list(db.execute(_READ, {"most": MARKERS_PER_PASS + 1}))
     known = roles.Roles(db) if len(rows) > MARKERS_PER_PASS else None
     if known:

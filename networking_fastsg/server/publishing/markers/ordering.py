@@ -35,7 +35,8 @@ from networking_fastsg.server.publishing.revisions import Change
 # The lifting of a deny waits for tenants' removals, but not for those made this much later.
 # Otherwise one tenant could keep it waiting for ever.
 LIFT_WAITS_FOR = datetime.timedelta(seconds=10)
-# The most entries that go together for sources that both narrow and widen. A source is never split.
+# At most this many entries go together for sources that both narrow and widen. A source is never
+# split.
 MIXED_ENTRIES_PER_PASS = 5_000
 
 _OLDEST = sa.func.min(markers.c.created_at)
@@ -48,11 +49,12 @@ class _Step:
     source: Source
     changes: list[Change]
     effect: Effect
-    # The part of the effect that comes from a deny, a pass or a scope, and so concerns any port.
+    # This is the part of the effect that comes from a deny, a pass or a scope, and so concerns any
+    # port.
     general: Effect
 
     def sets(self) -> Iterator[tuple[str, str]]:
-        """Each set that changes, with the set that the changed rule names, or else with ""."""
+        """Yields each set that changes, with the set that the changed rule names, or ""."""
         for (name, entry), _ in self.changes:
             yield name, (kind_of(name) is SetKind.RULES and remote_of(entry)) or ""
 
@@ -61,9 +63,9 @@ class _Step:
 class _Unpublished:
     """The narrowings that a pass leaves behind."""
 
-    # Some narrowing of a deny, a pass or a scope is among them.
+    # True if a narrowing of a deny, a pass or a scope is among them.
     is_general: bool = False
-    # When the oldest removal from an allow's set was made.
+    # This is when the oldest removal from an allow's set was made.
     oldest_removal: datetime.datetime = datetime.datetime.max
     shrinking: set[str] = dataclasses.field(default_factory=set)
     named_by_deleted_rules: set[str] = dataclasses.field(default_factory=set)
@@ -75,7 +77,7 @@ class _Unpublished:
             self.named_by_deleted_rules.add(remote)
 
     def holds(self, name: str, remotes: Iterable[str]) -> bool:
-        """Whether an allow's set must wait to gain entries, which name these sets."""
+        """True if an allow's set must wait to gain entries that name these sets."""
         is_linked = name in self.named_by_deleted_rules or not self.shrinking.isdisjoint(remotes)
         return self.is_general or is_linked
 
@@ -96,7 +98,7 @@ class Order:
         return self._partial.choose(changes, revisions.ENTRIES_PER_PASS)
 
     def holding_new(self, names: Collection[str]) -> set[str]:
-        """Of sets that were filled in before the pass, those that hosts may not have yet."""
+        """Returns the newly filled sets that hosts may not have yet."""
         return self._partial.holding_new(self._db, names) if self._partial and names else set()
 
 
@@ -112,7 +114,8 @@ class _PartialPass:
         ids = sa.select(markers.c.id).order_by(markers.c.id)
         both, narrows = known.markers_with(Effect.BOTH), known.markers_with(Effect.NARROWS)
         mixed = set(db.scalars(ids.where(is_taken, both)))
-        # The sources that may both narrow and widen, and the first such marker that has to wait.
+        # These are the sources that may both narrow and widen, and the first such marker that has
+        # to wait.
         self._mixed = {marker.source for marker in taken if marker.id in mixed}
         self._cut: float = db.scalar(ids.where(~is_taken, both).limit(1)) or math.inf
         self._left = _Unpublished(db.scalar(ids.where(~is_taken, narrows).limit(1)) is not None)
@@ -157,7 +160,7 @@ class _PartialPass:
         return step.source in self._mixed or step.effect == Effect.BOTH
 
     def _is_past_cut(self, step: _Step) -> bool:
-        """Whether a source that both narrows and widens is left behind, and is older."""
+        """True if an older source that both narrows and widens is left behind."""
         first_id = self._first_id[step.source] if self._is_mixed(step) else math.inf
         return self._cut < math.inf and self._cut <= first_id
 
@@ -186,7 +189,7 @@ class _PartialPass:
         for step in steps:
             if Effect.NARROWS not in step.effect or fitting.get(step) == step.changes:
                 continue
-            # It waits for older changes of its kind, so it must not hold them.
+            # Such a step waits for older changes of its kind, so it must not hold them.
             if self._is_mixed(step) and self._is_past_cut(step):
                 continue
             if Effect.NARROWS in step.general:
@@ -217,7 +220,7 @@ class _PartialPass:
 def _removals(
     db: sa.Connection, which: roles.Condition
 ) -> Iterator[tuple[str, str, datetime.datetime]]:
-    """Each set that may lose entries, the set that a deleted rule names, and since when."""
+    """Yields each set that may lose entries, the set that a deleted rule names, and since when."""
     of_lists = sa.select(markers.c.source, _OLDEST).group_by(markers.c.source)
     rows = db.execute(of_lists.where(which, markers.c.urgent, markers.c.kind == ADDRESS)).all()
     stored = sources.as_stored(db, [Source(ADDRESS, list_id) for list_id, _ in rows])

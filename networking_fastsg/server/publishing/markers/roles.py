@@ -1,7 +1,7 @@
-"""What the entries of each set do to packets, and so what a waiting marker may do.
+"""Works out what the entries of each set do to packets, and so what a waiting marker may do.
 
-A set has the roles that it has on the hosts now, and those that it will have once all is
-published. So both the published ranks and rules count, and the stored ones.
+A set has the roles that it has on the hosts now, and those that it will have once all is published.
+So both the published ranks and rules count, and the stored ones.
 """
 
 import collections
@@ -30,7 +30,7 @@ _rules = models.SecurityGroupRule.__table__
 _bindings = models.SecurityGroupPortBinding.__table__
 _settings = groups.GroupSettings.__table__
 
-# The end of a rule's entry if it names a set, from which `remote_of` reads the name.
+# This is the end of a rule's entry if it names a set, from which `remote_of` reads the name.
 REMOTE = sa.case(
     (entries.c.value.like("%s:%"), sa.func.substr(entries.c.value, -46)), else_=""
 ).label("remote")
@@ -63,12 +63,13 @@ class Roles:
         self.published = ranks_in(" ".join(row) for row in db.execute(_PUBLISHED_RANKS))
         self.stored = scopes.ranks(db)
         self._ranks = {*self.published.values(), *self.stored.values()}
-        # The sets of denies and passes, with the role that those give them. Other sets only allow.
+        # These are the sets of denies and passes, with the role that those give them. Other sets
+        # only allow.
         self.blocking: dict[str, Role] = collections.defaultdict(lambda: Role.NONE)
         for group_id, rank in (*self.published.items(), *self.stored.items()):
             if rank.blocks:
                 self.blocking[SetKind.RULES.of(group_id)] |= self.of_rank(rank)
-        # Those among them that an allow uses as well.
+        # An allow uses these sets as well.
         self._allowing = set(filter(self._is_of_allow, self.blocking))
         for name, remote in self._references(db) if self.blocking else ():
             if name in self.blocking:
@@ -80,17 +81,17 @@ class Roles:
         return role_of(rank, (it for it in self._ranks if it.place > rank.place))
 
     def effect(self, name: str, is_added: bool) -> Effect:
-        """Of a change to a set of rules, members or addresses."""
+        """Returns the effect of a change to a set of rules, members or addresses."""
         allows = name in self._allowing or name not in self.blocking
         own = effect_of(Role.OPENS if allows else Role.NONE, is_added)
         return own | self.effect_on_blocking(name, is_added)
 
     def effect_on_blocking(self, name: str, is_added: bool) -> Effect:
-        """The part of the effect that comes from denies and passes."""
+        """Returns the part of the effect that comes from denies and passes."""
         return effect_of(self.blocking.get(name, Role.NONE), is_added)
 
     def markers_with(self, effect: Effect) -> Condition:
-        """The markers of scopes, denies and passes that have just this effect.
+        """Selects the markers of scopes, denies and passes that have just this effect.
 
         A rule or an address is either added or removed. The marker of a scope or of a port does not
         tell what changes, so it counts as doing both.
@@ -112,7 +113,7 @@ class Roles:
         return sa.or_(sa.false(), *found)
 
     def other_markers(self) -> Condition:
-        """Those that change only what allows use."""
+        """Selects the markers that change only what allows use."""
         return ~sa.or_(*map(self.markers_with, (Effect.NARROWS, Effect.WIDENS, Effect.BOTH)))
 
     def _is_of_allow(self, rules_set: str) -> bool:
@@ -120,7 +121,9 @@ class Roles:
         return any(rank.enforces and not rank.blocks for rank in ranks)
 
     def _references(self, db: sa.Connection) -> set[tuple[str, str]]:
-        """Pairs of a rules set and a set that it names, at least where a deny or pass names it."""
+        """Returns pairs of a rules set and a set that it names, at least where a deny or pass names
+        it.
+        """
         own = list(self.blocking)
         found = {(name, it) for name, its in sources.remote_sets(db, own).items() for it in its}
         for query in (_PUBLISHED_RULES.where(entries.c.set_name.in_(own)), _DELETED_RULES):
