@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from networking_fastsg.agent import control, startup
 from networking_fastsg.agent.compat import contract, empty_switch, reconnects
-from networking_fastsg.agent.compat.hooks import port_cache
+from networking_fastsg.agent.compat.hooks import port_cache, shutdown
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_events import PortEvents
 from networking_fastsg.agent.rpc.explain_endpoint import VerdictAnswerer
@@ -52,6 +52,7 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         syncer = Syncer(driver.engine, ports, VerdictAnswerer(driver).answer)
         # Neutron's registry holds its subscribers weakly.
         self._port_events = PortEvents(agent, driver, loop, ports)
+        shutdown.exit_with_loop(agent, loop)
         loop.on_exit(syncer.stop)
         driver.engine.start()
         syncer.start()

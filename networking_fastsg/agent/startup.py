@@ -1,6 +1,7 @@
 """Refuses to start an agent that is half enabled, or that runs beside something unsafe."""
 
 import contextlib
+import importlib
 import logging
 import os
 import sys
@@ -24,8 +25,13 @@ def refuse(reason: str) -> NoReturn:
     """Ends the process. After an exception the agent would hang, or run on without us."""
     LOG.critical("%s Agent terminated!", reason)
     print(reason, file=sys.stderr, flush=True)
+    exit_process(1)
+
+
+def exit_process(status: int) -> NoReturn:
+    """Ends the process from any thread, without waiting for the others."""
     logging.shutdown()
-    os._exit(1)
+    os._exit(status)
 
 
 @contextlib.contextmanager
@@ -43,6 +49,9 @@ def require_extension() -> None:
             "The fastsg firewall driver needs the fastsg agent extension: "
             "add fastsg to [agent] extensions."
         )
+    # Neutron only logs an extension that it cannot import, and runs on without it.
+    with refusing_on_error("The fastsg agent extension cannot be loaded"):
+        importlib.import_module("networking_fastsg.agent.extension")
 
 
 def require_safe_neighbours() -> None:

@@ -11,6 +11,7 @@ from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import CtlError, Result
 from networking_fastsg.pipeline.connection_limits import parse_zones
 from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.openflow import MAX_BACKOFF_MS
 
 _OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
 # This matches the flow that takes a port's packets into the firewall.
@@ -53,6 +54,12 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
     )
     # While this is set, a later change from iptables_hybrid would leave its rules in place.
     run("ovs-vsctl", "--", "remove", "Bridge", bridge, "other_config", "iptables_cleaned")
+    # The agent sets this on all its bridges, whose controllers have the same target.
+    for target in run("ovs-vsctl", "--", "get-controller", bridge).split():
+        conditions = f'target="{target}"', f"max_backoff={MAX_BACKOFF_MS}"
+        found = run("ovs-vsctl", "--bare", "--columns=_uuid", "find", "Controller", *conditions)
+        for row in found.split():
+            run("ovs-vsctl", "clear", "Controller", row, "max_backoff")
     with contextlib.suppress(OSError):
         if stat.S_ISSOCK(os.lstat(socket_path).st_mode):
             os.unlink(socket_path)

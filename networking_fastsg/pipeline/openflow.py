@@ -21,6 +21,8 @@ _SAME_IN_PORT = 0xFFF8
 NORMAL_PORT, CONTROLLER_PORT = 0xFFFFFFFA, 0xFFFFFFFD
 # This stands for the port that the packet came in by.
 BACK_PORT = 0xFFFFFFF8
+# The switch waits this long between two attempts to reach the agent. It takes no lower value.
+MAX_BACKOFF_MS = 1_000
 VLAN_PRESENT = 0x1000
 ETH_TYPES = {4: 0x0800, 6: 0x86DD}
 ARP = 0x0806

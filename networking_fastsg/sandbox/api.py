@@ -1,6 +1,7 @@
 """A small client for Neutron's REST API."""
 
 import http.client
+import ipaddress
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -114,6 +115,7 @@ class Api:
                 cidr=cidr,
                 ip_version=6 if ":" in cidr else 4,
                 enable_dhcp=dhcp,
+                **_allocation_pool(cidr),
             )
             network["subnets"].append(subnet["id"])
         return network
@@ -157,3 +159,18 @@ class Api:
     def status(self, group: Resource) -> Resource:
         path = f"security-groups/{group['id']}/status"
         return dict(self.request("GET", path)["security_group_status"])
+
+
+def _allocation_pool(cidr: str) -> dict[str, object]:
+    """Neutron picks addresses at random. This leaves the others to callers who name their own.
+
+    In a /24 it picks from 100 to 199, and in an IPv6 subnet from above ``::ffff``.
+    """
+    network = ipaddress.ip_network(cidr, strict=False)
+    if network.num_addresses == 2**8:
+        first, last = network[100], network[199]
+    elif network.version == 6 and network.num_addresses > 2**16:
+        first, last = network[2**16], network[-1]
+    else:
+        return {}
+    return {"allocation_pools": [{"start": str(first), "end": str(last)}]}

@@ -251,6 +251,7 @@ def test_the_server_counts_hosts_problems_and_a_host_that_lags(cloud, scene, scr
     found = scrape_server()
     assert (found["fastsg_server_hosts fastsg"], found["fastsg_server_hosts stock"]) == (2, 0)
     assert found["fastsg_server_lagging_hosts"] == found["fastsg_server_failed_sources"] == 0
+    assert found["fastsg_server_shortcut_fallen_back rule_bulks"] == 0
 
     def lags_since_long_ago():
         long_ago = "UPDATE fastsg_health SET caught_up_at = '2000-01-01' WHERE host = %s"

@@ -8,8 +8,7 @@ from typing import Any
 from neutron.common import ipv6_utils
 from oslo_config import cfg
 
-# This is the least that Open vSwitch takes.
-_LONGEST_WAIT_MS = 1_000
+from networking_fastsg.pipeline.openflow import MAX_BACKOFF_MS
 
 
 def shorten_backoff(bridge: Any) -> None:
@@ -19,4 +18,4 @@ def shorten_backoff(bridge: Any) -> None:
     found = bridge.ovsdb.db_find("Controller", is_agents, columns=["_uuid", "max_backoff"])
     for row in found.execute() or ():
         if not row["max_backoff"]:
-            bridge.set_db_attribute("Controller", row["_uuid"], "max_backoff", _LONGEST_WAIT_MS)
+            bridge.set_db_attribute("Controller", row["_uuid"], "max_backoff", MAX_BACKOFF_MS)

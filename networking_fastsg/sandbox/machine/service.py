@@ -75,13 +75,17 @@ class Service:
             raise SandboxError(f"{self.name} exited with status 0\n{self.tail()}")
         return self.log()
 
-    def stop(self, timeout: float = 90) -> None:
-        """Stop as an init system does: SIGTERM, then SIGKILL for the helpers that stay."""
-        if self.running:
-            processes.send([self.pid], signal.SIGTERM)
-            self.resume()
-            self._wait_exit(timeout)
-        self.kill()
+    def stop(self, timeout: float = 90) -> int | None:
+        """Stops it as an init system does: SIGTERM, then SIGKILL for the helpers that stay.
+
+        Returns the exit status, or None if it was not running.
+        """
+        if not self.running:
+            self.kill()
+            return None
+        processes.send([self.pid], signal.SIGTERM)
+        self.resume()
+        return self._wait_exit(timeout)
 
     def _wait_exit(self, timeout: float) -> int:
         try:

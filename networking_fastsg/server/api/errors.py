@@ -4,7 +4,7 @@ from neutron_lib import exceptions
 
 
 class ProviderGroupProtected(exceptions.NotAuthorized):
-    message = "Only an admin may %(action)s: %(reason)s."
+    message = "Not allowed to %(action)s: %(reason)s. That takes %(needed)s."
 
 
 class BadParameter(exceptions.BadRequest):

@@ -1,4 +1,4 @@
-"""Serves the server's Prometheus endpoint. All is read from the database at the scrape."""
+"""Serves the server's Prometheus endpoint. All is read at the scrape."""
 
 import functools
 from collections.abc import Iterator
@@ -8,6 +8,7 @@ from prometheus_client.core import GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from networking_fastsg.options import NAME
+from networking_fastsg.server.compat.shortcuts import known
 from networking_fastsg.server.diagnosis import host_list
 from networking_fastsg.server.status import applied
 
@@ -16,11 +17,11 @@ from networking_fastsg.server.status import applied
 def serve(address: str, port: int) -> None:
     """Does nothing once it has succeeded."""
     registry = prometheus_client.CollectorRegistry()
-    registry.register(_CloudCollector())
+    registry.register(CloudCollector())
     prometheus_client.start_http_server(port, address, registry)
 
 
-class _CloudCollector(Collector):
+class CloudCollector(Collector):
     def collect(self) -> Iterator[Metric]:
         publisher, states = applied.of_publisher(), host_list.read(host_list.Page())
         for name, text, value in (
@@ -50,3 +51,9 @@ class _CloudCollector(Collector):
         for driver in (NAME, host_list.STOCK):
             hosts.add_metric([driver], sum(state.driver == driver for state in states))
         yield hosts
+        text = "1 if a shortcut is turned on, but Neutron's own code runs in its place."
+        shortcuts = GaugeMetricFamily("fastsg_server_shortcut_fallen_back", text, labels=["name"])
+        fallen_back = known.fallen_back()
+        for name in known.MIRRORED:
+            shortcuts.add_metric([name], name in fallen_back)
+        yield shortcuts

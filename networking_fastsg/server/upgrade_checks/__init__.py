@@ -27,6 +27,7 @@ class Checks:
             ("server configuration", configuration.of_server, Code.FAILURE),
             # A server's files may name a firewall driver that only some agent's files complete.
             ("agent configuration", configuration.of_agent, Code.WARNING),
+            ("shortcuts", configuration.unused_shortcuts, Code.WARNING),
             ("rules that cannot be enforced", contents.unenforceable_rules, Code.WARNING),
             ("stateless groups", contents.stateless_groups, Code.WARNING),
             ("shared addresses without VRRP", flooding.ports_without_vrrp, Code.WARNING),

@@ -1,4 +1,4 @@
-"""Finds settings that enable only half of fastsg."""
+"""Finds settings that enable only half of fastsg, or that have no effect."""
 
 from collections.abc import Iterator
 
@@ -8,6 +8,7 @@ from networking_fastsg import options
 from networking_fastsg.options import NAME
 from networking_fastsg.server import startup
 from networking_fastsg.server.compat import config
+from networking_fastsg.server.compat.shortcuts import known
 
 
 def of_server() -> Iterator[str]:
@@ -34,3 +35,9 @@ def of_agent() -> Iterator[str]:
         yield "add fastsg to [agent] extensions"
     if has_extension and not has_driver:
         yield "set [securitygroup] firewall_driver = fastsg"
+
+
+def unused_shortcuts() -> Iterator[str]:
+    options.register()
+    for name, reason in known.fallen_back().items():
+        yield f"Neutron's own code runs in place of shortcut_{name}: {reason}"

@@ -11,7 +11,7 @@ RANGE = [{"ip_address": "0.0.0.0/0"}]
 
 
 def protected():
-    return refusal(403, "Only an admin may")
+    return refusal(403, "Not allowed to")
 
 
 def refused():

@@ -25,7 +25,7 @@ def upper(item):
 
 
 def protected():
-    return refusal(403, "Only an admin may")
+    return refusal(403, "Not allowed to")
 
 
 @pytest.fixture

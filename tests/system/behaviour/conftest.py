@@ -13,4 +13,4 @@ def lab(cloud, record_property):
     for compute in cloud.computes:
         log = lab.log(compute)
         assert not logs.lines_with(log, "Repairing")
-        assert not logs.errors(log)
+        assert all(f" {lab.failing_logger} " in line for line in logs.errors(log))

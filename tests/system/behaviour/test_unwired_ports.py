@@ -3,6 +3,7 @@
 import json
 import random
 
+from networking_fastsg.agent.compat.hooks import failed_ports
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.fixtures import spellings
@@ -39,6 +40,7 @@ def test_a_pair_works_in_any_spelling(lab):
 
 def test_a_port_that_cannot_be_wired_is_closed_and_reported_until_it_can(lab):
     home, network = lab.home, lab.network()
+    lab.failing_logger = failed_ports.__name__
     one, other = lab.plug(*(lab.port(network, home, **UNFILTERED) for _ in range(2)))
     port = lab.api.create("port", **lab.port(network, home, **UNFILTERED))
     with home.agent.paused():

@@ -146,11 +146,14 @@ def test_from_openvswitch_and_back(cloud, site):
     hears_broadcasts(client, server)
 
     ours, others = set(home.switch.flows(OURS)), set(home.switch.flows())
+    longest_waits = "--bare", "--columns=max_backoff", "list", "Controller"
+    assert set(home.switch.vsctl(*longest_waits).split()) == {"1000"}
     with guarded(client, server) as cleaning:
         done = fastsg_ctl(home, "cleanup", "--json")
     assert json.loads(done.stdout) == {"removed_flows": len(ours), "opened_ports": []}
     assert ours
     assert home.switch.vsctl("get", "Bridge", "br-int", "flow_tables") == "{}"
+    assert not home.switch.vsctl(*longest_waits).split()
     assert set(home.switch.flows()) == others - ours
     assert cleaning.lost == 0, cleaning.describe_loss()
     hears_broadcasts(client, server)

@@ -29,4 +29,5 @@ def _check_port(resource: str, event: str, trigger: object, payload: Any) -> Non
         raise errors.ProviderGroupProtected(
             action=f"make a bound port a {DEVICE_OWNER_DHCP} port, or change the device id of one",
             reason="denies could take it for the network's DHCP server",
+            needed="an admin",
         )

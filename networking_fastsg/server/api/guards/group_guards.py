@@ -199,4 +199,5 @@ def authorise(callers: Sequence[Any], owners: Iterable[str], action: str, reason
         target = {"project_id": project_id, "tenant_id": project_id}
         for context in callers:
             if not rest.policy.check(context, policies.MANAGE_PROVIDER_GROUP, target):
-                raise errors.ProviderGroupProtected(action=action, reason=reason)
+                needed = f"the policy rule {policies.MANAGE_PROVIDER_GROUP}"
+                raise errors.ProviderGroupProtected(action=action, reason=reason, needed=needed)

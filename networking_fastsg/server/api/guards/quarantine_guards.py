@@ -25,6 +25,7 @@ from networking_fastsg.server.db import coverage
 _KEPT = ("device_id", "device_owner", portbindings.HOST_ID, portbindings.VNIC_TYPE, PORTSECURITY)
 _PORTS = sa.select(Port.id, Port.project_id, Port.device_id, Port.device_owner)
 _REASON = "a port is quarantined"
+_CLOUDS = "an admin or a service"
 
 # For each kind of object, this finds the ports that its deletion would remove or leave no address.
 _DELETIONS: dict[str, Callable[[str], Any]] = {
@@ -72,7 +73,9 @@ def _delete(
             action, caller = f"delete this {kind}", _caller(context)
             # Neutron's agents are admins without a project, and a tenant can make them delete.
             if not caller.project_id:
-                raise errors.ProviderGroupProtected(action=action, reason=_REASON)
+                raise errors.ProviderGroupProtected(
+                    action=action, reason=_REASON, needed="a token that has a project"
+                )
             owners = sa.select(SecurityGroup.project_id).where(SecurityGroup.id.in_(groups))
             group_guards.authorise([caller], session.scalars(owners), action, _REASON)
     return original(context, id, *args, **kwargs)
@@ -87,7 +90,9 @@ def _check_update(resource: str, event: str, trigger: object, payload: Any) -> N
         changed.append("addresses")
     if changed and _quarantines(payload.context.session, [before]):
         raise errors.ProviderGroupProtected(
-            action=f"change this port's {' or '.join(changed)}", reason="it is quarantined"
+            action=f"change this port's {' or '.join(changed)}",
+            reason="it is quarantined",
+            needed=_CLOUDS,
         )
 
 
@@ -99,4 +104,6 @@ def _check_trunk(resource: str, event: str, trigger: object, payload: Any) -> No
     subports = payload.metadata["subports"] if resource == resources.SUBPORTS else trunk.sub_ports
     port_ids = [trunk.port_id, *(it.port_id for it in subports)]
     if _quarantines_where(payload.context.session, Port.id.in_(port_ids)):
-        raise errors.ProviderGroupProtected(action="change this trunk's ports", reason=_REASON)
+        raise errors.ProviderGroupProtected(
+            action="change this trunk's ports", reason=_REASON, needed=_CLOUDS
+        )

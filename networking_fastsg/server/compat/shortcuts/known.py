@@ -11,6 +11,7 @@ import importlib.metadata
 from pathlib import Path
 
 import neutron
+from oslo_config import cfg
 
 RELEASES = ("27", "28", "29")
 
@@ -91,6 +92,12 @@ def unsupported_reason(name: str) -> str | None:
     if found not in DIGESTS[name].split():
         return f"the code that it replaces is new in Neutron {version} (digest {found})"
     return None
+
+
+def fallen_back() -> dict[str, str]:
+    """Returns each shortcut that is turned on but that this Neutron cannot use, with the reason."""
+    wanted = (name for name in MIRRORED if cfg.CONF.fastsg[f"shortcut_{name}"])
+    return {name: reason for name in wanted if (reason := unsupported_reason(name))}
 
 
 def digest(name: str, package: Path) -> str:

@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.metadata
+import re
 import shutil
 import uuid
 from pathlib import Path
@@ -18,6 +19,8 @@ from oslo_config import cfg
 from networking_fastsg.server.compat import shortcuts
 from networking_fastsg.server.compat.models import AddressAssociation, SecurityGroupRule
 from networking_fastsg.server.compat.shortcuts import known
+from networking_fastsg.server.diagnosis import metrics
+from networking_fastsg.server.upgrade_checks import configuration
 from tests.fixtures.rest import refusal, rule_body
 
 GROUP, RULE = "security_group", "security_group_rule"
@@ -188,6 +191,20 @@ def test_an_unknown_release_runs_neutrons_code_and_says_so(skipped, monkeypatch)
     assert skipped() == {}
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "30.0.0")
     assert skipped() == dict.fromkeys(known.MIRRORED, "it has not been tested with Neutron 30.0.0")
+
+
+def test_the_check_and_the_metrics_show_what_has_fallen_back(server, monkeypatch):
+    def shown():
+        *_, gauge = metrics.CloudCollector().collect()
+        checked = re.findall(r"shortcut_(\w+)", " ".join(configuration.unused_shortcuts()))
+        assert checked == [it.labels["name"] for it in gauge.samples if it.value]
+        return checked
+
+    assert shown() == []
+    monkeypatch.setitem(known.DIGESTS, "rule_bulks", "")
+    assert shown() == ["rule_bulks"]
+    cfg.CONF.set_override("shortcut_rule_bulks", False, group="fastsg")
+    assert shown() == []
 
 
 def test_a_fix_to_a_replaced_method_is_never_bypassed(skipped, monkeypatch, tmp_path):

@@ -52,6 +52,8 @@ class Lab:
         self.wire = Wire()
         self.group_ids = set()
         self.verdicts = 0
+        # The agents may log errors only by this logger.
+        self.failing_logger = None
         self._passed, self._dropped = set(), set()
         self._plugged, self._ranked = [], set()
         self._log_marks = {compute: compute.agent.log_mark() for compute in cloud.computes}
