@@ -32,6 +32,7 @@ class Measure(enum.StrEnum):
     MEMORY = "memory"
     NEIGHBOUR = "neighbour"
     REQUESTS = "requests"
+    SHORTCUTS = "shortcuts"
 
 
 # Seconds between probes. More would take CPU from a peer that needs seconds anyway.

@@ -20,6 +20,7 @@ from tools.bench import (
     plugging,
     replies,
     scale,
+    shortcuts,
 )
 from tools.bench.neutron import neutron_stage
 from tools.bench.ovn import ovn_stage
@@ -69,6 +70,7 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.FLEET, scale.fleet)
         yield Step(Measure.MEMORY, scale.memory)
         yield Step(Measure.DENY, blocking.deny)
+        yield Step(Measure.SHORTCUTS, shortcuts.shortcuts)
     if compared:
         for condition in neighbour.CONDITIONS:
             yield Step(Measure.NEIGHBOUR, neighbour.neighbour, (condition,))
@@ -96,7 +98,7 @@ class Runner:
             if pair and step.measure in measures:
                 self._take_turns(pair, step)
         # Each in a cloud of its own, so that its figures do not depend on what else was measured.
-        apart = (Measure.DENY, Measure.NEIGHBOUR)
+        apart = (Measure.DENY, Measure.NEIGHBOUR, Measure.SHORTCUTS)
         for system in systems:
             self._run_steps(system, set(measures).difference(apart))
             for measure in apart:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tools.bench import figures, plan
+from tools.bench import figures, plan, shortcuts
 from tools.bench.figures import Check, Figure, Unit, Verdict, number, rate, size
 from tools.bench.results import Results
 
@@ -212,6 +212,13 @@ class _Table:
             *self.pair("neighbour/churn/requests", "the churn's requests", rate),
         )
 
+    def shortcuts(self) -> Row:
+        def saves(name: str) -> Check:
+            on, off = (self.get(f"shortcuts/{name}, {it}", f"{name}, {it}") for it in ("on", "off"))
+            return figures.ratio(f"{name}, at most 0.8x", on, off, 0, 0.8)
+
+        return Row("Each shortcut, on against off", *(saves(it.name) for it in shortcuts.CASES))
+
 
 def rows(results: Results) -> list[Row]:
     table = _Table(results)
@@ -221,4 +228,5 @@ def rows(results: Results) -> list[Row]:
         *table.data_path(),
         table.multicast(),
         table.neighbour(),
+        table.shortcuts(),
     ]
