@@ -4,11 +4,11 @@ import contextlib
 import dataclasses
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from networking_fastsg.sandbox.cloud import Cloud
-from networking_fastsg.sandbox.computes.probes import Path, Traffic
+from networking_fastsg.sandbox.computes.probes import Path, Probe, Traffic
 from networking_fastsg.sandbox.computes.vm import VM
 from networking_fastsg.sandbox.errors import SandboxError
 from tools.soak.comparison import wait_right
@@ -19,6 +19,15 @@ ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001
 _PATIENCE = 10
 # On an overloaded one, so may the answer that shows a leak. `Traffic` ends within 30 s.
 _OVERLOADED_PATIENCE = 20
+
+
+def describe_loss(lost: Sequence[Probe]) -> str:
+    """Gives the times by the clock of the logs."""
+    if not (sent := sorted(probe.sent for probe in lost)):
+        return "no allowed packet was lost"
+    offset = time.time() - time.monotonic()
+    first, last = (datetime.fromtimestamp(when + offset).time() for when in (sent[0], sent[-1]))
+    return f"{len(sent)} allowed packets were lost, from {first} to {last}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,13 +47,7 @@ class Watch:
         return len(self.established.lost) + len(self.new.lost)
 
     def describe_loss(self) -> str:
-        """By the clock of the logs."""
-        sent = sorted(probe.sent for probe in self.established.lost + self.new.lost)
-        if not sent:
-            return "no allowed packet was lost"
-        offset = time.time() - time.monotonic()
-        first, last = (datetime.fromtimestamp(when + offset).time() for when in (sent[0], sent[-1]))
-        return f"{len(sent)} allowed packets were lost, from {first} to {last}"
+        return describe_loss(self.established.lost + self.new.lost)
 
     @property
     def leaked(self) -> int:

@@ -11,6 +11,7 @@ from networking_fastsg.sandbox import wait_until
 from tests.fixtures import logs
 from tests.fixtures.controls import throttled
 from tools.soak.comparison import wait_right
+from tools.soak.scene import describe_loss
 
 LONG = os.environ.get("FASTSG_FAULTS") == "long"
 
@@ -85,7 +86,7 @@ def tunnels_kept(scene):
     with scene.tunnelled.traffic(patience=10) as traffic:
         yield
     assert traffic.probes
-    assert not traffic.lost
+    assert not traffic.lost, describe_loss(traffic.lost)
 
 
 def wait_swept(scene):

@@ -23,7 +23,8 @@ def test_a_restart_writes_only_what_changed_meanwhile(scene, change, recovers):
     home.wait_quiet()
     with hitless(scene):
         with home.switch.flow_mods() as mods:
-            with home.agent.down(gracefully=True):
+            assert home.agent.stop() == 0
+            with home.agent.down():
                 change.make()
                 remove(scene, leaver)
                 leave_stale_flow(scene)

@@ -8,7 +8,6 @@ import pytest
 from networking_fastsg.ctl.client import ask
 from networking_fastsg.model import messages
 from networking_fastsg.model.sets import SetKind
-from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import socket_of
@@ -102,9 +101,8 @@ def test_a_port_that_swaps_groups_keeps_what_it_had_while_the_old_one_grows(
     def join():
         api.set_groups(scene.client.port, [scene.group, friends])
 
-    def names_the_new_group():
-        flows = home.switch.flows(f"table={TABLES['ingress'].by_headers.port}")
-        return any(new["id"][-12:] in flow for flow in flows)
+    def awaits_the_new_group():
+        return new["id"] in ask(str(socket_of(home)), {"command": "status"}, 60)["pending_groups"]
 
     with (
         kept.path.traffic(established=True, patience=10) as going_on,
@@ -117,7 +115,7 @@ def test_a_port_that_swaps_groups_keeps_what_it_had_while_the_old_one_grows(
             growth = catch(updates, lambda: by_rule.grant(**from_client), join)
             time_is_up = time.monotonic() + HANDOVER
             api.set_groups(leaver.port, [new])
-            wait_until(names_the_new_group, "the swap")
+            wait_until(awaits_the_new_group, "the swap")
             updates.deliver(*growth)
             for door in (by_rule, by_member):
                 assert scene.client.to(stayer, "udp", door.port).passes(timeout=30)

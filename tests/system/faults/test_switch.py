@@ -89,7 +89,7 @@ def room_for(switch, table, flows):
         switch.vsctl("clear", "Bridge", "br-int", "flow_tables")
 
 
-def test_a_rejected_bundle_leaves_nothing_and_is_retried_with_back_off(cloud, scene, recovers):
+def test_refused_flows_cost_no_others_and_are_retried_with_back_off(cloud, scene, recovers):
     home, revoked = scene.home, Door(scene).open()
     ports = [next(udp_ports) for _ in range(15)]
     rules, mark = f"table={INGRESS.by_headers.rule}", home.agent.log_mark()
@@ -103,7 +103,9 @@ def test_a_rejected_bundle_leaves_nothing_and_is_retried_with_back_off(cloud, sc
             home.agent.wait_logged(WRITE_FAILED, mark, times=7)
             # A lower bound, which load cannot break: the pauses double from 1/8 s at the least.
             assert time.monotonic() - start > 5
-            assert home.switch.flows(rules) == before
+            # The one allow for which there is room goes in.
+            assert len(set(home.switch.flows(rules)) - set(before)) == 1
+            assert set(before) <= set(home.switch.flows(rules))
 
             revoked.revoke()
             revoked_flow = f"{rules},udp,tp_dst={revoked.port}"
