@@ -15,6 +15,7 @@ from tools.bench.stage import Record, timed
 # The agent stays down until the switch waits its longest between two attempts to reach it.
 _STOP_SECONDS = 5
 _WAVES = 4
+_WARM_UP_SECONDS = 3
 
 
 class Waits:
@@ -62,7 +63,10 @@ class Waits:
     def restart_after_stop(self) -> float:
         return self.restart(_STOP_SECONDS)
 
-    def boot(self, waves: int = 1) -> float:
+    def restart_after_boots(self) -> float:
+        return self.restart()
+
+    def boot_in_waves(self) -> float:
         """Each wave is plugged as soon as the one before is ACTIVE."""
         compute = self.stage.compute
         port = {
@@ -73,12 +77,9 @@ class Waits:
         }
         ports = self._api.create_many("port", [port] * self.stage.plan.local_ports)
         started = time.monotonic()
-        for wave in range(waves):
-            compute.plug_hollow(ports[wave::waves])
+        for wave in range(_WAVES):
+            compute.plug_hollow(ports[wave::_WAVES])
         return time.monotonic() - started
-
-    def boot_in_waves(self) -> float:
-        return self.boot(_WAVES)
 
 
 def _seconds(request: Callable[..., object], *arguments: object) -> float:
@@ -105,11 +106,10 @@ CASES = (
     Case("address_groups", "api", Waits.add_address),
     Case("row_loads", "api", Waits.move_port),
     Case("port_reports", "rpc", Waits.restart),
-    Case("port_fetches", "agent", Waits.restart),
     Case("reconnects", "agent", Waits.restart_after_stop),
-    Case("row_loads", "rpc", Waits.boot),
-    Case("port_statuses", "rpc", Waits.boot),
     Case("single_report", "agent", Waits.boot_in_waves),
+    # By now the host also has the ports of those boots.
+    Case("port_fetches", "agent", Waits.restart_after_boots),
 )
 
 
@@ -120,11 +120,18 @@ def shortcuts(stage: NeutronStage, record: Record) -> None:
             _turn_off(other, case)
             is_request = case.process == "api"
             for waits in clouds.values() if is_request else ():
-                case.trial(waits)  # A worker's first request loads code.
+                _warm_up(case, waits)
             for _ in range(stage.plan.cold_trials if is_request else stage.plan.bursts):
                 for state, waits in clouds.items():
                     record(**{f"{case.name}, {state}": case.trial(waits)})
                     waits.stage.settle()
+
+
+def _warm_up(case: Case, waits: Waits) -> None:
+    """Each worker's first request of a kind loads code and compiles queries."""
+    deadline = time.monotonic() + _WARM_UP_SECONDS
+    while time.monotonic() < deadline:
+        case.trial(waits)
 
 
 def _turn_off(stage: NeutronStage, case: Case) -> None:
