@@ -3,7 +3,7 @@
 import pytest
 
 from networking_fastsg.sandbox import SandboxError
-from tools.bench import report, targets
+from tools.bench import report, shortcuts, targets
 from tools.bench.figures import Figure, Verdict, number, rate, ratio, share
 from tools.bench.plan import QUICK, Plan
 from tools.bench.results import Results, merged
@@ -23,6 +23,8 @@ PASSING = {
         "member/1000/cpu": 0.089,
         "rule/from_request": 0.099,
         **{f"requests/{name}": 0.99 for name in REQUESTS},
+        **{f"shortcuts/{case.name}, on": 0.79 for case in shortcuts.CASES},
+        **{f"shortcuts/{case.name}, off": 1 for case in shortcuts.CASES},
         "rule/flow_mods": 2,
         "rule/request_to_active": 0.19,
         "plug/1000/request_to_active": 0.59,
@@ -121,7 +123,7 @@ def test_a_revocation_before_the_reply_shows_no_negative_time():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 17
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 18
 
 
 @pytest.mark.parametrize(
@@ -207,7 +209,7 @@ def test_two_timeouts_do_not_make_a_ratio_that_is_met():
 
 
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 17
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 18
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
