@@ -223,7 +223,7 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (16, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (17, 1)
 
 
 def test_results_survive_their_file(tmp_path):
