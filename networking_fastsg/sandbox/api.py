@@ -38,7 +38,7 @@ class Api:
     """A `kind` is a resource's singular name, like "security_group_rule"."""
 
     port: int
-    # What tokens are made from: the secret of the stand-in for Keystone, or Keystone's accounts.
+    # Tokens are made from the secret of the stand-in for Keystone, or by Keystone's accounts.
     secret: str | Issuer
     project: str = "admin"
     roles: Sequence[str] = ("admin", "member", "reader")
@@ -57,7 +57,7 @@ class Api:
         return replace(self, project=project, roles=roles)
 
     def client_environment(self) -> dict[str, str]:
-        """What points the `openstack` client here."""
+        """Returns the variables that point the `openstack` client here."""
         if isinstance(self.secret, str):
             return {"OS_AUTH_TYPE": "admin_token", "OS_ENDPOINT": self.url, "OS_TOKEN": self.token}
         return {"OS_AUTH_TYPE": "v3token", "OS_AUTH_URL": self.secret.url, "OS_TOKEN": self.token}
@@ -103,7 +103,7 @@ class Api:
     def create_network(
         self, *cidrs: str, type: str = "vxlan", dhcp: bool = False, **fields: object
     ) -> Resource:
-        """A network with a subnet for each CIDR. Only an admin can make "vlan" and "flat"."""
+        """Makes a network with a subnet for each CIDR. Only an admin can make "vlan" and "flat"."""
         if type != "vxlan":
             fields |= {"provider:network_type": type, "provider:physical_network": PHYSNET}
         network = self.create("network", **fields)
@@ -130,7 +130,7 @@ class Api:
         port: int | None = None,
         **fields: object,
     ) -> Resource:
-        """An IPv4 ingress rule, unless `fields` say otherwise."""
+        """Makes an IPv4 ingress rule, unless `fields` say otherwise."""
         rule = {"security_group_id": group["id"], "direction": "ingress", "protocol": protocol}
         ports = {"port_range_min": port, "port_range_max": port}
         return self.create("security_group_rule", **(rule | ports | fields))
@@ -138,7 +138,7 @@ class Api:
     def create_port(
         self, network: Resource, groups: Sequence[Resource], host: str = "", **fields: object
     ) -> Resource:
-        """A port for a VM. Only an admin can bind it to a `host`."""
+        """Makes a port for a VM. Only an admin can bind it to a `host`."""
         port: Resource = {
             "network_id": network["id"],
             "device_owner": "compute:nova",

@@ -78,7 +78,7 @@ class Cloud:
         ]
         self.dhcp = DhcpAgent(self.computes[0].switch, self.server)
         self.bulk = BulkLoader(self.database)
-        # The caller's own services, which then end with the cloud.
+        # These are the caller's own services, which then end with the cloud.
         self.added_services: list[Service] = []
         self._progress = progress
         self._stack = contextlib.ExitStack()
@@ -86,7 +86,7 @@ class Cloud:
 
     @property
     def api(self) -> Api:
-        """The REST API, as an admin."""
+        """Returns a client of the REST API, as an admin."""
         return self.server.admin
 
     @property

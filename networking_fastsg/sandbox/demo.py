@@ -36,9 +36,9 @@ Progress = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Cost:
-    """Of one change."""
+    """What one change costs."""
 
-    # From the API request until packets show it.
+    # This runs from the API request until packets show the change.
     seconds: float
     flow_mods: int
 
@@ -198,7 +198,7 @@ def run(progress: Progress) -> None:
 
 
 def boot_example(cloud: Cloud) -> list[VM]:
-    """A client, and on another host a server that admits it on port 80 alone."""
+    """Boots a client, and on another host a server that admits it on port 80 alone."""
     api = cloud.api
     network = api.create_network("10.0.0.0/24", name="example")
     clients, web = api.create_group("clients"), api.create_group("web")

@@ -11,7 +11,7 @@ from networking_fastsg.sandbox.qemu import emulator
 from networking_fastsg.sandbox.spec import CloudSpec, Driver
 from networking_fastsg.sandbox.stack import Datapath
 
-# Program: the Debian package that has it.
+# Each program is listed with the Debian package that has it.
 _ALWAYS = {
     "ip": "iproute2",
     "sysctl": "procps",

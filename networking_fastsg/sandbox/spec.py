@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from networking_fastsg.sandbox.stack import Stack
 
-# Options by section, laid over the sandbox's own: {"fastsg": {"tenant_wait": 0}}.
+# These options, by section, override the sandbox's own: {"fastsg": {"tenant_wait": 0}}.
 Settings = Mapping[str, Mapping[str, object]]
 
 
@@ -27,18 +27,19 @@ class ComputeSpec:
 @dataclass(frozen=True)
 class CloudSpec:
     computes: Sequence[ComputeSpec] = (ComputeSpec(), ComputeSpec())
-    # Whether the server has our tables, mechanism driver and service plugin.
+    # True if the server has our tables, mechanism driver and service plugin.
     fastsg: bool = True
     api_workers: int = 1
     rpc_workers: int = 1
-    # Whether the API runs under uWSGI, as in deployments.
+    # True if the API runs under uWSGI, as in deployments.
     uwsgi: bool = False
-    # Whether to start the DHCP agent, on the first compute. It can also be started later.
+    # True if the DHCP agent starts with the cloud, on the first compute. It can also be started
+    # later.
     dhcp: bool = False
     settings: Settings = field(default_factory=dict)
     stack: Stack = field(default_factory=Stack.chosen)
 
     @classmethod
     def stock(cls, computes: int = 2, driver: Driver = Driver.OPENVSWITCH) -> "CloudSpec":
-        """Neutron as it ships."""
+        """Describes a cloud of Neutron as it ships."""
         return cls(computes=[ComputeSpec(driver)] * computes, fastsg=False)

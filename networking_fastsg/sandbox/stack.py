@@ -24,9 +24,9 @@ class Datapath(enum.StrEnum):
 
 @dataclass(frozen=True)
 class Stack:
-    # Three MariaDB nodes behind a balancer.
+    # The database is three MariaDB nodes behind a balancer.
     galera: bool = False
-    # Three RabbitMQ nodes, with quorum queues.
+    # The broker is three RabbitMQ nodes, with quorum queues.
     broker_cluster: bool = False
     servers: int = 1
     keystone: bool = False

@@ -17,7 +17,10 @@ _FIRST_NEW_PORT = 30_000
 
 
 def _counts_flow_mods(stage: Stage, trial: int, trials: int) -> bool:
-    """Logging them slows the switch, and the first change after a restart also has its sweep."""
+    """True for the last trials only.
+
+    Logging flow mods slows the switch, and the first change after a restart also has its sweep.
+    """
     return trial >= trials - (1 if stage.system.polls else 2)
 
 
@@ -36,7 +39,7 @@ def member(stage: Stage, record: Record, members: int) -> None:
 
 
 def restart(stage: NeutronStage, record: Record, members: int, trials: int) -> None:
-    """In sync: the loop has processed every port, and a member added meanwhile gets in."""
+    """Times until the loop has processed every port, and a member added meanwhile gets in."""
     if stage.system.polls and stage.local_vms:
         stage.load(members)  # This restart is also how stock learns of the new members.
     else:
@@ -44,7 +47,7 @@ def restart(stage: NeutronStage, record: Record, members: int, trials: int) -> N
     with stage.line() as line:
         for _ in range(trials):
             stage.agent.kill()
-            # Not a removal: stock keeps a previous run's flows until a port next changes.
+            # A removal would not do: stock keeps a previous run's flows until a port next changes.
             newcomer = stage.load_members(stage.group, 1)
             with Stream(line, newcomer, stage.resident, COARSE_INTERVAL) as stream:
                 stream.confirm(passing=False)

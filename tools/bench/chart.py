@@ -17,7 +17,7 @@ _STYLES = {
 
 
 def draw(results: Results, path: Path) -> None:
-    """From the commit, which is the one moment that all four systems have."""
+    """Draws the times from the commit, which is the one moment that all four systems have."""
     try:
         import matplotlib
         from matplotlib.figure import Figure

@@ -10,7 +10,7 @@ Unit = Callable[[float], str]
 
 
 class Verdict(enum.StrEnum):
-    """From the best to the worst."""
+    """The verdicts, from the best to the worst."""
 
     MET = "met"
     NOT_MEASURED = "not measured"
@@ -26,7 +26,7 @@ def rate(value: float) -> str:
 
 
 def share(value: float) -> str:
-    """Rounded down, so that only the whole shows as 100%."""
+    """Rounds down, so that only the whole shows as 100%."""
     return f"{math.floor(round(10_000 * value, 6)) / 100:g}%"
 
 
@@ -59,7 +59,7 @@ class Figure:
 
     @property
     def timed_out(self) -> bool:
-        """Whether the median rests on a trial that was given up, and so is a lower bound."""
+        """True if the median rests on a trial that was given up, and so is a lower bound."""
         return statistics.median_high(self.values) >= self.limit
 
     def show(self, value: float) -> str:
@@ -94,7 +94,7 @@ class Check:
 
 
 def ratio(target: str, top: Figure, bottom: Figure, low: float, high: float = math.inf) -> Check:
-    """Of the medians."""
+    """Checks the ratio of the two medians."""
 
     def judge(top: Figure, bottom: Figure) -> tuple[str, bool]:
         if top.timed_out or bottom.timed_out or bottom.median <= 0:
@@ -113,7 +113,7 @@ def never_over(target: str, figure: Figure, most: float) -> Check:
 
 
 def always(target: str, figure: Figure, expected: float) -> Check:
-    """For a count, which no trial may miss."""
+    """Checks a count, which no trial may miss."""
     counts = sorted(set(figure.values))
     return Check(
         target, [figure], lambda it: (" or ".join(map(it.unit, counts)), counts == [expected])

@@ -30,7 +30,7 @@ from networking_fastsg.sandbox.waiting import wait_until
 
 EXCHANGE = "neutron"
 _BROADCASTS = f"{messages.BROADCAST_TOPIC}_fanout"
-# As an agent with the default sync_interval spaces its checks.
+# An agent with the default sync_interval spaces its checks so.
 CHECK_INTERVAL = (7.0, 10.0)
 _JOINING_AT_ONCE = 2
 
@@ -95,7 +95,7 @@ class Fleet:
         self.hosts = [SimulatedHost(f"simulated-{prefix}-{index}") for index in range(count)]
         self.answers = 0
         self.cpu_seconds = 0.0
-        # Sends its checks to oslo.messaging's own ping, which does nothing with them.
+        # True if the checks go to oslo.messaging's own ping, which does nothing with them.
         self.pinging = False
         self._channel = channel
         self._group_id = group_id
@@ -127,7 +127,7 @@ class Fleet:
             thread.join(30)
 
     def wait_members(self, count: int) -> float:
-        """When the last host came to hold this many members."""
+        """Returns when the last host came to hold this many members."""
         name = SetKind.MEMBERS.of(self._group_id)
         self._wait(
             lambda: all(host.sizes.get(name) == count for host in self.hosts),
@@ -188,7 +188,7 @@ class Fleet:
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._reply_queue,
-            # The agent's, since the server watches over such a call with a thread.
+            # This is the agent's value, since the server watches over such a call with a thread.
             "_timeout": 5,
         }
         body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(call)})

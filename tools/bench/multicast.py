@@ -11,9 +11,9 @@ from tools.bench.packets import Knock, Line
 from tools.bench.stage import Record, Turns
 
 _SENDER = Knock("10.2.0.2", 5_004)
-# Frames on their way at once. Many more would overflow the switch's receive queue.
+# This many frames are on their way at once. Many more would overflow the switch's receive queue.
 _WINDOW = 8
-# Seconds without an arrival, after which the missing copies count as lost.
+# After this many seconds without an arrival, the missing copies count as lost.
 _SILENCE = 2
 
 

@@ -14,11 +14,11 @@ from tools.bench.packets import Knock, Stream
 from tools.bench.stage import STRANGER, Record, timed
 
 _CONTROL = Knock(STRANGER.source, plugging.FIRST_RULE_PORT)
-# As many trials as a load leaves time for: the worst may come at any point of it.
+# There are as many trials as a load leaves time for, since the worst may come at any point of it.
 _UNTIL_LOADED = 1_000
 
-# Whether the condition holds. It is asked when a trial starts, since asking at its end would
-# discard the very trials that had to wait for the load.
+# This says whether the condition holds. It is asked when a trial starts, since asking at its end
+# would discard the very trials that had to wait for the load.
 UnderWay = Callable[[], bool]
 
 
@@ -127,7 +127,7 @@ CONDITIONS = {"quiet": _alone, "churn": _beside_churn, "load": _beside_loads}
 
 
 def neighbour(stage: NeutronStage, record: Record, condition: str) -> None:
-    """On a host that has no other ports."""
+    """Measures on a host that has no other ports."""
     rounds = stage.plan.trials_of(stage.system)
     stage.api.update("network", stage.network["id"], shared=True)
     stage.wait_ports_down()

@@ -35,7 +35,7 @@ def insert_markers(cursor: Any, kind: SetKind, ids: Iterable[str]) -> None:
 
 
 def create_closed_circle(api: Api) -> Resource:
-    """A group that admits its own members."""
+    """Makes a group that admits its own members."""
     group = api.create_group()
     api.create_rule(group, remote_group_id=group["id"])
     return group
@@ -140,7 +140,7 @@ class NeutronStage(Stage):
             self.cloud.database.sql("SET GLOBAL general_log = 0")
 
     def commit_time(self, moments: Moments) -> float:
-        """When the database received the COMMIT of the transaction that wrote the change."""
+        """Returns when the database received the COMMIT of the transaction that wrote the change."""
         with self.cloud.database.transaction() as cursor:
             cursor.execute(
                 "SELECT UNIX_TIMESTAMP(event_time) AS at, thread_id, LEFT(argument, 60) AS text "

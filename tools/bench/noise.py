@@ -34,7 +34,7 @@ class Noisy:
 
     @contextlib.contextmanager
     def churning(self, report_rate: Callable[[float], None]) -> Iterator[None]:
-        """A client for each kind of change, without a pause: more than the API has workers."""
+        """Runs a client for each kind of change, which is more than the API has workers."""
         started = time.monotonic()
         with repeating(self._flip_rule, self._flip_address, self._flip_membership) as rounds:
             yield
@@ -55,12 +55,13 @@ class Noisy:
     def load(self) -> list[Knock]:
         """Names fresh address groups in one request. Returns probes from all over them."""
         size = self._stage.plan.set_addresses
-        # Every other address, so that no two merge into a prefix.
+        # Only every other address is taken, so that no two merge into a prefix.
         hosts = [str(_FIRST_ADDRESS + 2 * n) for n in range(LOADED_SETS * size)]
         sets = [[f"{host}/32" for host in hosts[n::LOADED_SETS]] for n in range(LOADED_SETS)]
         groups = self._stage.cloud.bulk.address_groups(self._api.project, sets)
         self._stage.settle()
-        # A port of its own, so that nothing left of an earlier load can pass for this one.
+        # Each load has a port of its own, so that nothing left of an earlier load can pass for this
+        # one.
         self._loads += 1
         port = plugging.FIRST_RULE_PORT + self._loads
         rule = {"security_group_id": self._group["id"], "direction": "ingress", "protocol": "udp"}
@@ -72,7 +73,7 @@ class Noisy:
         return [Knock(cidrs[at].removesuffix("/32"), port) for cidrs in sets for at in places]
 
     def seconds_to_enforce(self, probes: Sequence[Knock]) -> float:
-        """From now until all have passed, or the limit."""
+        """Returns the seconds from now until all probes have passed, or the limit."""
         started, limit = time.monotonic(), self._stage.plan.load_seconds
         with contextlib.suppress(WaitTimeout), self._stage.wire.lines([self._resident]) as [line]:
             line.announce()

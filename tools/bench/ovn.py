@@ -113,7 +113,7 @@ class OvnStage(Stage):
         self.switch.run("ovn-nbctl", f"--db={self._northbound}", "--timeout=110", *arguments)
 
     def _transact(self, operations: Sequence[Operation]) -> list[dict[str, Any]]:
-        """Without ovn-nbctl, which would first download the database."""
+        """Does without ovn-nbctl, which would first download the database."""
         request = {"method": "transact", "params": ["OVN_Northbound", *operations], "id": 0}
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(120)
@@ -185,7 +185,7 @@ class OvnStage(Stage):
         return moments
 
     def commit_time(self, moments: Moments) -> float:
-        """The reply, which is the latest that the commit can have been."""
+        """Returns the time of the reply, which is the latest that the commit can have been."""
         return moments.replied
 
     def settle(self) -> None:

@@ -51,7 +51,7 @@ def _with_checksum(header: bytes) -> bytes:
 
 
 class Line:
-    """To one VM that has not booted, so that its device is still in the host's namespace."""
+    """The way to one VM that has not booted, so its device is still in the host's namespace."""
 
     def __init__(self, sender: socket.socket, receiver: socket.socket, vm: VM) -> None:
         self._sender = sender
@@ -60,7 +60,7 @@ class Line:
         self._address = socket.inet_aton(vm.address())
 
     def announce(self) -> None:
-        """A gratuitous ARP, without which a learning switch would flood every probe."""
+        """Sends a gratuitous ARP, without which a learning switch would flood every probe."""
         arp = struct.pack("!HHHBBH", _ARP, 1, _IP, 6, 4, 1)
         addresses = self._mac + self._address + bytes(6) + self._address
         self._receiver.send(b"\xff" * 6 + self._mac + arp + addresses)
@@ -70,7 +70,7 @@ class Line:
         return self._send(serial, knock, 1024 + serial % 64_000, self._mac, self._address)
 
     def send_multicast(self, knock: Knock) -> int:
-        """To every port of the network. These frames are all of one connection."""
+        """Sends to every port of the network. These frames are all of one connection."""
         return self._send(next(_serials), knock, knock.port, _GROUP_MAC, _GROUP)
 
     def _send(self, serial: int, knock: Knock, source_port: int, mac: bytes, address: bytes) -> int:
@@ -83,7 +83,7 @@ class Line:
         return serial
 
     def arrivals(self) -> dict[int, float]:
-        """When each probe came, of those not asked about yet."""
+        """Returns when each probe came, of those not asked about yet."""
         found = {}
         with contextlib.suppress(BlockingIOError):
             while True:
@@ -95,7 +95,7 @@ class Line:
         return found
 
     def wait_filtering(self, allowed: Knock, forbidden: Knock, timeout: float = 120) -> float:
-        """When a probe first came although the forbidden one just ahead of it did not."""
+        """Returns when a probe first came although the forbidden one just ahead of it did not."""
         return wait_all_filtering([self], allowed, forbidden, timeout)
 
     def fileno(self) -> int:
@@ -105,8 +105,10 @@ class Line:
 def wait_all_filtering(
     lines: Sequence[Line], allowed: Knock, forbidden: Knock, timeout: float
 ) -> float:
-    """When the last line did so. Probes for a port that is not wired are flooded to all others,
-    so it probes one line at first, and twice as many after each round that brought news.
+    """Returns when the last line was found filtering.
+
+    Probes for a port that is not wired are flooded to all others, so it probes one line at first,
+    and twice as many after each round that brought news.
     """
     pairs: dict[Line, list[tuple[int, int]]] = {line: [] for line in lines}
     arrived: dict[int, float] = {}
@@ -177,7 +179,7 @@ class Stream:
         self._positions: dict[int, int] = {}
         self._controls: set[int] = set()
         self._passed: list[tuple[int, float]] = []
-        # Control probes that have come since the probe itself last did.
+        # This counts the control probes that have come since the probe itself last did.
         self._silence = 0
         self._stopping = threading.Event()
         self._thread = threading.Thread(target=self._run, name="probes", daemon=True)

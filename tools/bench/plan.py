@@ -12,7 +12,7 @@ class System(enum.StrEnum):
 
     @property
     def polls(self) -> bool:
-        """Whether a change waits for the agent's polling loop, and so takes seconds."""
+        """True if a change waits for the agent's polling loop, and so takes seconds."""
         return self in (System.OPENVSWITCH, System.IPTABLES_HYBRID)
 
 
@@ -35,19 +35,20 @@ class Measure(enum.StrEnum):
     SHORTCUTS = "shortcuts"
 
 
-# Seconds between probes. More would take CPU from a peer that needs seconds anyway.
+# These are the seconds between probes. More probes would take CPU from a peer that needs seconds
+# anyway.
 FINE_INTERVAL = 0.002
 COARSE_INTERVAL = 0.01
 
-# Seconds for one change. Stock takes minutes with a thousand rules.
+# One change may take this many seconds. Stock takes minutes with a thousand rules.
 PATIENCE = 900
 
 API_CLIENTS = (1, 4)
 
-# The address groups of a noisy neighbour's load.
+# A noisy neighbour's load has this many address groups.
 LOADED_SETS = 4
 
-# The provider groups with a priority, and the addresses on their first block list.
+# There are this many provider groups with a priority, and addresses on their first block list.
 RANKED_GROUPS = 10
 SHORT_LIST = 100
 
@@ -56,7 +57,8 @@ SHORT_LIST = 100
 class Plan:
     quick: bool = False
     local_ports: int = 80
-    # Members of the scenario's group. openvswitch stops at `large`, iptables_hybrid at `medium`.
+    # These count the members of the scenario's group. openvswitch stops at `large`, iptables_hybrid
+    # at `medium`.
     small: int = 100
     medium: int = 1_000
     large: int = 5_000
@@ -72,24 +74,24 @@ class Plan:
     slow_trials: int = 3
     # A peer that polls starts no further trial of a step after this long.
     slow_seconds: float = 55
-    # For what takes seconds even on fastsg.
+    # These are the trials of what takes seconds even on fastsg.
     restarts: int = 2
     bursts: int = 3
     cold_trials: int = 7
     fleet_trials: int = 6
     api_rounds: int = 8
-    # In each round, for one client.
+    # One client creates this many ports in each round.
     api_ports: int = 10
     datapath_seconds: float = 0.5
     rest_seconds: float = 10
-    # In each of a noisy neighbour's address groups.
+    # Each of a noisy neighbour's address groups has this many addresses.
     set_addresses: int = 45_000
     most_loads: int = 4
-    # The longest waits for a trial beside it, and for its load.
+    # These are the longest waits for a trial beside a noisy neighbour, and for its load.
     neighbour_seconds: float = 30
     load_seconds: float = 90
     block_list: int = 50_000
-    # Of multicast, which is also sent to `local_ports`.
+    # Multicast is sent to this many ports, and also to `local_ports`.
     many_receivers: int = 1_000
 
     def trials_of(self, system: System) -> int:

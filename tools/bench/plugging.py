@@ -16,7 +16,7 @@ _FEW_RULES = 4
 
 
 def port_rules(count: int) -> list[Mapping[str, object]]:
-    """Rules that each open one UDP port to all."""
+    """Returns rules that each open one UDP port to all."""
     ports = range(FIRST_RULE_PORT, FIRST_RULE_PORT + count)
     return [{"protocol": "udp", "port_range_min": port, "port_range_max": port} for port in ports]
 
@@ -33,7 +33,7 @@ def seconds_to_active(stage: NeutronStage, vm: VM, timeout: float = PATIENCE) ->
 
 
 def _reporting_pids(stage: NeutronStage) -> list[int]:
-    """Those that take an agent's report of its ports."""
+    """Returns the processes that take an agent's report of its ports."""
     return stage.cloud.server.rpc.pids() + stage.cloud.database.pids()
 
 

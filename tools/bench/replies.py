@@ -40,7 +40,10 @@ def api(stage: NeutronStage, record: Record) -> Turns:
 
 
 def requests(stage: NeutronStage, record: Record) -> Turns:
-    """About a large group and a large address group. Only fastsg's host has a port in them."""
+    """Times requests about a large group and a large address group.
+
+    Only fastsg's host has a port in them.
+    """
     api, plan, bulk = stage.api, stage.plan, stage.cloud.bulk
     group, lobby, rules = api.create_group(), api.create_group(), plugging.port_rules(plan.rules)
     cidrs = [f"100.64.{n // 256}.{n % 256}/32" for n in range(plan.huge + plan.trials)]

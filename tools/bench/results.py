@@ -21,9 +21,9 @@ from tools.bench.plan import Plan
 class Results:
     plan: Plan
     machine: dict[str, str] = dataclasses.field(default_factory=dict)
-    # By system, then by a name like "member/1000/from_reply". Times are in seconds.
+    # These go by system, then by a name like "member/1000/from_reply". Times are in seconds.
     samples: dict[str, dict[str, list[float]]] = dataclasses.field(default_factory=dict)
-    # These two by system and step, like "fastsg member/1000".
+    # These two go by system and step, like "fastsg member/1000".
     failures: dict[str, str] = dataclasses.field(default_factory=dict)
     durations: dict[str, float] = dataclasses.field(default_factory=dict)
     runs: int = 1
@@ -33,7 +33,7 @@ class Results:
             self.samples.setdefault(system, {}).setdefault(f"{step}/{name}", []).append(value)
 
     def get(self, system: str, name: str) -> list[float]:
-        """Nothing for a step that failed: the trials before the failure may be its best ones."""
+        """Returns nothing for a step that failed, whose first trials may be its best ones."""
         if f"{system} {name.rpartition('/')[0]}" in self.failures:
             return []
         return self.samples.get(system, {}).get(name, [])

@@ -43,7 +43,10 @@ class Step(NamedTuple):
 
 
 def steps(system: System, plan: Plan) -> Iterator[Step]:
-    """In the order in which they build on each other. A peer has those that it has a target in."""
+    """Yields the steps in the order in which they build on each other.
+
+    A peer has only those in which it has a target.
+    """
     ours = system is System.FASTSG
     compared = ours or system is System.OPENVSWITCH
     if compared:
@@ -97,7 +100,8 @@ class Runner:
         for step in steps_in_turns(self._results.plan):
             if pair and step.measure in measures:
                 self._take_turns(pair, step)
-        # Each in a cloud of its own, so that its figures do not depend on what else was measured.
+        # Each of these has a cloud of its own, so that its figures do not depend on what else was
+        # measured.
         apart = (Measure.DENY, Measure.NEIGHBOUR, Measure.SHORTCUTS)
         for system in systems:
             self._run_steps(system, set(measures).difference(apart))

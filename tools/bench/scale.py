@@ -19,7 +19,7 @@ _BYSTANDER_CHANGES = 6
 
 
 class _FarCircle(Circle):
-    """One that only simulated hosts follow."""
+    """A group that admits its own members, and that only simulated hosts follow."""
 
     def __init__(self, stage: NeutronStage) -> None:
         super().__init__(stage.cloud, "10.4.0.0/20")
@@ -84,7 +84,7 @@ def _cores_at_rest(stage: NeutronStage, followers: hosts.Fleet) -> dict[str, flo
 
 
 def _join_one_by_one(stage: NeutronStage, group: Resource, ports: Sequence[Resource]) -> float:
-    """A transaction each, far faster than the API could make them. Returns the last one's time."""
+    """Makes a transaction for each, far faster than the API could. Returns the last one's time."""
     with stage.cloud.database.transaction() as cursor:
         for port in ports:
             cursor.execute(
@@ -135,7 +135,7 @@ def _drain(channel: Any, queue: str) -> int:
 
 
 def memory(stage: NeutronStage, record: Record) -> None:
-    """On a fresh agent with one port, which has no freed memory to grow into."""
+    """Measures a fresh agent with one port, which has no freed memory to grow into."""
     stage.agent.kill()
     stage.compute.unplug(*stage.compute.vms)
     stage.local_vms = []

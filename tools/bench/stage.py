@@ -22,9 +22,9 @@ STRANGER = Knock("10.2.0.1")
 
 _POLLING_INTERVAL = 2
 
-# Takes one trial's values by name.
+# This takes one trial's values by name.
 Record = Callable[..., None]
-# A measure that gives another cloud a turn: once it is set up, and when idle after each trial.
+# Such a measure gives another cloud a turn once it is set up, and when it is idle after each trial.
 Turns = Iterator[None]
 
 
@@ -63,7 +63,7 @@ class Stage(abc.ABC):
 
     @abc.abstractmethod
     def commit_time(self, moments: Moments) -> float:
-        """Of the latest change within `watching_commits`."""
+        """Returns when the latest change within `watching_commits` was committed."""
 
     @abc.abstractmethod
     def settle(self) -> None:
@@ -103,7 +103,10 @@ class Stage(abc.ABC):
         change: Callable[[], Moments],
         count_flow_mods: bool,
     ) -> dict[str, float]:
-        """One trial. `knocks` are the probe that the change affects and one that always passes."""
+        """Makes one trial.
+
+        `knocks` are the probe that the change affects and one that always passes.
+        """
         with self.switch.flow_mods() if count_flow_mods else contextlib.nullcontext() as mods:
             pids = self.agent.pids()
             with Stream(line, *knocks, self.probe_interval) as stream:
@@ -132,7 +135,7 @@ def timed(request: Callable[[], object]) -> Moments:
 
 @contextlib.contextmanager
 def repeating(*tasks: Callable[[], object]) -> Iterator[list[object]]:
-    """Each on a thread of its own, without a pause. The list gains an item for each round."""
+    """Repeats each task on a thread of its own. The list gains an item for each round."""
     stopping = threading.Event()
     rounds: list[object] = []
 

@@ -191,7 +191,7 @@ class _Table:
 
     def neighbour(self) -> Row:
         def pair(name: str, what: str, limit: float = self._plan.neighbour_seconds) -> list[Figure]:
-            """Who is shut out before the reply has not been waited for at all."""
+            """Counts a peer that is shut out before the API's reply as no wait at all."""
             found = self.pair(f"neighbour/{name}", what)
             return [replace(it, values=[max(0, n) for n in it.values], limit=limit) for it in found]
 

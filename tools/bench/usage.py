@@ -15,7 +15,7 @@ _CALM_CORES = 0.25
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """To the nanosecond, where /proc has 10 ms; only reaped children are counted in ticks."""
+    """Returns CPU time to the nanosecond. Only reaped children are counted in ticks of 10 ms."""
     total = 0.0
     for pid in pids:
         with contextlib.suppress(OSError):
@@ -40,12 +40,12 @@ def resident_bytes(pid: int) -> int:
 
 
 def received_bytes(host: Namespace) -> int:
-    """On the host's link to the broker, with all headers."""
+    """Returns the bytes received on the host's link to the broker, with all headers."""
     return int(_device_counters(host)[MANAGEMENT][0])
 
 
 def received_packets(host: Namespace) -> dict[str, int]:
-    """By device."""
+    """Returns the packets that each device has received."""
     return {name: int(counters[1]) for name, counters in _device_counters(host).items()}
 
 

@@ -13,7 +13,7 @@ from tools.soak import comparison, load, report
 from tools.soak.rounds import Soak
 from tools.soak.scene import Scene
 
-# Short, so that unused sets are collected many times within a run.
+# This is short, so that unused sets are collected many times within a run.
 _RETENTION = 60
 
 

@@ -15,11 +15,11 @@ _GROUPS, _RULES_PER_GROUP, _PORTS, _ADDRESSES = 6, 5, 12, 10
 class Project:
     api: Api
     network: Resource
-    # The name of all that the churn makes, by which it finds them again.
+    # All that the churn makes has this name, by which it finds them again.
     label: str
-    # Groups that stay, but whose members change too.
+    # These groups stay, but their members change too.
     lasting_groups: Sequence[Resource] = ()
-    # Empty by default, since Neutron 29 does not let a member delete a port that Nova owns.
+    # This is empty by default, since Neutron 29 does not let a member delete a port that Nova owns.
     device_owner: str = ""
 
 
@@ -48,7 +48,7 @@ class Churn(Actor):
             self._replace_rule()
 
     def _named(self, table: str) -> list[Resource]:
-        """Oldest first, so that a seed makes the same choices whatever the ids are."""
+        """Returns the oldest first, so that a seed makes the same choices whatever the ids are."""
         query = f"SELECT id FROM {table} WHERE name = %s ORDER BY standard_attr_id"
         return self._sql(query, self._label)
 
@@ -109,7 +109,8 @@ class Churn(Actor):
             self._api.delete("port", surplus["id"])
         existing = {row["id"] for row in self._named("ports")}
         for compute in self._computes:
-            # Only its own, from a copy of the list: another project's churn runs beside it.
+            # It takes only its own VMs, from a copy of the list, since another project's churn runs
+            # beside it.
             own = [vm for vm in list(compute.vms) if vm.port["name"] == self._label]
             compute.unplug(*(vm for vm in own if vm.id not in existing))
 

@@ -23,7 +23,7 @@ from tools.soak.expected import NeutronTables, lines_by
 
 
 def differences(cloud: Cloud) -> collections.Counter[str]:
-    """How many flows, entries or ports are wrong, by kind."""
+    """Returns how many flows, entries or ports are wrong, by kind."""
     return collections.Counter(_differences(cloud))
 
 

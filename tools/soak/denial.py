@@ -66,7 +66,7 @@ class Denial(Actor):
             self._kinds.append(self._widen_and_restore)
         self._steps: collections.deque[Step] = collections.deque()
         self._is_done = threading.Event()
-        # How many steps were made before the end of their round's fault.
+        # This counts the steps that were made before the end of their round's fault.
         self.during_faults = self._made_before = 0
 
     @property

@@ -42,7 +42,7 @@ def _rows(cursor: Any, table: str, **owners: str) -> list[Row]:
 
 
 def lines_by(cursor: Any, key: str, line: str, source: str) -> dict[str, list[str]]:
-    """Fetched as one row for each key, exactly as it is spelled: PyMySQL is slow at many rows."""
+    """Fetches one row for each key, exactly as it is spelled. PyMySQL is slow at many rows."""
     cursor.execute("SET SESSION group_concat_max_len = 1 << 30")
     cursor.execute(
         f"SELECT MIN({key}) AS name, GROUP_CONCAT({line} SEPARATOR '\n') AS text"
@@ -185,7 +185,7 @@ class NeutronTables:
 
 @functools.lru_cache(maxsize=64)
 def _member_flows(direction: Direction, name: str, entries: frozenset[str]) -> list[Flow]:
-    """Remembered for the sake of huge sets, which every comparison of every host needs."""
+    """The result is cached for the sake of huge sets, which every comparison needs."""
     return [group_lookup.member_flow(direction, name, Member.parse(entry)) for entry in entries]
 
 

@@ -24,15 +24,16 @@ _FAILOVER = 10
 
 class Fault(NamedTuple):
     inject: Callable[[Scene, random.Random], contextlib.AbstractContextManager[object]]
-    # Whether allowed traffic must lose nothing.
+    # True if allowed traffic must lose nothing.
     hitless: bool = True
-    # Seconds more than others, so that a cluster has noticed it and gone on without the node.
+    # The fault lasts this many seconds longer than others, so that a cluster has noticed it and
+    # gone on without the node.
     longer: float = 0
 
 
 @contextlib.contextmanager
 def _down(scene: Scene, service: Service, gracefully: bool = False) -> Iterator[None]:
-    """As `Service.down`, but an overloaded machine gets longer to start it again."""
+    """Acts as `Service.down`, but gives an overloaded machine longer to start it again."""
     if gracefully:
         with contextlib.suppress(WaitTimeout):  # An init system also ends with SIGKILL.
             service.stop(timeout=30 * scene.pace)

@@ -49,7 +49,7 @@ class HugeSets(Actor):
         wait_until(lambda: self._attempt(self._keep_newest), "the API to work", timeout, 1)
 
     def published_by_right(self, retention: float) -> list[str]:
-        """The names of those in play, and of those that the server need not have collected yet."""
+        """Returns the sets in play, and those that the server need not have collected yet."""
         recent = [id for id, at in self._retired_at.items() if time.monotonic() - at < retention]
         return [SetKind.ADDRESSES.of(id) for id in self._in_play + recent]
 

@@ -11,7 +11,7 @@ import amqp
 from networking_fastsg.model import messages
 from networking_fastsg.sandbox.backends.broker import Broker
 
-# A call or cast as oslo.messaging sends it: method, version and args.
+# This is a call or cast as oslo.messaging sends it: method, version and args.
 Message = dict[str, Any]
 
 _EXCHANGE = "neutron"
@@ -28,7 +28,7 @@ class Updates:
 
     @contextlib.contextmanager
     def diverted(self) -> Iterator[None]:
-        """They do not reach the host; `caught` has them."""
+        """Keeps the updates from the host, and puts them in `caught`."""
         with self._broker.channel() as channel:
             channel.queue_declare(self._trap, auto_delete=False)
             channel.queue_bind(self._trap, _EXCHANGE, self._queue)

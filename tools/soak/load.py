@@ -57,7 +57,8 @@ def _runnable() -> int:
 
 def _resize(busy: list[subprocess.Popen[bytes]], count: int) -> None:
     while len(busy) < count:
-        # A session each: the scheduler may give a whole session just one share of the CPU.
+        # Each has a session of its own, since the scheduler may give a whole session just one share
+        # of the CPU.
         busy.append(subprocess.Popen(_SPIN, stderr=subprocess.DEVNULL, start_new_session=True))
     while len(busy) > count:
         process = busy.pop()

@@ -22,7 +22,7 @@ class Attachment(NamedTuple):
 
 
 def attachments(switch: Switch) -> list[Attachment]:
-    """The VIFs on the switch. One that is on no network has VLAN 4095, also if it has no tag."""
+    """Returns the VIFs on the switch. One that is on no network, or has no tag, has VLAN 4095."""
     listing = switch.vsctl(
         "--format=json",
         *("--", "--columns=name,ofport,external_ids", "list", "Interface"),
@@ -38,7 +38,7 @@ def attachments(switch: Switch) -> list[Attachment]:
 
 
 def dump(switch: Switch) -> list[tuple[int, bytes, bytes]]:
-    """The cookie, key and instructions of every flow on br-int."""
+    """Returns the cookie, key and instructions of every flow on br-int."""
     flows: list[tuple[int, bytes, bytes]] = []
     with socket.socket(socket.AF_UNIX) as sock, sock.makefile("rb") as stream:
         sock.settimeout(600)  # An overloaded switch finishes its bundle first.

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from tools.soak import sizes
 from tools.soak.rounds import Round, Soak
 
-# Seconds within which the cloud should be right again after a fault.
+# The cloud should be right again within this many seconds after a fault.
 HEAL_TARGET = 15
 
 

@@ -24,7 +24,7 @@ from tools.soak.spelling import MisspellingApi
 
 _RECOVERY_SECONDS = 30
 _LONGEST_FAULT = 10
-# Between two changes of the watched project, on average.
+# On average, this many seconds pass between two changes of the watched project.
 _PAUSE = 0.25
 
 
@@ -36,15 +36,15 @@ def epoch(cloud: Cloud) -> str:
 @dataclasses.dataclass(frozen=True)
 class Round:
     fault: str
-    # Seconds from the end of the fault until a comparison had shown that all was right. It is
-    # infinite if the cloud did not recover.
+    # This has the seconds from the end of the fault until a comparison had shown that all was
+    # right. It is infinite if the cloud did not recover.
     recovery: float
     sent: int
     lost: int
     leaked: int
     problems: list[str]
     sizes: sizes.Sample
-    # The part of `recovery` that this last comparison took.
+    # This is the part of `recovery` that this last comparison took.
     look: float = 0
 
 

@@ -15,9 +15,10 @@ from tools.soak.comparison import wait_right
 
 IDLE_PORTS = 40
 ALLOWED_PORT, FORBIDDEN_PORT = 7000, 7001
-# Seconds. A busy machine answers late, which is not loss.
+# An answer may take this many seconds. A busy machine answers late, which is not loss.
 _PATIENCE = 10
-# On an overloaded one, so may the answer that shows a leak. `Traffic` ends within 30 s.
+# On an overloaded machine, the answer that shows a leak may be later still. `Traffic` ends within
+# 30 s.
 _OVERLOADED_PATIENCE = 20
 
 
@@ -32,7 +33,7 @@ def describe_loss(lost: Sequence[Probe]) -> str:
 
 @dataclasses.dataclass(frozen=True)
 class Watch:
-    """All UDP, since TCP would hide a loss by sending again."""
+    """Three streams, all of UDP, since TCP would hide a loss by sending again."""
 
     established: Traffic
     new: Traffic
@@ -60,8 +61,10 @@ def intruding(forbidden: Path, pace: float) -> Traffic:
 
 @contextlib.contextmanager
 def watching(allowed: Path, forbidden: Path, pace: float = 1) -> Iterator[Watch]:
-    """A packet on an established connection and a new connection every 10 ms, and a forbidden
-    one every 20 ms; on an overloaded machine, `pace` times further apart.
+    """Sends allowed and forbidden packets during the block.
+
+    Every 10 ms, one goes on an established connection and one on a new one. A forbidden one goes
+    every 20 ms. On an overloaded machine they are `pace` times further apart.
     """
     patience = _OVERLOADED_PATIENCE if pace > 1 else _PATIENCE
     with (

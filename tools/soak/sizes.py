@@ -11,13 +11,15 @@ from tools.soak.scene import Scene
 Sample = dict[str, float]
 
 FEWEST_SAMPLES = 12
-# Seconds after which a set that nobody follows must be gone: twice the soak's `retention`.
+# A set that nobody follows must be gone after this many seconds, which is twice the soak's
+# `retention`.
 _COLLECTED_WITHIN = 120
 
 
 def sample(scene: Scene, huge: HugeSets, block_lists: list[str]) -> Sample:
-    """Without what the huge sets take by right, beside which a leak would look small. One that
-    stays too long counts in full.
+    """Measures the sizes, less what the huge sets take by right.
+
+    Beside those a leak would look small. A huge set that stays too long counts in full.
     """
     server, sql = scene.cloud.server, scene.cloud.database.sql
     lasting = {"agent": scene.home.agent, "RPC": server.rpc, "periodic": server.periodic}
@@ -36,7 +38,7 @@ def sample(scene: Scene, huge: HugeSets, block_lists: list[str]) -> Sample:
 
 
 def thirds(samples: Sequence[Sample]) -> dict[str, list[float]]:
-    """Of each size, its median in each third of the run."""
+    """Returns the median of each size in each third of the run."""
     bounds = [len(samples) * third // 3 for third in range(4)]
     parts = [samples[bounds[third] : bounds[third + 1]] for third in range(3)]
     return {name: [statistics.median(s[name] for s in p) for p in parts] for name in samples[0]}

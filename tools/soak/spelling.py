@@ -26,7 +26,7 @@ class MisspellingApi(Api):
     """Misspells one id of most requests. What Neutron refuses is sent again as it was meant."""
 
     rng: random.Random = dataclasses.field(default_factory=random.Random)
-    # Both by place and spelling.
+    # Both counters go by place and spelling.
     tried: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     accepted: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
 
@@ -49,7 +49,7 @@ class MisspellingApi(Api):
 def _variants(
     method: str, path: str, body: object, spell: Callable[[str], str]
 ) -> dict[str, tuple[str, object]]:
-    """For each place in a request that has an id: the path and body with that one misspelled."""
+    """Yields the path and body once for each id in the request, with that one misspelled."""
     found: dict[str, tuple[str, object]] = {}
     if method != "GET" and _ID_IN_URL.search(path):
         odd_path = _ID_IN_URL.sub(lambda id: quote(spell(id[0])), path)

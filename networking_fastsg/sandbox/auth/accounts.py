@@ -18,7 +18,7 @@ class Accounts:
         self._keystone = keystone
         self._tokens: dict[tuple[str, frozenset[str]], str] = {}
         self._published: set[str] = set()
-        # Held only to make something, so that nobody who has a token waits for Keystone.
+        # This is held only to make something, so that nobody who has a token waits for Keystone.
         self._making = threading.Lock()
 
     @property
@@ -26,7 +26,7 @@ class Accounts:
         return self._keystone.url
 
     def token(self, project: str, roles: Sequence[str]) -> str:
-        """Of a user who has these roles, and those that they imply, in the project with this id."""
+        """Returns the token of a user who has these roles in the project with this id."""
         key = project, frozenset(roles)
         if key not in self._tokens:
             with self._making:

@@ -15,7 +15,7 @@ from networking_fastsg.sandbox.stack import Stack
 class Identity:
     """The stand-in for Keystone, which `wsgi.py` plays."""
 
-    # The filters of the API's paste pipeline that make a request's context.
+    # These filters of the API's paste pipeline make a request's context.
     filters = "keystonecontext"
 
     def __init__(self) -> None:
@@ -23,10 +23,10 @@ class Identity:
         self.services: Sequence[Service] = ()
 
     def launch(self) -> None:
-        """Called once the database is ready."""
+        """The cloud calls this once the database is ready."""
 
     def wait_ready(self) -> None:
-        """Called before Neutron's API starts."""
+        """The cloud calls this before Neutron's API starts."""
 
     def api_environment(self) -> dict[str, str]:
         return {"FASTSG_SANDBOX_SECRET": str(self.secret)}
@@ -35,7 +35,7 @@ class Identity:
         return {}
 
     def admin(self, port: int) -> Api:
-        """Neutron's API on that port. The cloud calls it first when the API is ready."""
+        """Returns a client of Neutron's API on that port, which must be ready."""
         return Api(port, self.secret)
 
 

@@ -24,7 +24,7 @@ from networking_fastsg.sandbox.spec import Settings
 # in the controller's namespace.
 ADDRESS = "127.0.0.2"
 DOMAIN = "default"
-# The name of the first user, and of its project.
+# This is the name of the first user, and of its project.
 FOUNDER = "keystone"
 _TOKEN_SECONDS = 365 * 86_400
 
@@ -35,7 +35,7 @@ class Keystone(Service):
     def __init__(self, site: Site, namespace: Namespace) -> None:
         super().__init__(site, namespace, "keystone")
         self.port = 0
-        # Of every user. It keeps the machine's other users out.
+        # Every user has this password. It keeps the machine's other users out.
         self.password = secrets.token_hex(16)
         self._folder = site.folder / "keystone"
         self._data = self._folder / "keystone.db"

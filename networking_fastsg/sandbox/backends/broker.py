@@ -16,12 +16,12 @@ from networking_fastsg.sandbox.spec import Settings
 
 # Debian's /usr/sbin/rabbitmq-server is a wrapper that acts on the machine's own broker.
 RABBITMQ_SERVER = "/usr/lib/rabbitmq/bin/rabbitmq-server"
-# Not "guest", who may only connect over loopback.
+# The user is not "guest", who may only connect over loopback.
 _USER = "neutron"
 
 
 class Broker(Service):
-    # Whether its clients declare their exchanges so.
+    # True if clients declare their exchanges as durable.
     durable = False
 
     def __init__(self, site: Site, namespace: Namespace, name: str = "broker") -> None:
@@ -68,7 +68,7 @@ class Broker(Service):
 
     @contextlib.contextmanager
     def channel(self) -> Iterator[Any]:
-        """A py-amqp channel."""
+        """Yields a py-amqp channel."""
         node = self._reachable()
         connection = amqp.Connection(node.address, _USER, _USER, read_timeout=30)
         try:

@@ -11,7 +11,7 @@ from networking_fastsg.sandbox.machine.service import START_TIMEOUT
 from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import Settings
 
-# RabbitMQ 4's default. Older releases take more.
+# This is RabbitMQ 4's default. Older releases take more.
 MESSAGE_LIMIT = 16 * 2**20
 
 
@@ -32,7 +32,7 @@ class BrokerNode(Broker):
 
     @contextlib.contextmanager
     def cut_off(self) -> Iterator[None]:
-        """Its machine dies: no connection is closed, and nothing answers until it is back."""
+        """Acts as if the node's machine had died: nothing answers, and no connection is closed."""
         try:
             with self.machine.cut_off():
                 self.kill()

@@ -46,7 +46,7 @@ def _insert_resources(cursor: Any, table: str, rows: Sequence[Row]) -> None:
     _insert(cursor, "standardattributes", [standard] * len(rows))
     cursor.execute("SELECT id FROM standardattributes WHERE description = %s", [batch])
     ids = [found["id"] for found in cursor.fetchall()]
-    # By key: a scan would lock every row, and deadlock with the running server.
+    # The update goes by key, since a scan would lock every row and deadlock with the server.
     by_key = "UPDATE standardattributes FORCE INDEX (PRIMARY) SET description = '' WHERE id IN %s"
     if ids:
         cursor.execute(by_key, [ids])

@@ -29,7 +29,7 @@ _TUNING = (
 
 
 def _cache_path(subprojects: Sequence[str]) -> Path:
-    """Where the data files are kept as they are after these migrations."""
+    """Returns where the data files are kept as they are after these migrations."""
     digest = hashlib.sha256(run("mariadbd", "--no-defaults", "--version").encode())
     digest.update(repr([importlib.metadata.version("neutron"), subprojects]).encode())
     if "networking-fastsg" in subprojects:
@@ -98,8 +98,8 @@ class Database(Service):
 
     @contextlib.contextmanager
     def transaction(self) -> Iterator[Any]:
-        """A PyMySQL cursor that returns dicts; commits unless the block raises."""
-        # Imported late, so that a missing extra is named by the requirements check.
+        """Yields a PyMySQL cursor that returns dicts, and commits unless the block raises."""
+        # This is imported late, so that the requirements check can name a missing extra.
         import pymysql.cursors
 
         with (

@@ -36,7 +36,7 @@ listen database
 
 
 def _packet(sequence: int, payload: bytes) -> str:
-    """Of MySQL's protocol, in which the balancer asks each node whether it is in the cluster."""
+    """Returns a packet of MySQL's protocol, for the balancer's check of each node."""
     return (len(payload).to_bytes(3, "little") + bytes([sequence]) + payload).hex()
 
 
@@ -87,7 +87,7 @@ class GaleraNode(Database):
 
     @contextlib.contextmanager
     def lagging(self) -> Iterator[None]:
-        """It answers reads from what it has, and applies nothing. Writes on it wait."""
+        """Makes the node answer reads from what it has, and apply nothing. Writes on it wait."""
         with self.transaction() as cursor:
             cursor.execute("FLUSH TABLES WITH READ LOCK")
             yield
@@ -96,7 +96,7 @@ class GaleraNode(Database):
 
     @contextlib.contextmanager
     def cut_off(self) -> Iterator[None]:
-        """From the other nodes. Clients still reach it, until the balancer notices."""
+        """Cuts the node off from the others. Clients reach it until the balancer notices."""
         with self.machine.cut_off():
             yield
         self._wait_synced()

@@ -44,7 +44,7 @@ class Agent(Service):
 
 
 class OvsAgent(Agent):
-    """Ready once its loop has made one pass."""
+    """The OVS agent, which is ready once its loop has made one pass."""
 
     def __init__(self, switch: Switch, server: Server, spec: ComputeSpec) -> None:
         super().__init__(switch, server, "agent")

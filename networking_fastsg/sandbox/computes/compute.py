@@ -16,7 +16,7 @@ from networking_fastsg.sandbox.waiting import wait_until
 
 
 def _plugging(device: str, port: Resource, bridge: str, *settings: str) -> list[str]:
-    """What os-vif tells ovs-vsctl by default: the port has no tag until the agent acts."""
+    """Returns what os-vif tells ovs-vsctl. The port has no tag until the agent acts."""
     ids = {"iface-id": port["id"], "attached-mac": port["mac_address"], "iface-status": "active"}
     arguments = ["--", "add-port", bridge, device, "--", "set", "Interface", device, *settings]
     return arguments + [f'external_ids:{key}="{value}"' for key, value in ids.items()]
@@ -34,7 +34,7 @@ class Compute:
         self.switch = Switch(self._site, self.namespace, self.host, number, server.stack.datapath)
         self.agent = OvsAgent(self.switch, server, spec)
         self.vms: list[VM] = []
-        # Seconds between two looks at a booting port's status.
+        # This many seconds pass between two looks at a booting port's status.
         self.active_poll = 0.1
 
     @property
@@ -140,7 +140,7 @@ class Compute:
         return int(self.switch.vsctl("get", "Interface", vm.interface, "ofport"))
 
     def vlan_tag(self, vm: VM) -> int:
-        """0 if it has none."""
+        """Returns the VLAN tag of the VM's port, or 0 if it has none."""
         return int(self.switch.vsctl("get", "Port", vm.interface, "tag").strip("[]") or 0)
 
     def wait_active(self, vms: Sequence[VM], timeout: float = 120) -> float:

@@ -8,7 +8,7 @@ from networking_fastsg.sandbox.computes.compute import Compute
 
 
 def socket_of(compute: Compute) -> Path:
-    """The default place: each agent has its own `state_path`."""
+    """Returns the default path of the control socket, in the agent's own `state_path`."""
     return compute.switch.folder / "fastsg.sock"
 
 

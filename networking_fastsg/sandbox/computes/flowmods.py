@@ -36,7 +36,7 @@ class FlowMod:
 
 
 class FlowMods:
-    """Grows as the log does, until it is closed."""
+    """A list of flow mods that grows as the log does, until it is closed."""
 
     def __init__(self, log: Path, foreign_cookies: Collection[int]) -> None:
         self._log = log

@@ -16,13 +16,13 @@ from networking_fastsg.sandbox.waiting import wait_until
 
 Protocol = Literal["tcp", "udp", "icmp"]
 
-# An ICMP echo header and a serial number. TCP and UDP carry the same bytes as data.
+# A probe is an ICMP echo header and a serial number. TCP and UDP carry the same bytes as data.
 _MESSAGE = struct.Struct("!B7xQ")
 
 
 @dataclass(frozen=True)
 class Path:
-    """From a namespace to an echo server, or to any address for ICMP."""
+    """The way from a namespace to an echo server, or to any address for ICMP."""
 
     namespace: Namespace
     address: str
@@ -35,7 +35,7 @@ class Path:
         return f"{self.protocol} from {self.namespace.name} to {self.address} port {self.port}"
 
     def open(self) -> socket.socket:
-        """A non-blocking socket that has started to connect."""
+        """Returns a non-blocking socket that has started to connect."""
         family, icmp = socket.AF_INET, socket.IPPROTO_ICMP
         if ":" in self.address:
             family, icmp = socket.AF_INET6, socket.IPPROTO_ICMPV6
@@ -57,10 +57,11 @@ class Path:
         return _MESSAGE.pack(128 if ":" in self.address else 8, serial)
 
     def passes(self, timeout: float = 1) -> bool:
-        """Whether a new connection is answered. Only "no" takes the whole timeout."""
+        """True if a new connection is answered. Only "no" takes the whole timeout."""
         deadline = time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
-            # Several tries: the first may be spent on resolving a neighbour or a tunnel.
+            # It tries several times, since the first may be spent on resolving a neighbour or a
+            # tunnel.
             retry_at = time.monotonic() + min(left, 0.25)
             with Connection(self) as connection:
                 if connection.works(min(left, 0.25)):
@@ -69,7 +70,7 @@ class Path:
         return False
 
     def connect(self, timeout: float = 10) -> "Connection":
-        """An established connection to hold on to."""
+        """Returns an established connection to hold on to."""
         connection = Connection(self)
         if not connection.works(timeout):
             connection.close()
@@ -79,7 +80,7 @@ class Path:
     def traffic(
         self, interval: float = 0.01, established: bool = False, patience: float | None = None
     ) -> "Traffic":
-        """A probe every `interval`: each a new connection, or all on one that is established.
+        """Sends a probe every `interval`, each on a new connection or all on an established one.
 
         Only UDP and ICMP, which repeat nothing, can be given more `patience` with late answers.
         """
@@ -108,7 +109,7 @@ class Connection:
         self.socket.sendall(self._path.message(serial))
 
     def receive(self) -> list[int]:
-        """The serial numbers that have come back."""
+        """Returns the serial numbers that have come back."""
         if not (data := self.socket.recv(65536)):
             raise ConnectionResetError
         data = self._received + data
@@ -117,7 +118,7 @@ class Connection:
         return [serial for _, serial in _MESSAGE.iter_unpack(data[:whole])]
 
     def works(self, timeout: float = 1) -> bool:
-        """Whether a message sent now comes back. After a cut, TCP backs off: allow for it."""
+        """True if a message sent now comes back. After a cut, allow for TCP's back-off."""
         self._serial += 1
         deadline = time.monotonic() + timeout
         with contextlib.suppress(OSError):
@@ -142,7 +143,7 @@ class Traffic:
     TCP retransmits, which hides loss on an established connection: count loss with UDP.
     """
 
-    # Below the 1 s after which TCP would repeat a SYN and pass for the original.
+    # This is below the 1 s after which TCP would repeat a SYN and pass for the original.
     PATIENCE = 0.9
 
     def __init__(self, path: Path, interval: float, held: Connection | None) -> None:
@@ -176,7 +177,7 @@ class Traffic:
 
     @property
     def lost(self) -> list[Probe]:
-        """Probes that had their time and got no answer; after the block, that is all of them."""
+        """Returns the probes that got no answer in time. After the block, none is still in time."""
         cutoff = time.monotonic() - (self.patience if self._thread.is_alive() else 0)
         return [probe for probe in self.probes if not probe.answered and probe.sent < cutoff]
 

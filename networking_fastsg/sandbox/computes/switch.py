@@ -43,7 +43,7 @@ class Switch:
             agent_address = fabric.management_address(number)
             self.emulator = emulator.Emulator(site, namespace, host, agent_address)
             self.env["PATH"] = f"{self.emulator.programs}:{tool_env['PATH']}"
-        # Where ovs-vswitchd runs, and has its devices.
+        # This is where ovs-vswitchd runs, and has its devices.
         self.machine = self.emulator or namespace
         self._tool_env = tool_env | self.env
         self.ovsdb = Ovsdb(site, self)
@@ -55,7 +55,7 @@ class Switch:
         return [service for service in (self.emulator, self.ovsdb, self.vswitchd) if service]
 
     def client_settings(self) -> Settings:
-        """What points an agent at this switch."""
+        """Returns the settings that point an agent at this switch."""
         settings = {"ovsdb_connection": self.ovsdb.address, "datapath_type": self.datapath_type}
         if self.emulator:
             settings["of_listen_address"] = fabric.management_address(self.number)
@@ -104,13 +104,13 @@ class Switch:
         return run("ovs-appctl", "--timeout=60", *arguments, env=self._tool_env)
 
     def flows(self, match: str = "", bridge: str = "br-int", stats: bool = False) -> list[str]:
-        """The flows as ovs-ofctl prints them, sorted; `match` is like "table=72"."""
+        """Returns the flows as ovs-ofctl prints them, sorted. `match` is like "table=72"."""
         flags = ["--no-names", "--stats" if stats else "--no-stats"]
         lines = self.ofctl(*flags, "dump-flows", bridge, match).splitlines()
         return sorted(line.strip() for line in lines if "actions=" in line)
 
     def flow_count(self, match: str = "") -> int:
-        """Of br-int, without listing its flows."""
+        """Counts the flows of br-int without listing them."""
         return int(self.ofctl("dump-aggregate", "br-int", match).rpartition("flow_count=")[2])
 
     @contextlib.contextmanager
@@ -210,7 +210,8 @@ class Vswitchd(_Daemon):
         switch = self._switch
         saved = {name: switch.flows(bridge=name) for name in switch.vsctl("list-br").split()}
         self.stop()
-        # Not flow-restore-wait: when that ends, OVS 3.1 flushes each bridge with a controller.
+        # flow-restore-wait would not do: when that ends, OVS 3.1 flushes each bridge with a
+        # controller.
         self.namespace.ip("link set lo down")
         try:
             self.start()

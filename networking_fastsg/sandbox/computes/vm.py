@@ -30,7 +30,7 @@ class VM:
         self.mac: str = port["mac_address"]
         self.addresses: list[str] = [fixed["ip_address"] for fixed in port["fixed_ips"]]
         self.hybrid = hybrid
-        # When the port was handed to the switch, by `time.monotonic`.
+        # The port was handed to the switch at this `time.monotonic`.
         self.plugged_at = 0.0
         self._host = host
         self._guest = guest
@@ -42,16 +42,16 @@ class VM:
         return f"<VM {self.id} {' '.join(self.addresses)}>"
 
     def device(self, prefix: str) -> str:
-        """One of the port's devices on the host, named as Nova names them."""
+        """Returns one of the port's devices on the host, named as Nova names them."""
         return f"{prefix}{self.id[:11]}"
 
     @property
     def interface(self) -> str:
-        """The device that is on br-int."""
+        """Returns the device that is on br-int."""
         return self.device("qvo" if self.hybrid else "tap")
 
     def wiring(self) -> list[str]:
-        """The `ip` commands that make the devices on the host."""
+        """Returns the `ip` commands that make the devices on the host."""
         tap, nic, qbr, qvb, qvo = map(self.device, ("tap", "nic", "qbr", "qvb", "qvo"))
         commands = [f"link add name {tap} up type veth peer name {nic} address {self.mac}"]
         if self.hybrid:
@@ -122,7 +122,7 @@ class VM:
         source: str = "",
         source_port: int = 0,
     ) -> Path:
-        """The path to `peer`, which is made to listen: so silence can only mean a drop."""
+        """Returns the path to `peer`, which is made to listen, so silence can only mean a drop."""
         peer.boot()
         if protocol != "icmp":
             peer.listen(port)

@@ -2,7 +2,8 @@
 
 from networking_fastsg.sandbox.machine.netns import Namespace
 
-# For the broker, for VXLAN, and for VLAN and flat networks. A compute's end has the same name.
+# The bridges are for the broker, for VXLAN, and for VLAN and flat networks. A compute's end has the
+# same name.
 MANAGEMENT = "mgmt"
 UNDERLAY = "underlay"
 PHYSNET = "physnet"

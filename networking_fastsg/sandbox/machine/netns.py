@@ -40,7 +40,7 @@ class Namespace:
         run("ip", "netns", "delete", self.name)
 
     def command(self, *argv: object) -> list[str]:
-        """The command line that runs `argv` in here."""
+        """Returns the command line that runs `argv` in here."""
         return ["ip", "netns", "exec", self.name, *map(str, argv)]
 
     def run(self, *argv: object) -> str:

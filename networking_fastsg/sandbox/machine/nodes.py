@@ -25,7 +25,7 @@ class Machine:
 
     @contextlib.contextmanager
     def cut_off(self) -> Iterator[None]:
-        """Its link stays up, so the loss is silent."""
+        """Cuts the node off. Its link stays up, so the loss is silent."""
         self._controller.ip(f"link set dev {self.name} nomaster")
         try:
             yield

@@ -38,7 +38,7 @@ def run(
 
 
 def labelled(prefix: str) -> list[int]:
-    """The live processes whose label starts with `prefix`."""
+    """Returns the live processes whose label starts with `prefix`."""
     wanted = f"\0{LABEL}={prefix}".encode()
     found = []
     for path in Path("/proc").glob("[0-9]*"):
@@ -68,13 +68,13 @@ def kill_labelled(prefix: str) -> None:
 
 
 def _has_ended(pid: int) -> bool:
-    """It is gone, or a zombie whose other threads are gone."""
+    """True if the process is gone, or is a zombie whose other threads are gone."""
     fields = stat(pid)
     return not fields or (fields[0] in "ZX" and int(fields[17]) <= 1)
 
 
 def stat(pid: int) -> list[str]:
-    """The fields of /proc/PID/stat from the state (field 3) on; none if the process is gone."""
+    """Returns the fields of /proc/PID/stat from the state on, or none if the process is gone."""
     try:
         return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     except OSError:
@@ -87,6 +87,6 @@ def resident_megabytes(pids: Iterable[int]) -> float:
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:
-    """CPU used by these processes and the children that they have reaped."""
+    """Returns the CPU time of these processes and of the children that they have reaped."""
     ticks = sum(int(field) for pid in pids for field in stat(pid)[11:15])
     return ticks / os.sysconf("SC_CLK_TCK")

@@ -123,7 +123,7 @@ class Service:
 
     @contextlib.contextmanager
     def down(self, gracefully: bool = False) -> Iterator[None]:
-        """Away for the length of the block, and ready again after it."""
+        """Keeps the service down during the block, and has it ready again afterwards."""
         if gracefully:
             with contextlib.suppress(WaitTimeout):  # An init system also ends with SIGKILL.
                 self.stop(timeout=30)
@@ -147,22 +147,22 @@ class Service:
         return self._started().pid
 
     def pids(self) -> list[int]:
-        """The main process, its workers and its helpers."""
+        """Returns the main process, its workers and its helpers."""
         return processes.labelled(self.site.label(self.name))
 
     def worker_pids(self) -> list[int]:
-        """The main process's children."""
+        """Returns the main process's children."""
         return [pid for pid in self.pids() if processes.stat(pid)[1:2] == [str(self.pid)]]
 
     def cpu_seconds(self) -> float:
         return processes.cpu_seconds(self.pids())
 
     def log_mark(self) -> int:
-        """The present end of the log, for `log(since=...)`."""
+        """Returns the present end of the log, for `log(since=...)`."""
         return self.log_path.stat().st_size if self.log_path.exists() else 0
 
     def log(self, since: int | None = None) -> str:
-        """What was logged since a mark; by default since the latest start."""
+        """Returns what was logged since a mark, or by default since the latest start."""
         if not self.log_path.exists():
             return ""
         with self.log_path.open("rb") as log:

@@ -12,7 +12,7 @@ from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.machine.netns import NETNS_DIR, Namespace
 
-# Short, because it holds Unix sockets, whose paths are limited to 107 bytes.
+# This is short because it holds Unix sockets, whose paths are limited to 107 bytes.
 CLOUDS_DIR = Path("/var/lib/fastsg-sandbox")
 CACHE_DIR = Path("/var/cache/fastsg-sandbox")
 KEPT_LOGS_DIR = Path("/var/log/fastsg-sandbox")
@@ -42,7 +42,7 @@ class Site:
         return f"{self.name}/{service}/"
 
     def environment(self, service: str) -> dict[str, str]:
-        """A clean environment, so that nothing points a service at the machine's own."""
+        """Returns a clean environment, so that nothing points a service at the machine's own."""
         return {
             "PATH": f"{Path(sys.executable).parent}:{os.environ.get('PATH', os.defpath)}",
             "HOME": str(self.folder),

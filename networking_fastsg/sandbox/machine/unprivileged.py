@@ -36,7 +36,7 @@ def share(path: Path, mode: int) -> None:
 def command(
     argv: Sequence[object], env: Mapping[str, str], folders: Iterable[Path], scratch: Path
 ) -> Sequence[object]:
-    """Of the cloud's files it sees only `folders`. `scratch` is a folder for this service alone."""
+    """Returns a command line that sees only `folders` of the cloud's, and its own `scratch`."""
     if not shutil.which("sudo"):
         raise MissingRequirement("the sandbox is missing system packages (apt-get install sudo)")
     sudoers, stage = scratch / "sudoers", scratch / "stage"
@@ -57,14 +57,14 @@ def command(
 
 
 def _code(env: Mapping[str, str]) -> list[Path]:
-    """The interpreter, its packages, and the checkout that this package may be installed from."""
+    """Returns the paths of the interpreter, its packages, and this package's checkout."""
     checkout = Path(networking_fastsg.__file__).parent.parent
     added = filter(None, env.get("PYTHONPATH", "").split(os.pathsep))
     return [checkout, *map(Path, [sys.base_prefix, sys.prefix, *added])]
 
 
 def _behind_closed_folders(paths: Iterable[Path]) -> dict[Path, set[Path]]:
-    """The paths that the user cannot reach, by the outermost folder that is in the way."""
+    """Returns the paths that the user cannot reach, by the outermost folder that is in the way."""
     behind: dict[Path, set[Path]] = {}
     for path in {path.resolve() for path in paths if path.exists()}:
         closed = [folder for folder in (path, *path.parents) if _is_closed(folder)]
@@ -83,7 +83,7 @@ def _is_closed(folder: Path) -> bool:
 def _cover(closed: Path, paths: Iterable[Path], stage: Path) -> list[Sequence[object]]:
     """Put an open folder that holds only `paths` in the place of the closed one."""
     steps: list[Sequence[object]] = [(*_MOUNT, "-t", "tmpfs", "-o", "mode=755", "tmpfs", stage)]
-    # Inner paths first, so that their mount points are made in the tmpfs and nowhere else.
+    # Inner paths go first, so that their mount points are made in the tmpfs and nowhere else.
     for path in sorted(paths, reverse=True):
         copy = stage / path.relative_to(closed)
         mount_point = ("-d", copy) if path.is_dir() else ("-D", os.devnull, copy)

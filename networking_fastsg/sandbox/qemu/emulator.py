@@ -60,7 +60,7 @@ wait
 
 
 def is_needed() -> bool:
-    """Whether this machine's kernel neither has the module loaded nor can load it."""
+    """True unless this machine's kernel has the module loaded or can load it."""
     if Path("/sys/module/openvswitch").exists():
         return False
     try:
@@ -71,7 +71,8 @@ def is_needed() -> bool:
 
 
 def _twin_link(name: str, number: int, remote: str) -> str:
-    # Not the port of the switch's own tunnels. An outer checksum would vouch for the inner ones.
+    # The UDP port differs from that of the switch's own tunnels. There is no outer checksum, since
+    # it would vouch for the inner ones.
     vxlan = f"id {number} remote {remote} dstport 8472 srcport 8472 8473 nolearning noudpcsum"
     return f"link add name {name} mtu 1500 up type vxlan {vxlan}"
 
@@ -84,7 +85,7 @@ class Emulator(Service):
         self._agent_address = agent_address
         self._numbers = itertools.count(1)
         self._twins: dict[str, int] = {}
-        # To go first on the PATH of the compute's agents.
+        # This folder goes first on the PATH of the compute's agents.
         self.programs = self._folder / "bin"
 
     def create(self) -> None:

@@ -15,12 +15,12 @@ from pathlib import Path
 OUTSIDE, INSIDE = "198.18.2.1", "198.18.2.2"
 SHELL_PORT = 7000
 CONTROL_SOCKET = "ovs-vswitchd.ctl"
-# The Unix sockets of ovs-vswitchd, and the TCP ports by which each is reached from outside.
+# Each Unix socket of ovs-vswitchd is reached from outside by this TCP port.
 RELAYS = {CONTROL_SOCKET: 7001, "br-int.mgmt": 7002, "br-tun.mgmt": 7003, "br-physnet.mgmt": 7004}
 
 
 def execute(script: str, timeout: float | None = None) -> tuple[int, str]:
-    """The status of a shell script in the emulator, and all that it printed."""
+    """Runs a shell script in the emulator, and returns its status and all that it printed."""
     with socket.create_connection((INSIDE, SHELL_PORT), timeout) as sock, sock.makefile() as stream:
         sock.sendall(f"(\n{script}\n) 2>&1; printf '\\n%s' $?; exit\n".encode())
         output, _, status = stream.read().rpartition("\n")
@@ -28,7 +28,7 @@ def execute(script: str, timeout: float | None = None) -> tuple[int, str]:
 
 
 def command(*argv: object) -> str:
-    """By its path, since BusyBox's shell would prefer its own `ip`."""
+    """Names the program by its path, since BusyBox's shell would prefer its own `ip`."""
     return "/bin/" + shlex.join(map(str, argv))
 
 

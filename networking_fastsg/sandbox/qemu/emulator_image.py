@@ -16,7 +16,7 @@ _PROGRAMS = ("busybox", "conntrack", "ip", "ovs-vswitchd", "socat")
 
 
 def kernel() -> Path:
-    """A folder with `vmlinuz` and `modules`. The package is only unpacked, never installed."""
+    """Returns a folder with `vmlinuz` and `modules`. The package is unpacked, not installed."""
     cached = CACHE_DIR / _PACKAGE
     if not cached.exists():
         CACHE_DIR.mkdir(parents=True, exist_ok=True)
