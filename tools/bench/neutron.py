@@ -140,7 +140,7 @@ class NeutronStage(Stage):
             self.cloud.database.sql("SET GLOBAL general_log = 0")
 
     def commit_time(self, moments: Moments) -> float:
-        """Returns when the database received the COMMIT of the transaction that wrote the change."""
+        """Returns when the database received the COMMIT of the change."""
         with self.cloud.database.transaction() as cursor:
             cursor.execute(
                 "SELECT UNIX_TIMESTAMP(event_time) AS at, thread_id, LEFT(argument, 60) AS text "
