@@ -21,7 +21,7 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tools/run bench", description="Measure fastsg beside stock Neutron and OVN."
     )
@@ -108,4 +108,4 @@ def _measure(arguments: argparse.Namespace) -> Results:
 
 
 if __name__ == "__main__":
-    sys.exit(command_line.run(_parser()))
+    sys.exit(command_line.run(make_parser()))

@@ -17,7 +17,7 @@ from tools.soak.scene import Scene
 _RETENTION = 60
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tools/run soak", description="Churn with random faults, then check every switch."
     )
@@ -77,4 +77,4 @@ def _load(text: str) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(command_line.run(_parser()))
+    sys.exit(command_line.run(make_parser()))
