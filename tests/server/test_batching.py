@@ -47,7 +47,7 @@ def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_thre
     batcher = Batcher(read_all, spacing=0)
     monkeypatch.setattr(host_reads, "_BATCHES", batcher)
     with ThreadPoolExecutor(64) as pool:
-        checks = [pool.submit(host_reads.look, number) for number in range(1_000)]
+        checks = [pool.submit(host_reads.read_one, number) for number in range(1_000)]
 
         def count():
             return sum(it.done() for it in checks), sum(batches) + len(batcher._waiting)
@@ -60,4 +60,4 @@ def test_checks_behind_a_stuck_database_leave_the_rpc_server_some_of_its_64_thre
     # In two batches of 0.2 s, 1,000 hosts make 47 checks: one every 7 to 10 s each.
     assert 47 <= held <= 48
     assert sum(isinstance(it.exception(), call_limiter.TryLater) for it in checks) == refused
-    assert host_reads.look("later") == "later"
+    assert host_reads.read_one("later") == "later"

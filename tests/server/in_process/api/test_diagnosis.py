@@ -354,8 +354,8 @@ def test_a_thousand_hosts_take_as_many_queries_as_two_and_come_in_pages(admin, d
         return len(counts)
 
     add_agents(database, ["a-stock"], extensions=[], age=3_600)
-    add_agents(database, ["b-released"])
-    reports.note("b-released")
+    add_agents(database, ["b-unreadable"])
+    reports.note("b-unreadable", "no report")
     reports.write()
     few = queries()
     names = [f"host{number:04}" for number in range(1_000)]
@@ -367,7 +367,7 @@ def test_a_thousand_hosts_take_as_many_queries_as_two_and_come_in_pages(admin, d
     assert queries() == few
 
     hosts = admin.hosts()
-    assert list(hosts) == ["a-stock", "b-released", *names]
+    assert list(hosts) == ["a-stock", "b-unreadable", *names]
     shown = [
         [it[key] for key in ("driver", "alive", "version", "flows", "lag")] for it in hosts.values()
     ]
@@ -380,7 +380,7 @@ def test_a_thousand_hosts_take_as_many_queries_as_two_and_come_in_pages(admin, d
     assert page["security_group_hosts"] == [{"driver": "fastsg"}] * 2
     assert "marker=host0003" in page["security_group_hosts_links"][0]["href"]
     assert list(admin.hosts(limit=2, marker=names[1], page_reverse=True)) == [
-        "b-released",
+        "b-unreadable",
         names[0],
     ]
     assert list(admin.hosts(host=[names[5], "nobody"])) == [names[5]]
