@@ -148,7 +148,7 @@ class Host:
         }
         pending.update(map(SetKind.RULES.of, self.groups.held))
         for wiring in map(self.ports.wired.__getitem__, self.ports.behind):
-            changing = self.ports.looking_up(wiring).plain ^ wiring.groups
+            changing = self.ports.current_lookups(wiring).plain ^ wiring.groups
             pending.update(map(SetKind.RULES.of, changing))
         if self.groups.awaits_ranked or self.ports.lags_ranks:
             pending.add(RANKS)

@@ -71,10 +71,10 @@ def _unsettled(planner: Planner, known: set[object]) -> set[object]:
     group_ids = groups.held.union(groups.broken, *(flow_set.reach.groups for flow_set in late))
     owners = set(known)
     for port_id, wiring in ports.wired.items():
-        used = wiring.wanted.groups | ports.looking_up(wiring).groups
+        used = wiring.wanted.groups | ports.current_lookups(wiring).groups
         if port_id in ports.behind or port_id in ports.waiting or used & group_ids:
             owners |= {wiring.port.ofport, wiring.port.place.uplink}
-            owners |= ports.looking_up(wiring).groups - wiring.wanted.groups
+            owners |= ports.current_lookups(wiring).groups - wiring.wanted.groups
     owners |= group_ids
     for flow_set in {*late, *(it for it in flow_sets.values() if it.reach.groups & owners)}:
         name, direction = flow_set.key

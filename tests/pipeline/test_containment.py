@@ -206,7 +206,7 @@ def test_the_budget_takes_nothing_away_at_an_upgrade_but_lets_nothing_more_in():
     assert failures(rig)
 
 
-def test_a_recomputation_mends_the_ledger_and_writes_nothing_else():
+def test_a_recomputation_mends_the_desired_flows_and_writes_nothing_else():
     rig = neighbours()
     half_loaded(rig)
     rig.run()

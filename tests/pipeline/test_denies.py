@@ -75,7 +75,7 @@ def compare(agent):
 
 
 def rebuild(agent):
-    agent.engine.change(lambda host, now: setattr(host.problems, "surprised", True))
+    agent.engine.change(lambda host, now: setattr(host.problems, "needs_rebuild", True))
 
 
 @pytest.fixture(params=[(start, turns) for start in (compare, rebuild) for turns in (1, 4)])

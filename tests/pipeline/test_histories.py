@@ -58,7 +58,7 @@ class History:
         self.ports = {}
         self.not_wired_again = []
         self.updates = []
-        # By lane: the request, and the reply once the server has had it.
+        # By kind of call: the request, and the reply once the server has had it.
         self.calls = {}
 
     def step(self):

@@ -309,8 +309,8 @@ def test_a_port_that_stock_filters_is_taken_over_only_with_its_groups(rig):
     rig.host.inherited_flows.stock_keys = set(port.stock_keys)
     assert rig.wire(port) == rig.wait(600) == {}
     rig.fetch_small()
-    [with_plumbing] = [bundle for bundle in rig.bundles if port.stock_keys[0] in bundle]
-    assert with_plumbing is rig.bundles[-1]
+    [with_base_flows] = [bundle for bundle in rig.bundles if port.stock_keys[0] in bundle]
+    assert with_base_flows is rig.bundles[-1]
     assert rig.count("member") == 10
 
 

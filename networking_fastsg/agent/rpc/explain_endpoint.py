@@ -79,7 +79,7 @@ class VerdictAnswerer:
                 return HostAnswer("", "The host could not write the port's flows")
             if packet.is_flooded and not host.is_gate_closed:
                 return HostAnswer("", "The host still floods frames as the driver before it did")
-            names = map(SetKind.RULES.of, host.ports.looking_up(wiring).groups)
+            names = map(SetKind.RULES.of, host.ports.current_lookups(wiring).groups)
             held = filter(None, map(host.replica.sets.get, names))
             if sum(len(it.entries) for it in held) > _MOST_RULES:
                 return HostAnswer("", "The port has too many rules for its host to answer quickly")

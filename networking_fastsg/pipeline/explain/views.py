@@ -128,7 +128,7 @@ class PortView(NamedTuple):
                 host.groups.is_stateless(group),
                 _left_out(host, group, direction),
             )
-            for group in sorted(host.ports.looking_up(wiring).plain)
+            for group in sorted(host.ports.current_lookups(wiring).plain)
             if group in host.groups.installed
         ]
         order = dispatch.steps(wiring, host.groups, direction)

@@ -127,7 +127,7 @@ class Ports:
             users[wiring.wanted].add(wiring.port.project_id)
         for wiring in map(self.wired.__getitem__, self.behind | self._to_write):
             if wiring.state not in states.UNTOUCHED or self.scopes:
-                users[self.looking_up(wiring)].add(wiring.port.project_id)
+                users[self.current_lookups(wiring)].add(wiring.port.project_id)
         return users
 
     def networks(self) -> dict[str, set[str]]:
@@ -194,9 +194,9 @@ class Ports:
         has_narrowed = False
         for port_id in self._to_write.union(self.waiting, self.behind):
             wiring = self.wired[port_id]
-            before, state = self.looking_up(wiring), wiring.state
+            before, state = self.current_lookups(wiring), wiring.state
             self._settle(wiring, holds, now)
-            after = self.looking_up(wiring)
+            after = self.current_lookups(wiring)
             has_narrowed |= before.steps != after.steps or not before.plain <= after.plain
             has_narrowed |= (state in states.UNTOUCHED) != (wiring.state in states.UNTOUCHED)
         self._to_write.clear()
@@ -213,7 +213,7 @@ class Ports:
         return [it for it, action in wanted if not (is_loaded(it) and (it, action) in listed)]
 
     @staticmethod
-    def looking_up(wiring: Wiring) -> Lookups:
+    def current_lookups(wiring: Wiring) -> Lookups:
         steps, plain = wiring.in_force
         return Lookups(steps, plain | wiring.old_groups) if wiring.old_groups else wiring.in_force
 
@@ -241,7 +241,7 @@ class Ports:
         return wiring.since + self._timeouts.get(wiring.state, math.inf)
 
     def _stale_lookups(self, wiring: Wiring) -> Reach | None:
-        now, project = self.looking_up(wiring), frozenset([wiring.port.project_id])
+        now, project = self.current_lookups(wiring), frozenset([wiring.port.project_id])
         if wiring.state in states.UNTOUCHED and now.actions != wiring.wanted.actions:
             return Reach(frozenset(now.groups), project, blocks=True)
         left = now.plain - wiring.groups
@@ -272,7 +272,7 @@ class Ports:
             self.waiting.pop(port_id, None)
         else:
             self.waiting.setdefault(port_id, now)
-        is_there = self.looking_up(wiring) == wiring.wanted and not wiring.unfiltered
+        is_there = self.current_lookups(wiring) == wiring.wanted and not wiring.unfiltered
         (self.behind.discard if is_there else self.behind.add)(port_id)
 
     def _move_on(self, wiring: Wiring, holds: Holds) -> None:

@@ -54,6 +54,6 @@ class CloudCollector(Collector):
         text = "1 if a shortcut is turned on, but Neutron's own code runs in its place."
         shortcuts = GaugeMetricFamily("fastsg_server_shortcut_fallen_back", text, labels=["name"])
         fallen_back = known.fallen_back()
-        for name in known.MIRRORED:
+        for name in known.NEUTRON_CODE:
             shortcuts.add_metric([name], name in fallen_back)
         yield shortcuts

@@ -68,7 +68,7 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
         of_rules = unenforceable.causes(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
         last_change = acks.last_id(db)
-        holding = _following(db, group_id).union(acks.first_of_each_host(db, group_id))
+        holding = _follower_hosts(db, group_id).union(acks.first_of_each_host(db, group_id))
     if marked is not None:
         publisher.wake()
     with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
@@ -82,15 +82,15 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
             names = _sets_of(db, group_id)
             causes = _server_failures(db, names)
             verdicts = {} if unpublished else _verdicts(db, group_id, names, scope.is_in_ranks)
-            following = set(map(folded, _following(db, group_id)))
+            follower_hosts = set(map(folded, _follower_hosts(db, group_id)))
             unconfirmed = {
                 folded(host)
                 for host, change in acks.first_of_each_host(db, group_id).items()
                 # A host that has let go since the question is no further than it was.
-                if change <= last_change or folded(host) not in following
+                if change <= last_change or folded(host) not in follower_hosts
             }
         done = {host for host, cause in verdicts.items() if not cause} - unconfirmed
-        hosts = with_ports | (counted.keys() & (unconfirmed | (following - done)))
+        hosts = with_ports | (counted.keys() & (unconfirmed | (follower_hosts - done)))
         reporting = hosts & alive
         own_causes = {host: cause for host in reporting if (cause := verdicts.get(host))}
         failed = reporting if causes else set(own_causes)
@@ -191,7 +191,7 @@ def _scope_of(db: sa.Connection, group_id: str) -> _Scope:
     return _Scope(row[0], bool(row[1])) if row else _Scope()
 
 
-def _following(db: sa.Connection, group_id: str) -> set[str]:
+def _follower_hosts(db: sa.Connection, group_id: str) -> set[str]:
     return set(db.scalars(_followers_of(group_id)))
 
 

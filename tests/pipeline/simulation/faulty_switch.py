@@ -7,7 +7,7 @@ import types
 
 from networking_fastsg import options
 from networking_fastsg.agent import engine as engine_module
-from networking_fastsg.agent.switch import reconciler as mirror_module
+from networking_fastsg.agent.switch import reconciler as reconciler_module
 from networking_fastsg.agent.switch.connection import Dump, Rejected, SwitchError
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
@@ -101,7 +101,7 @@ class Agent:
         options.register()
         self.now, self.server, self.switch = 100.0, Server(), Switch()
         set_attribute(engine_module, "time", types.SimpleNamespace(monotonic=lambda: self.now))
-        for module in (engine_module, mirror_module):
+        for module in (engine_module, reconciler_module):
             set_attribute(module, "random", types.SimpleNamespace(Random=lambda: random.Random(0)))
         self.start({})
 

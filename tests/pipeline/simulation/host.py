@@ -110,9 +110,9 @@ class Rig:
         self.write()
         return request
 
-    def call_all(self, *lanes):
+    def call_all(self, *kinds):
         for _ in range(1_000):
-            if not [call_kind for call_kind in lanes if self.call(call_kind)]:
+            if not [call_kind for call_kind in kinds if self.call(call_kind)]:
                 return
         raise AssertionError("the host keeps calling")
 

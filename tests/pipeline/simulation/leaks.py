@@ -182,4 +182,4 @@ class History:
         self.agent.start({it: self._port(it).id for it in self.policy.ports})
 
     def _recompute(self):
-        self.agent.engine.change(lambda host, now: setattr(host.problems, "surprised", True))
+        self.agent.engine.change(lambda host, now: setattr(host.problems, "needs_rebuild", True))

@@ -38,7 +38,7 @@ def test_stock_takes_a_stateless_group_for_stateful(lab):
     assert client.to(server, "tcp", 81).passes(60)
 
 
-def test_stock_has_the_same_plumbing(lab):
+def test_stock_has_the_same_base_flows(lab):
     test_spoofing_and_dhcp.test_spoofing_dhcp_and_neighbour_discovery(lab, lab.network())
 
 

@@ -51,7 +51,7 @@ def test_a_restarted_switch_gets_all_back_and_is_never_open(cloud, scene, recove
     [
         pytest.param("del-flows", "table={rule},udp,tp_dst={port}", id="rule deleted"),
         pytest.param("mod-flows", "table={rule},udp,tp_dst={port},actions=drop", id="rule altered"),
-        pytest.param("del-flows", "table=60,in_port={ofport}", id="plumbing deleted"),
+        pytest.param("del-flows", "table=60,in_port={ofport}", id="base flow deleted"),
         pytest.param("add-flow", "table={rule},udp,tp_dst={port},actions=drop", id="stray"),
         pytest.param(
             "add-flow", OURS + ",table={rule},udp,tp_dst={port},actions=drop", id="stray as ours"

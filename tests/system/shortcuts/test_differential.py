@@ -18,7 +18,7 @@ SEED, STEPS = 3, 220
 @contextlib.contextmanager
 def server_with(cloud, shortcuts):
     """One worker, since each has its own past, and that decides where it shows `tenant_id`."""
-    own = {"fastsg": {f"shortcut_{name}": shortcuts for name in known.MIRRORED}}
+    own = {"fastsg": {f"shortcut_{name}": shortcuts for name in known.NEUTRON_CODE}}
     spec = dataclasses.replace(cloud.spec, api_workers=1, settings={**cloud.spec.settings, **own})
     port, name = ApiPort(), f"-shortcuts-{shortcuts}"
     server = Server(spec, cloud.database, cloud.broker, cloud.identity, port, name)

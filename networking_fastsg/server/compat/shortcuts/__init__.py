@@ -28,7 +28,7 @@ _installed: set[str] = set()
 
 
 def register() -> None:
-    for name in known.MIRRORED:
+    for name in known.NEUTRON_CODE:
         if unsupported_reason := known.unsupported_reason(name):
             LOG.warning(
                 "Neutron's own code runs in place of shortcut_%s: %s.", name, unsupported_reason

@@ -18,7 +18,7 @@ RELEASES = ("27", "28", "29")
 _GROUPS = "db/securitygroups_db.py"
 
 # For each shortcut and file, these are the definitions that it replaces, imitates or leaves out.
-MIRRORED = {
+NEUTRON_CODE = {
     "port_groups": {
         _GROUPS: "_get_security_groups_on_port _get_default_sg_id _validate_sgs_for_port "
         "_process_port_create_security_group _update_security_group_on_port",
@@ -87,14 +87,14 @@ def unsupported_reason(name: str) -> str | None:
 
 def fallen_back() -> dict[str, str]:
     """Returns each shortcut that is turned on but that this Neutron cannot use, with the reason."""
-    wanted = (name for name in MIRRORED if cfg.CONF.fastsg[f"shortcut_{name}"])
+    wanted = (name for name in NEUTRON_CODE if cfg.CONF.fastsg[f"shortcut_{name}"])
     return {name: reason for name in wanted if (reason := unsupported_reason(name))}
 
 
 def digest(name: str, package: Path) -> str:
     texts = [
         text
-        for file, wanted in MIRRORED[name].items()
+        for file, wanted in NEUTRON_CODE[name].items()
         for defined, text in _definitions(package / file)
         if defined in wanted.split()
     ]

@@ -181,7 +181,7 @@ def skipped(monkeypatch):
             shortcuts.register()
         reasons = dict(call.args[1:] for call in seen["LOG"].warning.call_args_list)
         used = {call.args[0] for call in seen["_replace"].call_args_list}
-        assert used == known.MIRRORED.keys() - reasons.keys()
+        assert used == known.NEUTRON_CODE.keys() - reasons.keys()
         return reasons
 
     return register
@@ -190,7 +190,9 @@ def skipped(monkeypatch):
 def test_an_unknown_release_runs_neutrons_code_and_says_so(skipped, monkeypatch):
     assert skipped() == {}
     monkeypatch.setattr(importlib.metadata, "version", lambda name: "30.0.0")
-    assert skipped() == dict.fromkeys(known.MIRRORED, "it has not been tested with Neutron 30.0.0")
+    assert skipped() == dict.fromkeys(
+        known.NEUTRON_CODE, "it has not been tested with Neutron 30.0.0"
+    )
 
 
 def test_the_check_and_the_metrics_show_what_has_fallen_back(server, monkeypatch):
@@ -208,7 +210,7 @@ def test_the_check_and_the_metrics_show_what_has_fallen_back(server, monkeypatch
 
 
 def test_a_fix_to_a_replaced_method_is_never_bypassed(skipped, monkeypatch, tmp_path):
-    for file in {file for files in known.MIRRORED.values() for file in files}:
+    for file in {file for files in known.NEUTRON_CODE.values() for file in files}:
         (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(Path(neutron.__file__).parent / file, tmp_path / file)
     patched = tmp_path / "db/address_group_db.py"

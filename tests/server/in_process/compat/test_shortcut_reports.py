@@ -110,7 +110,7 @@ def history(admin):
 
 def test_statuses_pushes_and_forwarding_entries_are_neutrons(server, admin):
     quick = history(admin)
-    for name in known.MIRRORED:
+    for name in known.NEUTRON_CODE:
         cfg.CONF.set_override(f"shortcut_{name}", False, group="fastsg")
     assert quick == history(admin)
     sent, pushed, statuses = quick[-1]
