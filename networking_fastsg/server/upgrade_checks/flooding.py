@@ -65,7 +65,7 @@ class _VrrpRules:
 
     def admit(self, policy: _Policy, sender: _Sender) -> bool:
         prefixes = set(_prefixes_with(sender.address))
-        as_member = set(itertools.product([""], prefixes, (None, sender.mac), [False]))
+        as_member = {Member("", it, mac) for it in prefixes for mac in (None, sender.mac)}
         as_denied = {*as_member, Member("", sender.address, None, denies_only=True)}
 
         def matches(group_id: str, action: Action = Action.ALLOW) -> bool:

@@ -110,7 +110,7 @@ def test_a_port_with_many_addresses_takes_several_passes_and_small_sources_go_fi
 def test_a_set_is_filled_in_though_it_changes_after_every_slice(tenant, sent):
     address_group, size = tenant.create("address_group"), 3 * backfill.SOURCES_PER_SLICE
     name = load_addresses(address_group, addresses(size, start=10))
-    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), [name])
+    subscriptions.follow(subscriptions.Caller("host", "", 0), [name])
     for step in range(5):
         backfill.fill_in([name], passes=1)
         before, behind = addresses(1, step)[0], addresses(1, 10 + step)[0]

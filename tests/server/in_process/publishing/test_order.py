@@ -57,7 +57,7 @@ def waiting():
 
 
 def begin_to_follow(*names):
-    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), names)
+    subscriptions.follow(subscriptions.Caller("host", "", 0), names)
 
 
 def allowed(sets, ports):

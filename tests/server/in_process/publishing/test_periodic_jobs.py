@@ -33,7 +33,7 @@ def publish_address_groups(count, size=3):
             made = {"id": str(uuid.uuid4()), "standard_attr_id": number}
             db.execute(sa.insert(models.AddressGroup).values(made))
         names.append(load_addresses(made, addresses(size)))
-    subscriptions.follow(subscriptions.Caller("host", "1.1", "", 0), names)
+    subscriptions.follow(subscriptions.Caller("host", "", 0), names)
     backfill.fill_in(names, passes=100)
     return names
 
