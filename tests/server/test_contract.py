@@ -48,5 +48,5 @@ def test_all_that_is_missing_is_named():
 
 
 def test_only_what_the_contract_lists_can_be_wrapped():
-    with pytest.raises(ValueError, match="delete_port is not in the contract"):
-        core_plugin.wrap("delete_port", print)
+    with pytest.raises(ValueError, match="delete_agent is not in the contract"):
+        core_plugin.wrap("delete_agent", print)

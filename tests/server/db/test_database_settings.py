@@ -34,7 +34,7 @@ def test_the_migrations_follow_the_character_set_of_neutrons_tables(
 ):
     sql, config = api_cloud.database.sql, tmp_path / "neutron.conf"
     config.write_text(f"[database]\nconnection = {scratch}\n")
-    for table in ("securitygroups", "ports"):
+    for table in ("securitygroups", "ports", "standardattributes"):
         sql(f"CREATE TABLE scratch.{table} LIKE neutron.{table}")
     if after_a_failure:
         # All that a migration leaves when its first foreign key is refused.
@@ -90,6 +90,8 @@ def test_calls_and_periodic_jobs_need_one_connection(api_cloud, tenant):
     with contention.publishing_here(api_cloud.database.url) as host:
         follower = Follower(host, rules, members, addresses)
         assert follower.check(port_revisions={"gone": 1}).stale_ports == {"gone": -1}
+        del follower.sets[addresses]
+        follower.check()
 
         failed_sources.set_aside(Source(SetKind.MEMBERS, port["id"]), ValueError())
         sql("UPDATE fastsg_failures SET retry_at = '2000-01-01'")
