@@ -12,8 +12,10 @@ from networking_fastsg.model.ranks import Rank
 from networking_fastsg.server.compat import models
 
 
-def _word(default: str) -> orm.MappedColumn[str]:
-    return orm.mapped_column(sa.String(16), nullable=False, default=default, server_default=default)
+def _word(default: str, index: bool = False) -> orm.MappedColumn[str]:
+    return orm.mapped_column(
+        sa.String(16), nullable=False, default=default, server_default=default, index=index
+    )
 
 
 class GroupSettings(model_base.BASEV2):
@@ -39,12 +41,10 @@ class GroupSettings(model_base.BASEV2):
         primary_key=True,
     )
     provider_class: orm.Mapped[str] = orm.mapped_column(sa.String(16), nullable=False)
-    provider_scope: orm.Mapped[str] = orm.mapped_column(
-        sa.String(16), nullable=False, default="none", server_default="none", index=True
-    )
+    provider_scope: orm.Mapped[str] = _word("none", index=True)
     # One of the two columns has the scope: see `model.previous_release`. Use `scope_of`, `SCOPE`
     # and `store_scope`, which hide that.
-    ranked_scope: orm.Mapped[str] = _word("none")
+    ranked_scope: orm.Mapped[str] = _word("none", index=True)
     provider_action: orm.Mapped[str] = _word("allow")
     provider_priority: orm.Mapped[int | None] = orm.mapped_column(sa.Integer())
     provider_mode: orm.Mapped[str] = _word("enforce")

@@ -53,10 +53,13 @@ def _with_exemptions(groups: Any, which: Any) -> Any:
     return rows.outerjoin(_exempt, is_its & which)
 
 
-def _by_project(scope: Any = SCOPE, rank: Any = _RANK, mark: Any = IS_QUARANTINE) -> Any:
+def _by_project(scope: Any = SCOPE, rank: Any = _RANK, mark: Any = IS_QUARANTINE) -> list[Any]:
+    """Selects the cloud's groups and the projects' own. Each part has an index to go by."""
     rows = _with_exemptions(_select(scope, rank, mark), _exempt.c.project_id.in_(_PROJECTS))
-    is_own = (scope == "project") & _groups.c.project_id.in_(_PROJECTS)
-    return rows.where((scope == "cloud") | is_own)
+    columns = [_settings.c.provider_scope, _settings.c.ranked_scope] if scope is SCOPE else [scope]
+    # No index serves an expression, so the database starts from the projects' groups.
+    is_own = (sa.func.coalesce(scope, "") == "project") & _groups.c.project_id.in_(_PROJECTS)
+    return [*(rows.where(column == "cloud") for column in columns), rows.where(is_own)]
 
 
 def _by_list(which: Any, mark: Any = IS_QUARANTINE) -> list[Any]:
@@ -96,19 +99,21 @@ _RANKED = _select().where(IS_RANKED)
 ALL = _whole(sa.true())
 OF_GROUPS = _whole(_groups.c.id.in_(_IDS))
 _FOR_PORTS = sa.union_all(
-    _by_project(),
+    *_by_project(),
     *_by_list(_ports.c.id.in_(_IDS)),
     _BY_SERVER.where(_servers.c.server_id.in_(_DEVICES)),
 )
 _FOR_OWNER = sa.union_all(
-    _by_project(),
+    *_by_project(),
     *_by_list(_ports.c.project_id.in_(_PROJECTS)),
     _BY_SERVERS_PORT.where(_ports.c.project_id.in_(_PROJECTS)),
 )
 # An upgrade is checked before its migration has run. These two read only the older columns.
-_PLAIN_FOR_PROJECTS = _by_project(_settings.c.provider_scope, _PLAIN_RANK, sa.false())
+_PLAIN_FOR_PROJECTS = sa.union_all(
+    *_by_project(_settings.c.provider_scope, _PLAIN_RANK, sa.false())
+)
 UNMARKED_FOR_PORTS = sa.union_all(
-    _by_project(mark=sa.false()), *_by_list(_ports.c.id.in_(_IDS), mark=sa.false())
+    *_by_project(mark=sa.false()), *_by_list(_ports.c.id.in_(_IDS), mark=sa.false())
 )
 
 

@@ -3,7 +3,10 @@
 import uuid
 
 import pytest
+import sqlalchemy as sa
 
+from networking_fastsg.model.scopes import Target
+from networking_fastsg.server.db import scopes
 from tests.fixtures.rest import new_project, refusal, scopes_removed
 
 GROUP = "security_group"
@@ -285,3 +288,28 @@ def test_only_an_admin_sees_the_publishers_lag(admin, tenant):
     assert reply.keys() == {"oldest_marker_age", "failed_sources"}
     with refusal(403):
         tenant.request("GET", "security-group-publisher")
+
+
+def test_a_ports_scopes_are_found_without_reading_other_projects(api_cloud, admin):
+    def rows_read():
+        with engine.connect() as db:
+            db.exec_driver_sql("FLUSH STATUS")
+            scopes.for_ports(db, [Target(admin.project, str(uuid.uuid4()))])
+            counters = db.exec_driver_sql("SHOW SESSION STATUS LIKE 'Handler_read%%'")
+            return sum(int(value) for _, value in counters)
+
+    engine = sa.create_engine(api_cloud.database.url, poolclass=sa.NullPool)
+    before, marked = rows_read(), "SELECT id FROM standardattributes WHERE description = 'many'"
+    with api_cloud.database.transaction() as cursor:
+        for statement in (
+            "standardattributes (resource_type, description) SELECT '', 'many' FROM seq_1_to_2000",
+            "securitygroups (id, project_id, standard_attr_id) "
+            f"SELECT UUID(), CONCAT('many', id), id FROM ({marked}) AS marked",
+            "fastsg_security_groups (security_group_id, provider_class, provider_scope) "
+            "SELECT id, 'provider', 'project' FROM securitygroups WHERE project_id LIKE 'many%'",
+        ):
+            cursor.execute(f"INSERT INTO {statement}")
+    try:
+        assert rows_read() < before + 50
+    finally:
+        api_cloud.database.sql("DELETE FROM securitygroups WHERE project_id LIKE %s", "many%")
