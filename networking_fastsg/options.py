@@ -80,7 +80,7 @@ _SHORTCUTS = {
     "group_reads": "Show and list security groups in a constant number of queries.",
     "rule_writes": "Add or delete a rule without loading the group's other rules.",
     "rule_bulks": "Write a bulk of rules at once, and send it to the agents in a few messages.",
-    "address_groups": "Change or show an address group without an object for each address.",
+    "address_groups": "Show or send an address group without an object for each address.",
     "port_reports": "Take an agent's report that a port is up without loading the whole port.",
     "row_loads": "Load a port, network or subnet from only the tables that have a part of it.",
 }

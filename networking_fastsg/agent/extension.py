@@ -10,7 +10,7 @@ from oslo_config import cfg
 
 from networking_fastsg.agent import control, startup
 from networking_fastsg.agent.compat import contract, empty_switch, reconnects
-from networking_fastsg.agent.compat.hooks import port_cache, shutdown
+from networking_fastsg.agent.compat.hooks import port_cache, port_pushes, shutdown
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_events import PortEvents
 from networking_fastsg.agent.rpc.explain_endpoint import VerdictAnswerer
@@ -20,7 +20,7 @@ from networking_fastsg.agent.rpc.sync import Syncer
 class FastsgAgentExtension(l2_extension.L2AgentExtension):
     def __init__(self) -> None:
         # Extensions are built before the agent subscribes to anything, or writes any flow.
-        port_cache.decline_security_group_pushes()
+        port_pushes.choose_topics()
         if startup.has_firewall_driver():
             empty_switch.hold_closed_at_start()
 

@@ -15,11 +15,22 @@ SERVER_TOPIC = "fastsg-server"
 AGENT_TOPIC = "fastsg-agent"
 # An update that concerns many hosts is cast once, to all agents, on this topic.
 BROADCAST_TOPIC = "fastsg-broadcast"
+# Each cast waits for the broker. For this many hosts, one cast goes to all hosts instead.
+MANY_HOSTS = 50
 
 # A host names this revision for a port of which it has no copy.
 UNKNOWN_PORT_REVISION = -1
 
 _RevisionKey = Annotated[int, AsText("a revision", str, int)]
+
+
+def port_topic(version: str, host: str | None = None) -> str:
+    """Returns the topic for one version of Neutron's Port objects, to one host or to all.
+
+    One host's topic is a fanout too, so that its queue ends with the agent and no old port waits
+    there for the next. The name is cut to fit AMQP: hosts that then share one only hear too much.
+    """
+    return f"fastsg-ports-{version}" + (f"-{folded(host)[:64]}" if host else "")
 
 
 @dataclasses.dataclass(frozen=True)

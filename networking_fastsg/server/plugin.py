@@ -14,6 +14,7 @@ from networking_fastsg.server.api.definitions import (
     provider_scope,
 )
 from networking_fastsg.server.api.groups import (
+    address_edits,
     attributes,
     hidden_addresses,
     rule_quota,
@@ -24,12 +25,14 @@ from networking_fastsg.server.api.guards import (
     group_guards,
     limits,
     port_guards,
+    port_limits,
     quarantine_guards,
 )
-from networking_fastsg.server.api.ports import port_changes, port_groups
+from networking_fastsg.server.api.ports import port_changes, port_groups, port_hosts
 from networking_fastsg.server.api.quarantine import marks, servers
 from networking_fastsg.server.api.routes import status, verdict
-from networking_fastsg.server.compat import rest, shortcuts
+from networking_fastsg.server.compat import pushes, rest, shortcuts
+from networking_fastsg.server.db import stock_agents
 from networking_fastsg.server.publishing import periodic_jobs
 
 
@@ -51,7 +54,11 @@ class FastsgPlugin(base.ServicePluginBase):
         startup.require_schema()
         rest.append_api_extensions_path(list(extensions.__path__))
         # These come first, so that the wrappers below go round them.
+        pushes.install(stock_agents.may_be_listening, port_hosts.of_change)
         shortcuts.register()
+        address_edits.register()
+        port_hosts.register()
+        stock_agents.register()
         attributes.register()
         port_groups.register()
         port_changes.register()
@@ -63,8 +70,8 @@ class FastsgPlugin(base.ServicePluginBase):
         marks.register()
         dhcp_guard.register()
         limits.register()
+        port_limits.register()
         rule_quota.register()
-        hidden_addresses.register()
         hidden_addresses.reveal()
         self.add_workers(service.workers())
         marks.catch_up()

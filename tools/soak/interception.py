@@ -62,12 +62,12 @@ def deliver(broker: Broker, queue: str, *casts: Message) -> None:
 
 @contextlib.contextmanager
 def port_updates_lost(broker: Broker) -> Iterator[None]:
-    """Neutron's own pushes of Port objects reach no agent."""
+    """Port objects reach no agent."""
     listing = broker.control("list_bindings", "source_name", "destination_name", "routing_key")
     bindings = [
         (queue, exchange, key)
         for exchange, queue, key in (line.split("\t") for line in listing.splitlines())
-        if exchange.startswith("neutron-vo-Port-")
+        if exchange.startswith(("neutron-vo-Port-", messages.port_topic("")))
     ]
     with broker.channel() as channel:
         for queue, exchange, key in bindings:

@@ -35,9 +35,14 @@ METHODS = {
         "get_conj_id": "sg_id remote_id direction ethertype"
     },
     _CACHE: {
+        "_get_query_ids": "rtype filters",
         "_type_cache": "rtype",
+        "get_resources": "rtype filters",
         "record_resource_remove": "rtype resource_id",
         "record_resource_update": "context rtype resource agent_restarted",
+    },
+    "neutron.agent.resource_cache:RemoteResourceWatcher": {
+        "resource_change_handler": "context rtype resources event_type"
     },
     "neutron.agent.rpc:PluginApi": {
         "update_device_down": "context device agent_id host",
@@ -66,6 +71,8 @@ AGENT_ATTRIBUTES = (
     "int_br.of_tables",
     "plugin_rpc.remote_resource_cache._deleted_ids_by_type",
     "plugin_rpc.remote_resource_cache._puller.client",
+    "plugin_rpc.remote_resource_cache._satisfied_server_queries",
+    "plugin_rpc.remote_resource_cache._watcher._connection",
     "polling_interval",
     "run_daemon_loop",
     "sg_agent.firewall.engine",

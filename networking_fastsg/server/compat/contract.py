@@ -22,14 +22,20 @@ METHODS = {
         "member_actions attr_map collection_methods",
         "append_api_extensions_path": "paths",
     },
+    "neutron.api.rpc.handlers.resources_rpc": {
+        "ResourcesPullRpcCallback.bulk_pull": "...",
+        "ResourcesPushRpcApi._prepare_object_fanout_context": "obj resource_version rpc_version",
+    },
     "neutron.api.v2.base:Controller": {
-        "prepare_request_body": "context body is_create resource ..."
+        "_item": "request id do_authz field_list ...",
+        "prepare_request_body": "context body is_create resource ...",
     },
     "neutron.api.v2.resource": {"Resource": "controller faults ..."},
     "neutron.common.utils": {"get_dhcp_agent_device_id": "network_id host ..."},
     "neutron.pecan_wsgi.controllers.utils": {
         "PecanResourceExtension": "collection controller plugin"
     },
+    "neutron.plugins.ml2.ovo_rpc:_ObjectChangeHandler": {"dispatch_event": "resource_id ..."},
     "neutron.plugins.ml2.plugin:Ml2Plugin": {
         **core_plugin.WRAPPED,
         "get_agents": "context filters ...",
@@ -45,14 +51,17 @@ METHODS = {
 # For each class in ``models``, these are the columns and relationships that we read.
 COLUMNS = {
     "AddressAssociation": "address address_group_id",
-    "AddressGroup": "id project_id",
+    "AddressGroup": "addresses id project_id",
     "Agent": "agent_type configurations heartbeat_timestamp host id",
     "AllowedAddressPair": "ip_address mac_address port_id",
+    "DistributedPortBinding": "host port_id",
+    "ExtraDhcpOpt": "ip_version opt_name port_id",
     "IPAllocation": "ip_address port_id subnet_id",
     "NetworkDhcpAgentBinding": "dhcp_agent_id network_id",
     "Port": "device_id device_owner id mac_address network_id project_id standard_attr_id status",
-    "PortBinding": "host port_id status vif_type",
+    "PortBinding": "host port_id profile status vif_type",
     "PortSecurityBinding": "port_id port_security_enabled",
+    "RouterL3AgentBinding": "l3_agent_id router_id",
     "RouterPort": "port_id",
     "SecurityGroup": "default_security_group id name project_id rules standard_attr_id stateful",
     "SecurityGroupPortBinding": "port_id security_group_id",

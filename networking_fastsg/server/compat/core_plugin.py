@@ -12,6 +12,7 @@ Method = Callable[..., Any]
 # them.
 WRAPPED = {
     "add_addresses": "context address_group_id addresses",
+    "create_address_group": "context address_group",
     "create_port": "context ...",
     "create_port_bulk": "context ...",
     "create_security_group": "context security_group default_sg",
@@ -24,6 +25,7 @@ WRAPPED = {
     "get_security_group": "context id fields ...",
     "get_security_group_rules": "context filters fields ...",
     "get_security_groups": "context filters fields ...",
+    "remove_addresses": "context address_group_id addresses",
     "update_port": "context ...",
     "update_security_group": "context id security_group",
 }

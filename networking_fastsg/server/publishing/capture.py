@@ -69,6 +69,14 @@ def register() -> None:
             db_api.sqla_listen(*listener)
 
 
+def note_addresses(
+    session: orm.Session, group_id: str, addresses: Iterable[str], are_removed: bool
+) -> None:
+    """Notes addresses that were written past the ORM."""
+    changed = session.info.setdefault(_CHANGED, {})
+    changed.update((Source(ADDRESS, group_id, it), are_removed) for it in addresses)
+
+
 def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
     # What a provider group's settings gain may take an entry away.
     is_providers = mapper.class_.__module__ == groups.__name__

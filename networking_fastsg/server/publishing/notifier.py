@@ -13,9 +13,6 @@ from networking_fastsg.model.encoding import encode
 from networking_fastsg.server.publishing.cast_queue import CastQueue
 from networking_fastsg.server.publishing.revisions import Outcome
 
-# Each cast waits for the broker. For this many hosts, one fanout cast goes to all hosts instead.
-MANY_HOSTS = 50
-
 
 def send(outcome: Outcome) -> None:
     """Never raises: the revision is committed, and a lost update heals."""
@@ -30,7 +27,7 @@ def prompt(hosts: Iterable[str]) -> None:
 
 
 def _cast_updates(outcome: Outcome) -> None:
-    if len(outcome.updates) >= MANY_HOSTS:
+    if len(outcome.updates) >= messages.MANY_HOSTS:
         everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
         everyone.cast({}, "update", update=encode(messages.Broadcast.of(outcome.updates)))
         return

@@ -3,9 +3,9 @@
 import contextlib
 import re
 
+from networking_fastsg.model import messages
 from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.sandbox import wait_until
-from networking_fastsg.server.publishing import notifier
 from tools.bench import hosts
 
 # Long enough for a loaded machine. A path that works answers at once.
@@ -27,7 +27,7 @@ def assert_joins_many_hosts(cloud, compute, group, join):
     count = "SELECT COUNT(*) AS n FROM fastsg_entries WHERE set_name = %s"
     wait_published(cloud)
     members = cloud.database.sql(count, f"members:{group['id']}")[0]["n"]
-    with hosts.simulated(cloud.broker, notifier.MANY_HOSTS, group["id"], {}) as fleet:
+    with hosts.simulated(cloud.broker, messages.MANY_HOSTS, group["id"], {}) as fleet:
         mark = compute.agent.log_mark()
         join()
         fleet.wait_members(members + 1)

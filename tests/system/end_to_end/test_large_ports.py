@@ -1,4 +1,4 @@
-"""A project's ports outgrow the broker's messages. Neutron takes any number of DHCP options."""
+"""A project's ports outgrow the broker's messages. Older ports may be past the limits."""
 
 import uuid
 

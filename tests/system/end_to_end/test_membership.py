@@ -106,11 +106,11 @@ def test_an_update_for_many_hosts_reaches_each_once(cloud, tenant):
     assert_joins_many_hosts(cloud, home, web, lambda: tenant.create_port(network, [web]))
 
 
-def test_no_agent_listens_to_neutrons_own_security_group_pushes(cloud):
+def test_no_agent_listens_to_neutrons_own_pushes_of_ports_and_groups(cloud):
     queues = cloud.broker.control("list_queues", "name").split()
     pushed = {name.split("-")[2] for name in queues if name.startswith("neutron-vo-")}
-    assert "Port" in pushed
-    assert pushed.isdisjoint({"SecurityGroup", "SecurityGroupRule", "AddressGroup"})
+    assert "Network" in pushed
+    assert pushed.isdisjoint({"Port", "SecurityGroup", "SecurityGroupRule", "AddressGroup"})
 
 
 def test_the_agent_pulls_no_member_ports(cloud, tenant):

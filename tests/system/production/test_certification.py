@@ -79,6 +79,24 @@ def test_one_rule_is_not_created_on_two_nodes(cloud, tenant):
     assert outcome == (409, 200, True)
 
 
+def test_of_two_edits_of_a_list_on_two_nodes_one_is_refused_whole(cloud, tenant):
+    group, elsewhere = (
+        tenant.create("address_group"),
+        dataclasses.replace(tenant, port=cloud.api.port),
+    )
+    catch_up(cloud.database.nodes[0])
+    *own, shared = addresses(2_000)
+    outcome = interleave(
+        cloud.database.nodes[1],
+        lambda: tenant.change_addresses("add", group, *own, shared),
+        "INSERT ON fastsg_markers",
+        lambda: elsewhere.change_addresses("add", group, shared),
+        condition=f"NEW.detail = '{own[-1]}'",
+    )
+    assert outcome == (400, 200, True)
+    assert elsewhere.show("address_group", group["id"])["addresses"] == [shared]
+
+
 def test_ports_that_join_one_group_on_different_nodes_do_not_conflict(cloud, tenant):
     node, group = cloud.database.nodes[1], tenant.create_group()
     elsewhere = dataclasses.replace(tenant, port=cloud.api.port)

@@ -31,7 +31,20 @@ def server_with(cloud, shortcuts):
 
 
 @pytest.fixture
-def admins(cloud):
+def stock_agent(cloud):
+    """Without one, no group is sent."""
+    fields = "agent_type = 'stand-in', host = 'stand-in', `binary` = '', topic = ''"
+    times = ", ".join(f"{it} = UTC_TIMESTAMP()" for it in ("created_at", "started_at"))
+    cloud.database.sql(
+        f"INSERT INTO agents SET id = UUID(), {fields}, {times}, configurations = '{{}}', "
+        "heartbeat_timestamp = UTC_TIMESTAMP()"
+    )
+    yield
+    cloud.database.sql("DELETE FROM agents WHERE host = 'stand-in'")
+
+
+@pytest.fixture
+def admins(cloud, stock_agent):
     with server_with(cloud, shortcuts=True) as quick, server_with(cloud, shortcuts=False) as plain:
         yield quick, plain
 

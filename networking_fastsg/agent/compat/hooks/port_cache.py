@@ -25,7 +25,6 @@ from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
 
 LOG = logging.getLogger(__name__)
 
-_PUSHED_FOR_STOCK = {resources.SECURITYGROUP, resources.SECURITYGROUPRULE, resources.ADDRESSGROUP}
 _PORTS_PER_PULL = 20
 
 
@@ -34,11 +33,6 @@ class _Stale(NamedTuple):
 
     held: int
     stored: int
-
-
-def decline_security_group_pushes() -> None:
-    api = agent_rpc.CacheBackedPluginApi
-    api.RESOURCE_TYPES = [kind for kind in api.RESOURCE_TYPES if kind not in _PUSHED_FOR_STOCK]
 
 
 class PortCache:

@@ -16,6 +16,7 @@ from networking_fastsg.agent.compat.hooks.bursts import Bursts
 from networking_fastsg.agent.compat.hooks.failed_ports import FailedPorts
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_cache import PortCache
+from networking_fastsg.agent.compat.hooks.port_pushes import UnpluggedPorts
 from networking_fastsg.agent.compat.hooks.recovery import Recovery
 from networking_fastsg.agent.switch.connection import Rejected, SwitchError
 
@@ -64,12 +65,13 @@ class PortEvents:
         self._treated: set[str] = set()
         # These ports of the present iteration went on their network before their turn.
         self._connected: set[tuple[str, int, int]] = set()
-        # This set spares the engine a job for every port of the cloud.
+        # The engine fetches the groups of these ports ahead of their plug.
         self._expected: set[str] = set()
         driver.newest = lambda device: self._newest(device["device"]) or device
         self._recovery = Recovery(agent, driver.engine, loop)
         self._bursts = Bursts(agent)
         self._failed = FailedPorts(agent, driver.engine, loop)
+        self._unplugged = UnpluggedPorts(agent, ports, loop, self._stop_expecting)
 
         wrap(agent, "_set_port_vlan", self._wire_then_set_vlan)
         wrap(agent, "port_dead", self._kill_then_unwire)

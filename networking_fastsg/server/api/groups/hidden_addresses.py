@@ -5,14 +5,10 @@ group in Python. One that was added under another spelling is in the group to th
 so to our hosts, but no admin would see it and nobody could take it out.
 """
 
-from typing import Any
-
 import sqlalchemy as sa
 from neutron_lib.db import api as db_api
 from oslo_log import log as logging
 
-from networking_fastsg.server.api import canonical_ids
-from networking_fastsg.server.compat import core_plugin
 from networking_fastsg.server.compat.models import AddressAssociation, AddressGroup
 
 LOG = logging.getLogger(__name__)
@@ -21,20 +17,9 @@ _groups, _addresses = AddressGroup.__table__, AddressAssociation.__table__
 _owner = _addresses.c.address_group_id
 
 
-def register() -> None:
-    core_plugin.wrap("add_addresses", _add_under_own_id)
-
-
-def _add_under_own_id(
-    original: core_plugin.Method, context: Any, address_group_id: str, addresses: object
-) -> Any:
-    own_id = canonical_ids.visible_id(context, AddressGroup, address_group_id)
-    return original(context, own_id or address_group_id, addresses)
-
-
 @db_api.retry_db_errors
 def reveal() -> None:
-    """Respells the rows that a server without this module stored. Their meaning stays the same."""
+    """Respells the rows that a server without fastsg stored. Their meaning stays the same."""
     hiding = (
         sa.select(_groups.c.id)
         .distinct()

@@ -18,7 +18,8 @@ from neutron_lib.db.standard_attr import StandardAttribute
 from neutron_lib.utils import helpers
 from sqlalchemy import orm
 
-from networking_fastsg.server.compat.shortcuts import Original, rows
+from networking_fastsg.server.compat import rows
+from networking_fastsg.server.compat.shortcuts import Original
 
 Fields = Collection[str] | None
 

@@ -10,7 +10,8 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db import model_query
 from neutron_lib.utils import net
 
-from networking_fastsg.server.compat.shortcuts import Original, rows
+from networking_fastsg.server.compat import rows
+from networking_fastsg.server.compat.shortcuts import Original
 
 
 def _groups_on_port(original: Original, plugin: Any, context: Any, port: Mapping[str, Any]) -> Any:

@@ -19,6 +19,7 @@ from neutron_lib.utils import net
 from oslo_log import log as logging
 from oslo_utils import uuidutils
 
+from networking_fastsg.server.compat import pushes
 from networking_fastsg.server.compat.shortcuts import Original
 
 LOG = logging.getLogger(__name__)
@@ -73,7 +74,7 @@ def _create(original: Original, plugin: Any, context: Any, security_group_rules:
     with _during(bulk):
         for reply in replies:
             registry.publish(_RULE, events.AFTER_CREATE, plugin, _about(context, reply))
-    if bulk.sender:
+    if bulk.sender and pushes.is_wanted(objects.SecurityGroupRule.obj_name()):
         _send(context, bulk)
     return replies
 

@@ -17,7 +17,8 @@ from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from sqlalchemy import orm
 
-from networking_fastsg.server.compat.shortcuts import Original, rows
+from networking_fastsg.server.compat import rows
+from networking_fastsg.server.compat.shortcuts import Original
 
 Rule = Mapping[str, Any]
 

@@ -22,6 +22,7 @@ from networking_fastsg.server.compat.shortcuts import known
 from networking_fastsg.server.diagnosis import metrics
 from networking_fastsg.server.upgrade_checks import configuration
 from tests.fixtures.rest import refusal, rule_body
+from tests.server.in_process.api.test_stock_agents import report
 
 GROUP, RULE = "security_group", "security_group_rule"
 
@@ -114,6 +115,8 @@ def test_showing_and_listing_take_a_constant_number_of_queries(no_quota, tenant,
 
 
 def test_a_bulk_takes_a_constant_number_of_queries_and_few_messages(no_quota, tenant, database):
+    report("stock", [])
+
     def cost(count):
         group = tenant.create_group()
         rules = [rule_body(group, n + 1, remote_group_id=group["id"]) for n in range(count)]

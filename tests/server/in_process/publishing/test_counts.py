@@ -76,7 +76,7 @@ def test_a_host_that_follows_nothing_changed_is_sent_nothing(tenant, group, join
 
 
 def test_many_hosts_get_one_broadcast(group, join, monkeypatch):
-    for number in range(notifier.MANY_HOSTS):
+    for number in range(messages.MANY_HOSTS):
         follow(f"host{number}", group)
     client = mock.Mock()
     monkeypatch.setattr(notifier, "_client", lambda pid: client)
@@ -90,7 +90,7 @@ def test_a_broadcast_tells_each_host_of_its_own_previous_update(
     tenant, group, join, sent, monkeypatch
 ):
     other = tenant.create_group()
-    for number in range(notifier.MANY_HOSTS):
+    for number in range(messages.MANY_HOSTS):
         follow(f"Host{number}", group)
     follow("Host0", other)
     for joined in (group, other, group):
