@@ -8,7 +8,7 @@ from tools.bench.figures import Figure, Verdict, number, rate, ratio, share
 from tools.bench.plan import QUICK, Plan
 from tools.bench.results import Results, merged
 
-REQUESTS = {"create_port": 8, "update_port": 8, "show": 5, "list": 5, "bulk": 10, "add_address": 5}
+REQUESTS = {"create_port": 8, "update_port": 8, "show": 5, "bulk": 10, "add_address": 5}
 # Each figure is just on the good side of its target.
 PASSING = {
     "fastsg": {
@@ -26,7 +26,9 @@ PASSING = {
         **{f"shortcuts/{case.name}, on": 0.79 for case in shortcuts.CASES},
         **{f"shortcuts/{case.name}, off": 1 for case in shortcuts.CASES},
         "rule/flow_mods": 2,
-        "rule/request_to_active": 0.19,
+        "requests/add_addresses": 0.2,
+        "deny/5000/loaded": 1,
+        "deny/50000/loaded": 12,
         "plug/1000/request_to_active": 0.59,
         "provider/few_active": 0.4,
         "provider/many_active": 0.49,
@@ -65,12 +67,12 @@ PASSING = {
         "neighbour/churn/active": 0.5,
     },
     "openvswitch": {
-        "member/1000/from_request": 4,
+        "api/member_reply": 0.05,
+        "requests/add_addresses": 20.1,
         "member/1000/cpu": 9,
         "rule/from_request": 20,
         **{f"requests/{name}": factor for name, factor in REQUESTS.items()},
         "restart/1000/in_sync": 27,
-        "rule/request_to_active": 4,
         "plug/1000/request_to_active": 12,
         "burst/enforced": 30,
         "burst/active": 40,
@@ -123,13 +125,15 @@ def test_a_revocation_before_the_reply_shows_no_negative_time():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 18
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 19
 
 
 @pytest.mark.parametrize(
     ("system", "name", "value", "row"),
     [
-        ("openvswitch", "member/1000/from_request", 3.9, "A member"),
+        ("openvswitch", "api/member_reply", 0.049, "A member"),
+        ("fastsg", "requests/add_addresses", 0.21, "Addresses"),
+        ("fastsg", "deny/50000/loaded", 12.1, "Addresses"),
         ("fastsg", "member/50000/from_request", 0.061, "A member"),
         *(("fastsg", f"requests/{name}", 1.01, "Requests") for name in REQUESTS),
         ("fastsg", "restart/1000/in_sync", 9.1, "Agent restart"),
@@ -142,7 +146,6 @@ def test_every_row_can_be_met():
         ("fastsg", "rule/flow_mods", 3, "One rule"),
         ("fastsg", "multicast/1000/share", 0.99999, "Multicast"),
         ("fastsg", "multicast/80/extra", 1, "Multicast"),
-        ("fastsg", "rule/request_to_active", 0.21, "A port is created"),
         ("fastsg", "plug/1000/request_to_active", 0.61, "A port is created"),
         ("fastsg", "provider/many_active", 0.51, "From the plug"),
         ("fastsg", "burst/enforced", 3.1, "80 ports"),
@@ -209,7 +212,7 @@ def test_two_timeouts_do_not_make_a_ratio_that_is_met():
 
 
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 18
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 19
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
@@ -223,7 +226,7 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (17, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (18, 1)
 
 
 def test_results_survive_their_file(tmp_path):

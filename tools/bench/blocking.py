@@ -18,10 +18,8 @@ _BLOCKED_PORT = 25
 
 def deny(stage: NeutronStage, record: Record) -> None:
     """None of the groups matches the traffic, so every connection is held against them all."""
-    api, rng = stage.api, random.Random(0)
-    numbers = rng.sample(range(_LISTED.num_addresses), stage.plan.block_list)
-    last, *cidrs = (f"{_LISTED[number]}/32" for number in numbers)
-    short, long = stage.cloud.bulk.address_groups(api.project, [cidrs[:SHORT_LIST], cidrs])
+    api, (last, *cidrs) = stage.api, _scattered(stage.plan.block_list)
+    short, long = (api.create("address_group", addresses=it) for it in (cidrs[:SHORT_LIST], cidrs))
     groups = [_deny_group(stage, priority) for priority in range(RANKED_GROUPS)]
     _name(stage, groups[0], short)
     try:
@@ -53,6 +51,31 @@ def deny(stage: NeutronStage, record: Record) -> None:
             record(flow_mods=len(mods))
     finally:
         _set_scope(stage, groups, "none")
+
+
+def load_list(stage: NeutronStage, record: Record, size: int) -> None:
+    """One request fills the list of a cloud-wide deny, and one empties it."""
+    api, cidrs = stage.api, _scattered(size)
+    group, addresses = _deny_group(stage, 0), api.create("address_group")
+    api.create_rule(group, remote_address_group_id=addresses["id"])
+    [vm] = stage.compute.plug_many([api.create_port(stage.network, [], stage.compute.host)])
+    _set_scope(stage, [group], "cloud")
+    for _ in range(stage.plan.restarts):
+        for action, name in (("add", "loaded"), ("remove", "unloaded")):
+            requested = time.monotonic()
+            api.change_addresses(action, addresses, *cidrs)
+            if action == "add":
+                record(replied=time.monotonic() - requested)
+            _wait_applied(stage, group)
+            record(**{name: time.monotonic() - requested})
+            stage.settle()
+    _set_scope(stage, [group], "none")
+    stage.compute.unplug(vm)
+
+
+def _scattered(count: int) -> list[str]:
+    numbers = random.Random(0).sample(range(_LISTED.num_addresses), count)
+    return [f"{_LISTED[number]}/32" for number in numbers]
 
 
 def _deny_group(stage: NeutronStage, priority: int) -> Resource:

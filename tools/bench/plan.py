@@ -91,6 +91,7 @@ class Plan:
     neighbour_seconds: float = 30
     load_seconds: float = 90
     block_list: int = 50_000
+    added_addresses: int = 2_000
     # Multicast is sent to this many ports, and also to `local_ports`.
     many_receivers: int = 1_000
 
@@ -127,5 +128,6 @@ QUICK = Plan(
     neighbour_seconds=10,
     load_seconds=20,
     block_list=500,
+    added_addresses=20,
     many_receivers=12,
 )

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from tools.bench import plugging, usage
-from tools.bench.neutron import NeutronStage, create_closed_circle
+from tools.bench.neutron import Circle, NeutronStage, create_closed_circle
 from tools.bench.plan import API_CLIENTS
 from tools.bench.stage import Record, Turns, timed
 
@@ -37,6 +37,13 @@ def api(stage: NeutronStage, record: Record) -> Turns:
                 record(**{f"latency_{clients}": latency})
             usage.wait_calm(stage.cloud.server.api.pids())
             yield
+    circle = Circle(stage.cloud, "10.6.0.0/20")
+    stage.cloud.bulk.ports(circle.network, [circle.group], stage.plan.medium)
+    for _ in range(stage.plan.trials):
+        moments = circle.toggle_visitor()
+        record(member_reply=moments.replied - moments.requested)
+        usage.wait_calm(stage.cloud.server.api.pids())
+        yield
 
 
 def requests(stage: NeutronStage, record: Record) -> Turns:
@@ -51,6 +58,8 @@ def requests(stage: NeutronStage, record: Record) -> Turns:
     bulk.rules(group, [*rules[3:], {"remote_address_group_id": addresses["id"]}])
     visitors = bulk.ports(stage.network, [lobby], plan.trials)
     empty = [{"security_group_id": api.create_group()["id"]} for _ in range(plan.bursts)]
+    lists = [api.create("address_group") for _ in range(plan.bursts)]
+    added = cidrs[: plan.added_addresses]
     if not stage.system.polls:
         stage.compute.wait_active([plugging.create_and_plug(stage, [group])])
     kinds: dict[str, Callable[[int], object]] = {
@@ -59,6 +68,7 @@ def requests(stage: NeutronStage, record: Record) -> Turns:
         "show": lambda n: api.show("security_group", group["id"]),
         "list": lambda n: api.find("security_group", id=group["id"]),
         "add_address": lambda n: api.change_addresses("add", addresses, cidrs[n]),
+        "add_addresses": lambda n: api.change_addresses("add", lists[n], *added),
         "bulk": lambda n: api.create_many(
             "security_group_rule", [{**it, **empty[n], "direction": "ingress"} for it in rules]
         ),
@@ -66,7 +76,8 @@ def requests(stage: NeutronStage, record: Record) -> Turns:
     stage.settle()
     yield
     for name, request in kinds.items():
-        for trial in stage.phases(plan.bursts if name == "bulk" else plan.trials // 2 or 1):
+        is_large = name in ("add_addresses", "bulk")
+        for trial in stage.phases(plan.bursts if is_large else plan.trials // 2 or 1):
             requested, replied = timed(functools.partial(request, trial))
             record(**{name: replied - requested})
             stage.settle()

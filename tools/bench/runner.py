@@ -72,6 +72,8 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         yield Step(Measure.BYSTANDER, scale.bystander)
         yield Step(Measure.FLEET, scale.fleet)
         yield Step(Measure.MEMORY, scale.memory)
+        for size in (plan.block_list // 10, plan.block_list):
+            yield Step(Measure.DENY, blocking.load_list, (size,))
         yield Step(Measure.DENY, blocking.deny)
         yield Step(Measure.SHORTCUTS, shortcuts.shortcuts)
     if compared:

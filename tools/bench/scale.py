@@ -104,12 +104,16 @@ def bystander(stage: NeutronStage, record: Record) -> None:
     versions = json.loads(
         stage.cloud.database.sql(query, stage.compute.host)[0]["resource_versions"]
     )
-    topic = messages.AGENT_TOPIC
+    topic, host = messages.AGENT_TOPIC, stage.compute.host
     with circle.followed_by(1) as follower, stage.cloud.broker.channel() as channel:
         stage.settle()
-        ours = _tap(
-            channel, {hosts.EXCHANGE: f"{topic}.{stage.compute.host}", f"{topic}_fanout": ""}
-        )
+        fanouts = [topic, *(messages.port_topic(versions["Port"], it) for it in (host, None))]
+        own = {hosts.EXCHANGE: f"{topic}.{host}", **{f"{it}_fanout": "" for it in fanouts}}
+        ours = _tap(channel, own)
+        circle.toggle_visitor()  # The first cast makes Neutron's exchange.
+        follower.wait_members(circle.members)
+        stage.settle()
+        first_bytes = follower.hosts[0].update_bytes
         neutrons = _tap(channel, {f"neutron-vo-Port-{versions['Port']}_fanout": ""})
         for _ in range(_BYSTANDER_CHANGES):
             circle.toggle_visitor()
@@ -118,7 +122,7 @@ def bystander(stage: NeutronStage, record: Record) -> None:
         record(
             ours=_drain(channel, ours) / _BYSTANDER_CHANGES,
             port_fanout=_drain(channel, neutrons) / _BYSTANDER_CHANGES,
-            follower=follower.hosts[0].update_bytes / _BYSTANDER_CHANGES,
+            follower=(follower.hosts[0].update_bytes - first_bytes) / _BYSTANDER_CHANGES,
         )
 
 

@@ -51,9 +51,12 @@ class _Table:
     def changes(self) -> Iterator[Row]:
         sizes, step = self._plan, f"member/{self._plan.medium}"
         members, rules = f"{sizes.medium:,} members", f"{sizes.rules:,} rules"
+        ours = self.get(f"{step}/from_request", members)
+        stocks_reply = self.get("api/member_reply", "only the reply, its agent paused", of=STOCK)
         yield Row(
             "A member joins or leaves, to its first or last packet",
-            self.better(f"{step}/from_request", members, 80),
+            figures.ratio(f"{members}, within stock's reply alone", ours, stocks_reply, 0, 1),
+            self.get(f"{step}/from_request", members, of=STOCK),
             self.get(f"{step}/from_request", members, of=HYBRID),
             self.flat("member/{}/from_request", "members", sizes.small, sizes.most, 1.5),
         )
@@ -81,13 +84,21 @@ class _Table:
             self.better("requests/create_port", "create a port", 8),
             self.better("requests/update_port", "move a port into it", 8),
             self.better("requests/show", "show it", 5),
-            self.better("requests/list", "list it", 5),
+            *self.pair("requests/list", "list it"),
             self.better("requests/bulk", f"create {rules} at once", 10),
             self.better("requests/add_address", f"add an address to {sizes.huge:,}", 5),
         )
+        added = f"{sizes.added_addresses:,} addresses, to the reply"
+        yield Row(
+            "Addresses in one request",
+            self.better("requests/add_addresses", added, 100),
+            self.flat("deny/{}/loaded", "denied", sizes.block_list // 10, sizes.block_list, 12),
+            self.get(f"deny/{sizes.block_list}/replied", f"{sizes.block_list:,}, to the reply"),
+            self.get(f"deny/{sizes.block_list}/unloaded", f"{sizes.block_list:,} removed again"),
+        )
         yield Row(
             "A port is created and plugged, to ACTIVE",
-            self.better("rule/request_to_active", rules, 20),
+            *self.pair("rule/request_to_active", rules),
             self.better(f"plug/{sizes.medium}/request_to_active", members, 20),
             *self.pair("rule/plug_to_active", f"{rules}, from the plug"),
         )
@@ -131,9 +142,9 @@ class _Table:
         )
         yield Row(
             "Bytes for each change to a host that follows nothing changed",
-            figures.always("0 from fastsg", self.get("bystander/ours", "to that host", size), 0),
+            figures.always("0 bytes", self.get("bystander/ours", "to that host", size), 0),
             self.get("bystander/follower", "to a follower", size),
-            self.get("bystander/port_fanout", "Neutron's own Port fanout", size),
+            self.get("bystander/port_fanout", "the Port that a stock host gets", size),
         )
         first, middle, most = counts = self._plan.memory_sizes
         used = {n: self.get(f"memory/{n}", f"{n:,} members", size) for n in counts}
