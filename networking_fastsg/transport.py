@@ -7,7 +7,12 @@ from oslo_config import cfg
 
 # These are seconds. With oslo's 60 and 30, a revocation could wait a minute after the broker is
 # back.
-_RABBIT_OPTIONS = {"heartbeat_timeout_threshold": "10", "rabbit_interval_max": "2"}
+_RABBIT_OPTIONS = {
+    "heartbeat_timeout_threshold": "10",
+    "rabbit_interval_max": "2",
+    # A reply to a host that has gone would hold its thread for a minute. Hosts ask again anyway.
+    "kombu_missing_consumer_retry_timeout": "2",
+}
 
 
 def create() -> Any:

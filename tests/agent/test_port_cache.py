@@ -7,6 +7,7 @@ from unittest import mock
 import oslo_messaging
 import pytest
 from neutron.agent import resource_cache
+from neutron.objects.network import Network
 from neutron.objects.ports import Port
 from oslo_config import cfg
 from oslo_utils import uuidutils
@@ -18,7 +19,7 @@ PORT_ID, HELD = uuidutils.generate_uuid(), 5
 
 
 def port_at(revision):
-    return Port(id=PORT_ID, revision_number=revision, name=str(revision))
+    return Port(id=PORT_ID, revision_number=revision, name=str(revision), network_id=PORT_ID)
 
 
 @pytest.fixture
@@ -38,7 +39,7 @@ def cache(monkeypatch, steps):
     monkeypatch.setattr(port_cache, "context", mock.Mock())
     monkeypatch.setattr(resource_cache, "n_ctx", mock.Mock())
     monkeypatch.setattr(resource_cache.resources_rpc, "ResourcesPullRpcApi", mock.Mock)
-    return resource_cache.RemoteResourceCache(["Port"])
+    return resource_cache.RemoteResourceCache(["Port", "Network"])
 
 
 @pytest.fixture
@@ -74,7 +75,7 @@ def test_what_a_pull_leaves_in_the_cache(agent, cache, steps, stored, answered, 
 @pytest.mark.parametrize(("is_on", "fails", "calls"), [(1, 0, 3), (1, 1, 1 + 45), (0, 0, 45)])
 def test_unknown_ports_are_fetched_together(request, agent, cache, is_on, fails, calls):
     def pull(context, kind, filter_kwargs):
-        return [Port(id=it, revision_number=1) for it in filter_kwargs["id"]]
+        return [Port(id=it, revision_number=1, network_id=PORT_ID) for it in filter_kwargs["id"]]
 
     def pull_together(context, method, filter_kwargs, **_):
         if fails:
@@ -92,6 +93,22 @@ def test_unknown_ports_are_fetched_together(request, agent, cache, is_on, fails,
     assert [port.id for port in found] == ids
     assert found[0].revision_number == HELD
     assert cache._puller.bulk_pull.call_count + call.call_count == calls
+
+
+def test_unknown_networks_are_fetched_together(agent, cache):
+    def pull(context, kind, filter_kwargs):
+        return [Network(id=it, revision_number=1) for it in filter_kwargs["id"]]
+
+    networks = [uuidutils.generate_uuid() for _ in range(45)]
+    ports = [Port(id=uuidutils.generate_uuid(), network_id=it) for it in networks]
+    for port in ports:
+        cache.record_resource_update(None, "Port", port)
+    cache._puller.bulk_pull.side_effect = pull
+    port_cache.PortCache(agent, mock.Mock())
+    ids = [port.id for port in ports]
+    agent.plugin_rpc.get_devices_details_list_and_failed_devices(None, ids, "", "", True)
+    assert all(cache.get_resource_by_id("Network", it) for it in networks)
+    assert cache._puller.bulk_pull.call_count == 3
 
 
 @pytest.mark.parametrize("error", [oslo_messaging.MessagingTimeout, ValueError])

@@ -17,6 +17,7 @@ from neutron.api.rpc.handlers import resources_rpc
 from neutron.plugins.ml2 import ovo_rpc
 from neutron_lib import exceptions
 from oslo_log import log as logging
+from oslo_messaging import MessageDeliveryFailure
 
 from networking_fastsg.model import messages
 
@@ -115,8 +116,9 @@ class _PortCasts(NamedTuple):
     topics: set[str]
 
     def cast(self, *args: Any, **kwargs: Any) -> None:
-        with _healed_by_checks():
-            for topic in self.topics:
+        for topic in self.topics:
+            # The broker removes a topic when its agent stops, and refuses the next cast to it.
+            with _healed_by_checks(), contextlib.suppress(MessageDeliveryFailure):
                 self.neutrons.prepare(topic=topic).cast(*args, **kwargs)
         self.neutrons.cast(*args, **kwargs)
 

@@ -111,7 +111,7 @@ class PortCache:
         host: str | None = None,
         agent_restarted: bool = False,
     ) -> Any:
-        """Fetches the unknown ports in batches.
+        """Fetches the unknown ports, and then their networks, in batches.
 
         One that is still missing is asked for alone afterwards.
         """
@@ -123,9 +123,17 @@ class PortCache:
                     self._cache.record_resource_update(
                         context, resources.PORT, port, agent_restarted
                     )
+            self._fetch_networks(devices)
         except Exception as error:
             LOG.warning("Cannot read new ports together, so each is read alone: %r", error)
         return get_details(context, devices, agent_id, host, agent_restarted)
+
+    def _fetch_networks(self, port_ids: Collection[str]) -> None:
+        named = {port.network_id for port in map(self.cached, port_ids) if port}
+        unknown = sorted(named - self._cache._type_cache(resources.NETWORK).keys())
+        for start in range(0, len(unknown) - 1, _PORTS_PER_PULL):
+            some = tuple(unknown[start : start + _PORTS_PER_PULL])
+            self._cache.get_resources(resources.NETWORK, {"id": some})
 
     def _pull_stale(self) -> None:
         """Pulls the stale ports on a thread of its own.

@@ -4,6 +4,7 @@ import datetime
 import uuid
 from unittest import mock
 
+import oslo_messaging
 import pytest
 import sqlalchemy as sa
 from neutron.api.rpc.handlers import resources_rpc
@@ -30,6 +31,8 @@ def cast(server, monkeypatch):
 
     def note(caller, context, method, **arguments):
         if method == "push":
+            if "stopped" in caller.target.topic:
+                raise oslo_messaging.MessageDeliveryFailure("no exchange")
             topics.append(caller.target.topic)
 
     def of(request, *arguments, **keywords):
@@ -129,6 +132,12 @@ def test_a_distributed_port_on_many_hosts_is_cast_once(port, database, update):
     assert update(name="a") == to("one", "two", "three")
     spread(map(str, range(messages.MANY_HOSTS)))
     assert update(name="b") == to(None)
+
+
+def test_a_stopped_agent_keeps_a_port_from_no_other_host(port, database, update):
+    fields = {"port_id": port["id"], "vif_type": "ovs", "status": "INACTIVE"}
+    insert(database, models.PortBinding, *(fields | {"host": f"stopped{n}"} for n in range(20)))
+    assert update(name="a") == to("one")
 
 
 def test_stock_hosts_get_a_port_whose_own_hosts_cannot_be_found(update, monkeypatch):
