@@ -204,9 +204,12 @@ def test_an_exception_is_a_way_to_its_peer_and_to_nobody_else(lab, fields):
 
 
 def test_a_guest_with_cold_caches_keeps_its_lease_and_answers_an_exception(lab):
-    network, group = lab.api.create_network("10.0.0.0/24", dhcp=True), lab.group(*EVERYTHING)
+    # Neutron's DHCP agent can miss a subnet that comes while it sets the network up.
+    network = lab.api.create_network("10.0.0.0/24", dhcp=True, admin_state_up=False)
+    group = lab.group(*EVERYTHING)
     stateful = {"enable_dhcp": True, "ipv6_address_mode": "dhcpv6-stateful"}
     lab.api.create("subnet", network_id=network["id"], cidr="fd00::/64", ip_version=6, **stateful)
+    lab.api.update("network", network["id"], admin_state_up=True)
     *guests, neighbour, gateway = lab.boot(
         lab.port(network, lab.home, **UNFILTERED),
         lab.port(network, lab.away, group),
