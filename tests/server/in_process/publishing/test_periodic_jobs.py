@@ -153,7 +153,10 @@ def test_a_node_that_refuses_commits_for_a_while_gets_no_source_set_aside(
 
 
 def test_the_claims_of_deleted_objects_are_collected(admin, tenant):
-    kept, deleted = (tenant.create("address_group", addresses=["192.0.2.1/32"]) for _ in range(2))
+    kept, deleted = (
+        tenant.change_addresses("add", tenant.create("address_group"), "192.0.2.1/32")
+        for _ in range(2)
+    )
     provider, remote = admin.create_provider_group(), tenant.create_group()
     admin.create_rule(provider, remote_group_id=remote["id"])
     tenant.delete("address_group", deleted["id"])
