@@ -14,7 +14,7 @@ def upgrade() -> None:
         "fastsg_deleted_agents",
         sa.Column("id", sa.String(36), primary_key=True),
         sa.Column("heartbeat_timestamp", sa.DateTime(), nullable=False),
-        **table_options(like="agents.id"),
+        **table_options(like="ports.id"),
     )
     op.create_index(
         "ix_fastsg_security_groups_ranked_scope", "fastsg_security_groups", ["ranked_scope"]
