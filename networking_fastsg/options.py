@@ -83,6 +83,7 @@ _SHORTCUTS = {
     "address_groups": "Show or send an address group without an object for each address.",
     "port_reports": "Take an agent's report that a port is up without loading the whole port.",
     "row_loads": "Load a port, network or subnet from only the tables that have a part of it.",
+    "port_statuses": "Read the ports of an agent's report in batches.",
 }
 
 SERVER_OPTIONS: list[cfg.Opt] = [

@@ -66,7 +66,10 @@ class Waits:
     def restart_after_boots(self) -> float:
         return self.restart()
 
-    def boot_in_waves(self) -> float:
+    def boot_at_once(self) -> float:
+        return self.boot_in_waves(1)
+
+    def boot_in_waves(self, waves: int = _WAVES) -> float:
         """Each wave is plugged as soon as the one before is ACTIVE."""
         compute = self.stage.compute
         port = {
@@ -77,8 +80,8 @@ class Waits:
         }
         ports = self._api.create_many("port", [port] * self.stage.plan.local_ports)
         started = time.monotonic()
-        for wave in range(_WAVES):
-            compute.plug_hollow(ports[wave::_WAVES])
+        for wave in range(waves):
+            compute.plug_hollow(ports[wave::waves])
         return time.monotonic() - started
 
 
@@ -110,6 +113,7 @@ CASES = (
     Case("single_report", "agent", Waits.boot_in_waves),
     # By now the host also has the ports of those boots.
     Case("port_fetches", "agent", Waits.restart_after_boots),
+    Case("port_statuses", "rpc", Waits.boot_at_once),
 )
 
 

@@ -80,7 +80,7 @@ def _dispatch(original: Any, handler: Any, resource_id: str, *args: Any) -> None
     kind = handler._obj_class.obj_name()
     if kind == resources.PORT:
         handler = copy.copy(handler)
-        handler._resource_push_api = _PortPusher(handler._resource_push_api.client, resource_id)
+        handler._resource_push_api = PortPusher(handler._resource_push_api, resource_id)
     if is_wanted(kind):
         original(handler, resource_id, *args)
 
@@ -94,9 +94,11 @@ def _pull(original: Any, callback: Any, context: Any, resource_type: str, **argu
     raise AgentNotRegistered(kind=resource_type)
 
 
-class _PortPusher(resources_rpc.ResourcesPushRpcApi):
-    def __init__(self, client: Any, port_id: str) -> None:
-        self.client, self._hosts = client, list[str | None]()
+class PortPusher(resources_rpc.ResourcesPushRpcApi):
+    """Pushes one change of a port, as `neutrons` would and to its own hosts too."""
+
+    def __init__(self, neutrons: Any, port_id: str) -> None:
+        self.client, self._hosts = neutrons.client, list[str | None]()
         with _healed_by_checks():
             hosts = _Audience.hosts_of_port(port_id)
             self._hosts += hosts if len(hosts) < messages.MANY_HOSTS else [None]

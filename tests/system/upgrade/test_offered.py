@@ -8,11 +8,7 @@ from tests.system.upgrade import offered
 from tools.bench import report
 from tools.bench.results import Results
 
-REMOVED = {
-    "entry points": set(),
-    "options": {"[fastsg] stateless", "[fastsg] shortcut_port_statuses"},
-    "policies": set(),
-}
+REMOVED = {"entry points": set(), "options": {"[fastsg] stateless"}, "policies": set()}
 
 
 @pytest.fixture(scope="module")

@@ -59,6 +59,14 @@ NEUTRON_CODE = {
         "objects/db/api.py": "get_object get_objects _get_filter_query",
         "plugins/ml2/db.py": "get_port get_port_db_objects",
     },
+    "port_statuses": {
+        "db/segments_db.py": "_make_segment_dict",
+        "plugins/ml2/db.py": "get_port get_port_db_objects",
+        "plugins/ml2/driver_context.py": "_expand_segment",
+        "plugins/ml2/ovo_rpc.py": "_ObjectChangeHandler",
+        "plugins/ml2/plugin.py": "update_port_statuses _update_individual_port_db_status",
+        "plugins/ml2/rpc.py": "update_device_list",
+    },
 }
 
 # These cover every release from 27.0.0 to 29.0.0. Before adding one, read what Neutron changed, and
@@ -71,6 +79,7 @@ DIGESTS = {
     "address_groups": "3c5f21da9579",
     "port_reports": "20cf180e5860",
     "row_loads": "178ae11d4f72",
+    "port_statuses": "d714bc041aec",
 }
 
 

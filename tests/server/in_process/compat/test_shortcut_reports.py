@@ -1,19 +1,22 @@
 """An agent's report of its ports has the same effects with the shortcut as without, for less."""
 
 import itertools
+from concurrent import futures
 from unittest import mock
 
 import pytest
 from neutron.api.rpc.handlers import resources_rpc
 from neutron.db import provisioning_blocks
+from neutron.objects.ports import Port
 from neutron.plugins.ml2 import rpc
 from neutron.plugins.ml2.drivers.l2pop import rpc as l2pop_rpc
 from neutron.tests.common import helpers
 from neutron_lib import context
+from neutron_lib.callbacks import events, registry
 from neutron_lib.plugins import directory
 from oslo_config import cfg
 
-from networking_fastsg.server.compat.shortcuts import known
+from networking_fastsg.server.compat.shortcuts import known, port_statuses
 from tests.server.in_process import base
 
 HOME, AWAY = "home", "away"
@@ -108,7 +111,8 @@ def history(admin):
     return [*steps, step(refresh=True)]
 
 
-def test_statuses_pushes_and_forwarding_entries_are_neutrons(server, admin):
+def test_statuses_pushes_and_forwarding_entries_are_neutrons(server, admin, monkeypatch):
+    monkeypatch.setattr(port_statuses, "_BATCH", 3)
     quick = history(admin)
     for name in known.NEUTRON_CODE:
         cfg.CONF.set_override(f"shortcut_{name}", False, group="fastsg")
@@ -128,3 +132,40 @@ def test_an_unchanged_port_costs_under_25_queries_at_a_restart(admin, database, 
     with base.statements(database) as seen:
         scene.report(HOME, ports, refresh=True)
     assert 0 < sum(query.startswith("SELECT") for query in seen) / len(ports) < 25
+
+
+def test_a_port_that_comes_up_with_others_costs_under_25_queries(admin, database):
+    scene = Scene(admin)
+    ports = [scene.port() for _ in range(10)]
+    with base.statements(database) as seen:
+        scene.report(HOME, ports)
+    assert scene.statuses(ports) == ["ACTIVE"] * 10
+    selects = [query for query in seen if query.startswith("SELECT") and query != "SELECT 1"]
+    assert 0 < len(selects) / len(ports) < 25
+
+
+def test_a_port_that_changes_after_its_batch_was_read_is_read_again(admin):
+    scene = Scene(admin)
+    first, disabled, renamed, deleted = ports = [scene.port() for _ in range(4)]
+    names = {}
+
+    def meanwhile(resource, event, trigger, payload):
+        names[payload.resource_id] = payload.latest_state["name"]
+        if payload.resource_id == first:
+            with futures.ThreadPoolExecutor(1) as other_request:
+                other_request.submit(admin.update, "port", disabled, admin_state_up=False).result()
+                other_request.submit(admin.update, "port", renamed, name="new").result()
+                other_request.submit(admin.delete, "port", deleted).result()
+
+    registry.subscribe(meanwhile, "port", events.AFTER_UPDATE)
+    scene.report(HOME, ports)
+    assert scene.statuses(ports[:3]) == ["ACTIVE", "DOWN", "ACTIVE"]
+    assert names[renamed] == "new"
+
+
+def test_ports_go_to_the_agents_alone_if_their_batch_cannot_be_read(admin, monkeypatch):
+    scene = Scene(admin)
+    ports = [scene.port() for _ in range(3)]
+    monkeypatch.setattr(Port, "get_objects", mock.Mock(side_effect=ValueError))
+    scene.report(HOME, ports)
+    assert [it[:3] for it in scene.pushed] == [(n, "updated", "ACTIVE") for n in range(3)]
