@@ -41,9 +41,21 @@ def agent(direct):
     )
 
 
+def knows_other_dvr_macs(cloud, compute):
+    query = "SELECT mac_address FROM dvr_host_macs WHERE host != %s"
+    macs = [it["mac_address"].replace("-", ":") for it in cloud.database.sql(query, compute.host)]
+    return all(compute.switch.flows(f"table=0,dl_src={mac}") for mac in macs)
+
+
 @pytest.fixture(scope="module")
 def cloud():
     with Cloud(CloudSpec([agent(direct=False), agent(direct=True)], settings=SERVER)) as running:
+        # Of two agents that start together, Neutron may never tell the first the other's DVR MAC.
+        for compute in running.computes:
+            if not knows_other_dvr_macs(running, compute):
+                compute.agent.kill()
+                compute.agent.start()
+                assert knows_other_dvr_macs(running, compute)
         yield running
         for compute in running.computes:
             assert fastsg_ctl(compute, "verify").returncode == 0
