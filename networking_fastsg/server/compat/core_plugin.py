@@ -1,10 +1,11 @@
 """Steps in around public methods of the core plugin, where Neutron has no event that would do."""
 
-import functools
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from neutron_lib.plugins import directory
+
+from networking_fastsg.server import compat
 
 Method = Callable[..., Any]
 
@@ -35,14 +36,7 @@ def wrap(method: str, wrapper: Method) -> None:
     """From now on ``wrapper`` is called instead, with the original before its arguments."""
     if method not in WRAPPED:
         raise ValueError(f"{method} is not in the contract: add it to {__name__}.WRAPPED")
-    plugin = directory.get_plugin()
-    original = getattr(plugin, method)
-
-    @functools.wraps(original)
-    def wrapped(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
-
-    setattr(plugin, method, wrapped)
+    compat.wrap(directory.get_plugin(), method, wrapper)
 
 
 def is_api_read(keywords: Mapping[str, Any]) -> bool:

@@ -20,6 +20,7 @@ from oslo_log import log as logging
 from oslo_messaging import MessageDeliveryFailure
 
 from networking_fastsg.model import messages
+from networking_fastsg.server.compat import wrap
 
 LOG = logging.getLogger(__name__)
 
@@ -61,19 +62,8 @@ def is_wanted(kind: str) -> bool:
 # Neutron's classes outlive a plugin, so each is changed only once.
 @functools.cache
 def _replace_methods() -> None:
-    for owner, name, replacement in (
-        (ovo_rpc._ObjectChangeHandler, "dispatch_event", _dispatch),
-        (resources_rpc.ResourcesPullRpcCallback, "bulk_pull", _pull),
-    ):
-        setattr(owner, name, _around(getattr(owner, name), replacement))
-
-
-def _around(original: Any, replacement: Callable[..., Any]) -> Any:
-    @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return replacement(original, *args, **kwargs)
-
-    return method
+    wrap(ovo_rpc._ObjectChangeHandler, "dispatch_event", _dispatch)
+    wrap(resources_rpc.ResourcesPullRpcCallback, "bulk_pull", _pull)
 
 
 def _dispatch(original: Any, handler: Any, resource_id: str, *args: Any) -> None:

@@ -16,6 +16,7 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from sqlalchemy import orm
 
+from networking_fastsg.server.compat import wrap
 from networking_fastsg.server.compat.shortcuts import known
 
 LOG = logging.getLogger(__name__)
@@ -53,13 +54,11 @@ def is_on(name: str) -> bool:
 
 def _replace(name: str, owner: object, method: str, quicker: Callable[..., Any]) -> None:
     """`quicker` gets Neutron's method before its arguments."""
-    original = getattr(owner, method)
 
-    @functools.wraps(original)
-    def either(*args: Any, **kwargs: Any) -> Any:
+    def either(original: Original, /, *args: Any, **kwargs: Any) -> Any:
         return quicker(original, *args, **kwargs) if is_on(name) else original(*args, **kwargs)
 
-    setattr(owner, method, either)
+    wrap(owner, method, either)
 
 
 def _leaving(name: str, model: type, unread: list[Any]) -> Callable[[orm.ORMExecuteState], None]:
