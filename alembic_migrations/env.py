@@ -8,7 +8,7 @@ from neutron.db.migration.connection import DBConnection
 from neutron.db.migration.models import head
 
 from networking_fastsg.alembic_migrations import VERSION_TABLE, is_ours
-from networking_fastsg.server.db import groups, locks, sets, stock_agents  # noqa: F401 (models)
+from networking_fastsg.server.db import groups, locks, rule_uses, sets, stock_agents  # noqa: F401
 
 
 def _run(**options: Any) -> None:

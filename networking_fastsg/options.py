@@ -43,6 +43,17 @@ AGENT_OPTIONS: list[cfg.Opt] = [
         "each network's conntrack zone. Off, the agent removes those limits when it starts.",
     ),
     cfg.BoolOpt(
+        "record_traffic",
+        default=True,
+        help="Keep a summary of the packets that were dropped, or that a group in audit mode "
+        "matched, for the traffic API.",
+    ),
+    cfg.StrOpt(
+        "traffic_log",
+        help="A file to which the agent appends those records, as JSON lines. Unset, they stay in "
+        "its memory alone.",
+    ),
+    cfg.BoolOpt(
         "shortcut_single_report",
         default=True,
         help="Do not process and report a port again when its only change is to become ACTIVE.",

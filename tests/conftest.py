@@ -21,6 +21,7 @@ _LONG = (
     "system/behaviour/test_stock.py",
     "system/deployment",
     "system/kernel",
+    "system/keystone",
     "system/neutron_firewall",
     "system/production",
     "system/shortcuts",

@@ -69,13 +69,14 @@ class Takeover(NamedTuple):
 
 
 class Engine:
-    def __init__(self, connect: Callable[[], Connection]) -> None:
+    def __init__(self, connect: Callable[[], Connection], name: str = "") -> None:
         conf = cfg.CONF.fastsg
         self._host = Host(
             conf.tenant_wait,
             conf.sync_interval,
             conf.project_flow_budget,
             random.Random(),
+            name,
         )
         self._connect = connect
         # Only jobs may use the counters and the reconciler.

@@ -14,7 +14,9 @@ from networking_fastsg.agent.compat.hooks import port_cache, port_pushes, shutdo
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_events import PortEvents
 from networking_fastsg.agent.rpc.explain_endpoint import VerdictAnswerer
-from networking_fastsg.agent.rpc.sync import Syncer
+from networking_fastsg.agent.rpc.sync import Answerers, Syncer
+from networking_fastsg.agent.traffic.recorder import Recorder
+from networking_fastsg.agent.traffic.rule_uses import UseReporter
 
 
 class FastsgAgentExtension(l2_extension.L2AgentExtension):
@@ -49,13 +51,18 @@ class FastsgAgentExtension(l2_extension.L2AgentExtension):
         driver = agent.sg_agent.firewall
         loop = Loop(agent)
         ports = port_cache.PortCache(agent, loop)
-        syncer = Syncer(driver.engine, ports, VerdictAnswerer(driver).answer)
+        recorder = Recorder(driver.engine, driver.connect)
+        driver.on_ports_changed = recorder.note_ports_changed
+        answerers = Answerers(VerdictAnswerer(driver).answer, recorder.answer)
+        syncer = Syncer(driver.engine, ports, answerers)
         # Neutron's registry holds its subscribers weakly.
         self._port_events = PortEvents(agent, driver, loop, ports)
         shutdown.exit_with_loop(agent, loop)
         loop.on_exit(syncer.stop)
         driver.engine.start()
         syncer.start()
+        recorder.start()
+        UseReporter(driver.connect, syncer.report_uses).start()
         control.start(driver)
         if cfg.CONF.fastsg.shortcut_reconnects:
             reconnects.shorten_backoff(agent.int_br)

@@ -6,6 +6,7 @@ from typing import Any
 from neutron.agent.linux.openvswitch_firewall import firewall as stock
 from neutron.agent.linux.openvswitch_firewall import iptables
 from neutron_lib.constants import DEVICE_OWNER_NETWORK_PREFIX
+from oslo_config import cfg
 
 from networking_fastsg import options
 from networking_fastsg.agent import bridge_setup, startup
@@ -39,14 +40,18 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         self._wired: dict[str, tuple[Device, Binding]] = {}
         # This function gives the present state of a port. It must not ask the server.
         self.newest: Callable[[Device], Device] = lambda device: device
+        self.on_ports_changed: Callable[[], None] = lambda: None
         self._iptables = iptables.Helper(integration_bridge)
         self._iptables.load_driver_if_needed()
-        self.engine = Engine(lambda: Connection(bridge.datapath(integration_bridge)))
+        self.engine = Engine(self.connect, cfg.CONF.host)
         with startup.refusing_on_error(f"fastsg cannot set up {integration_bridge.br_name}"):
             present = bridge.port_ids_by_ofport(integration_bridge)
             self._settings = bridge_setup.settings(integration_bridge)
             bridge_setup.limit_learned_macs(integration_bridge)
             self.engine.take_over(self._settings, present)
+
+    def connect(self) -> Connection:
+        return Connection(bridge.datapath(self._bridge))
 
     @property
     def ports(self) -> dict[str, Device]:
@@ -79,6 +84,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
             if only_if(host):
                 self._wired.update((device["device"], (device, at)) for device, at in placed)
                 host.wire(ports, now)
+                self.on_ports_changed()
             return True
 
         return self.engine.change(wire, [flow.key for port in ports for flow in port.flows])
@@ -118,6 +124,7 @@ class FastsgFirewallDriver(stock.OVSFirewallDriver):
         def unwire(host: Host, now: float) -> None:
             self._wired.pop(port_id, None)
             host.unwire(port_id, now)
+            self.on_ports_changed()
 
         self.engine.change(unwire)
 

@@ -11,6 +11,7 @@ from networking_fastsg.ctl.appctl import appctl_command, control_socket
 from networking_fastsg.ctl.client import CtlError, Result
 from networking_fastsg.pipeline.connection_limits import parse_zones
 from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows.recording import METER_IDS
 from networking_fastsg.pipeline.openflow import MAX_BACKOFF_MS
 
 _OURS = f"cookie={group_lookup.COOKIE:#x}/-1"
@@ -49,6 +50,9 @@ def clean_up(bridge: str, socket_path: str, force: bool, timeout: float) -> Resu
             "another driver has taken them over, or open them with --force"
         )
     ofctl("del-flows", _OURS)
+    for meter in re.findall(r"\bmeter=(\d+)", ofctl("dump-meters")):
+        if int(meter) in METER_IDS:
+            ofctl("del-meters", f"meter={meter}")
     run(
         "ovs-vsctl", "--", "remove", "Bridge", bridge, "flow_tables", *map(str, tables.SIZE_LIMITED)
     )

@@ -1,4 +1,4 @@
-"""The calls that agents make: ``check``, and ``fetch`` and ``repair``, which read sets in pages.
+"""The calls that agents make: ``check``, ``watch``, and ``fetch`` and ``repair`` to read sets.
 
 The limits here keep every request and reply under 1 MiB.
 """
@@ -8,9 +8,11 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from networking_fastsg.model.encoding import Digest, Entries, SetName
+from networking_fastsg.model.messages import Update
 
 SETS_PER_CHECK = 1_000
 SETS_PER_READ = 50
+LABELS_PER_WATCH = 500
 ENTRIES_PER_REPLY = 2_000
 # A set of up to this many entries is small: it is sent at the first asking.
 SMALL_SET = 1_000
@@ -102,3 +104,20 @@ class ReadReply:
     # This is the revision of the last update that this host was sent. The pages are newer than
     # that.
     previous: int = 0
+
+
+@dataclasses.dataclass(frozen=True)
+class WatchRequest:
+    """Changes the labels in the host's own view of the scopes."""
+
+    epoch: str
+    begin: Sequence[str]
+    end: Sequence[str]
+
+
+@dataclasses.dataclass(frozen=True)
+class WatchReply:
+    epoch: str
+    revision: int
+    # This has the update of the view, unless nothing has changed.
+    updates: Sequence[Update]

@@ -3,7 +3,9 @@
 Any other id is spelled as its own table has it. Ask the database for that; do not fold it.
 """
 
+import hashlib
 import unicodedata
+import uuid
 
 
 def folded(text: str) -> str:
@@ -12,3 +14,11 @@ def folded(text: str) -> str:
         parts = unicodedata.normalize("NFKD", text)
         text = "".join(part for part in parts if not unicodedata.combining(part))
     return text.casefold().rstrip(" ")
+
+
+def as_128_bits(object_id: str) -> bytes:
+    """Returns what stands for a Neutron id in a register."""
+    try:
+        return uuid.UUID(object_id).bytes
+    except ValueError:
+        return hashlib.blake2b(object_id.encode(), digest_size=16).digest()

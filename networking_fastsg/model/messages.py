@@ -9,8 +9,8 @@ from typing import Annotated, Self
 from networking_fastsg.model.encoding import AsText, Digest, Entries, SetName
 from networking_fastsg.model.ids import folded
 
-# Servers and agents both have this version of their interface.
-RPC_VERSION = "1.1"
+# These are the versions of the agents' interface and of the servers'.
+AGENT_VERSION, SERVER_VERSION = "1.1", "1.2"
 SERVER_TOPIC = "fastsg-server"
 AGENT_TOPIC = "fastsg-agent"
 # An update that concerns many hosts is cast once, to all agents, on this topic.

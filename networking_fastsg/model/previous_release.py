@@ -6,7 +6,10 @@ They run beside this release during a rolling upgrade. Nothing else calls for th
 from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.sets import SetKind
 
-# Scopes are published in two sets, and stored in two columns. `is_in_ranks` says in which.
+VERSION = "0.2."
+
+# Scopes are published in two sets, and stored in two columns. `is_in_ranks` says in which. Agents
+# of 0.2 follow those sets whole. Ours follow views of them.
 SCOPES = SetKind.SCOPES.of("all")
 RANKS = SetKind.SCOPES.of("ranked")
 

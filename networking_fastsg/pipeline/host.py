@@ -8,10 +8,17 @@ import math
 import random
 from collections.abc import Collection, Generator, Iterable, Mapping
 
-from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.calls import (
+    CheckReply,
+    CheckRequest,
+    ReadReply,
+    ReadRequest,
+    WatchReply,
+    WatchRequest,
+)
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.previous_release import RANKS
-from networking_fastsg.model.scopes import SCOPE_SETS, Target
+from networking_fastsg.model.scope_views import CLOUD_VIEW, view_of_host
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import recompute
 from networking_fastsg.pipeline.flow_state.catch_up import CatchUp
@@ -44,7 +51,9 @@ class Host:
         sync_interval: float,
         budget: int,
         rng: random.Random,
+        name: str = "",
     ) -> None:
+        self._own_view = view_of_host(name)
         self.desired = DesiredFlows()
         self.confirmed = ConfirmedFlows(self.desired)
         self.problems = Problems()
@@ -52,6 +61,7 @@ class Host:
         self.sync_client = sync_client = SyncClient(self.replica, sync_interval, rng)
         self._inputs = PlannerInputs(
             self.replica,
+            (CLOUD_VIEW, self._own_view),
             sync_client.outlines.get,
             sync_client.unavailable,
             sync_client.keep_only,
@@ -114,10 +124,10 @@ class Host:
         self.ports.unwire(port_id)
         self.settle(now)
 
-    def expect(self, port_id: str, project_id: str, groups: Iterable[str], now: float) -> None:
-        """Fetches the groups that a port is about to need."""
-        expected = Expected(Target(project_id), frozenset(groups), now + PREFETCH_LIFETIME)
-        self._planner.expected[port_id] = expected
+    def expect(self, target: Target, groups: Iterable[str], now: float) -> None:
+        """Fetches the scopes and the groups that a port is about to need."""
+        expected = Expected(target, frozenset(groups), now + PREFETCH_LIFETIME)
+        self._planner.expected[target.port_id] = expected
         self.settle(now)
 
     def stop_expecting(self, port_id: str, now: float) -> None:
@@ -131,7 +141,8 @@ class Host:
     def receive(self, update: Update, now: float) -> None:
         readings = len(self.replica.readings)
         self.sync_client.receive(update, now)
-        if self._planner.scopes_changed or readings != len(self.replica.readings):
+        is_short = self.set_loader.lacks_room_for_any(update.deltas)
+        if self._planner.scopes_changed or is_short or readings != len(self.replica.readings):
             self.settle(now)
 
     def next_check(self, confirmed: bool, failing: bool, now: float) -> CheckRequest | None:
@@ -151,7 +162,7 @@ class Host:
             changing = self.ports.current_lookups(wiring).plain ^ wiring.groups
             pending.update(map(SetKind.RULES.of, changing))
         if self.groups.awaits_ranked or self.ports.lags_ranks:
-            pending.add(RANKS)
+            pending.add(self._own_view)
         # Flows from before a restart may allow anything.
         if not confirmed or self.inherited_flows.has_ports:
             pending = set(self.replica.sets)
@@ -162,9 +173,23 @@ class Host:
         if not self.sync_client.is_free(call_kind, now):
             return None
         wants = {} if call_kind is CallKind.REPAIR else self.set_loader.wants()
-        for name in sorted(SCOPE_SETS - self.replica.sets.keys()):
+        for name in sorted(self._inputs.views - self.replica.sets.keys()):
             wants[name] = Want("", provider=True)
         return self.sync_client.read(call_kind, wants, now)
+
+    def next_watch(self, now: float) -> WatchRequest | None:
+        """Returns the change that is due in the labels of the host's own view, if any."""
+        scopes, is_free = self.ports.scopes, self.sync_client.is_free(CallKind.WATCH, now)
+        if scopes is None or not is_free or self._own_view in self.replica.lags:
+            return None
+        needed = self._planner.needed_labels()
+        # A port that has not been wired again may need any label.
+        needless = set() if self.inherited_flows.has_ports else scopes.watched - needed
+        return self.sync_client.watch(needed - scopes.watched, needless, now)
+
+    def watched(self, request: WatchRequest, reply: WatchReply, now: float) -> None:
+        self.sync_client.watched(request, reply, now)
+        self.settle(now)
 
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
         self.sync_client.checked(request, reply, now)

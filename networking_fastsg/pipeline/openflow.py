@@ -177,6 +177,12 @@ def split_match(match: bytes) -> list[bytes]:
     return fields
 
 
+def without_mask(field: bytes) -> tuple[bytes, bytes]:
+    """Returns the header that a field of a match has when it is exact, and its value."""
+    size = field[3] >> (field[2] & 1)
+    return field[:2] + bytes([field[2] & ~1, size]), field[4 : 4 + size]
+
+
 def exact_values(flow_key: bytes) -> dict[bytes, bytes]:
     """Returns the values of a flow's match, by field header."""
     return {field[:4]: field[4:] for field in split_match(match_of(flow_key))}
@@ -223,6 +229,16 @@ def actions_of(instructions: bytes) -> bytes:
 
 def output(port: int) -> bytes:
     return struct.pack("!HHIH6x", 0, 16, port, 0)
+
+
+def to_controller(most_bytes: int, meter: int) -> bytes:
+    """Sends the agent a copy of the packet, if the meter lets it.
+
+    It goes as a table miss, since the switch limits those apart from what Neutron's logging sends.
+    """
+    max_len, reason, meter_id, no_match = 0, 2, 5, 0
+    properties = (max_len, 8, most_bytes, reason, 5, no_match, meter_id, 8, meter)
+    return _nicira(37, bytes(6) + struct.pack("!HHH2xHHB3xHHI", *properties))
 
 
 def output_to(register: Field) -> bytes:

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from networking_fastsg.model.calls import Outline
 from networking_fastsg.model.effects import Effect, Role
-from networking_fastsg.model.previous_release import RANKS, SCOPES
-from networking_fastsg.model.scopes import SCOPE_SETS, Scopes, Target
+from networking_fastsg.model.scope_views import Scopes, group_label, labels_of
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.desired import SLICE, DesiredFlows
 from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
@@ -66,6 +66,8 @@ class Outstanding(NamedTuple):
 
 class PlannerInputs(NamedTuple):
     replica: Replica
+    # These are the names of the two sets that have this host's scopes.
+    views: tuple[str, str]
     outline: Callable[[str], Outline | None]
     unavailable: Collection[str]
     keep_only: Callable[[Collection[str]], None] = lambda names: None
@@ -117,8 +119,14 @@ class Planner:
         self.shared_flows, self.is_gate_closed = flows, is_closed
 
     def set_changed(self, name: str, added: Collection[str], removed: Collection[str]) -> None:
-        self.scopes_changed |= name in SCOPE_SETS
+        self.scopes_changed |= name in self._inputs.views
         self.set_loader.changed(name, added, removed)
+
+    def needed_labels(self) -> set[str]:
+        needed = set(self.ports.labels)
+        for it in self.expected.values():
+            needed.update(labels_of(it.target), map(group_label, it.groups))
+        return needed
 
     def work(self, now: float) -> bool:
         """Makes small changes, up to a slice of flows. Returns False if there are none."""
@@ -145,10 +153,11 @@ class Planner:
 
     def settle(self, now: float) -> None:
         """Switches on the groups that are loaded, and lets go of all that is no longer needed."""
-        sets = self._inputs.replica.sets
-        if self.scopes_changed and sets.keys() >= SCOPE_SETS:
+        sets, views = self._inputs.replica.sets, self._inputs.views
+        if self.scopes_changed and all(name in sets for name in views):
             self.scopes_changed = False
-            self.ports.set_scopes(Scopes(sets[SCOPES].entries, sets[RANKS].entries))
+            held = sorted((sets[name] for name in views), key=lambda it: it.revision)
+            self.ports.set_scopes(Scopes(entry for it in held for entry in it.entries))
         self.expected = {port: it for port, it in self.expected.items() if it.until > now}
         for _ in range(_MOST_ROUNDS):
             if not self._settle_once(now):
@@ -168,12 +177,12 @@ class Planner:
             staying = (
                 flow_set.key.name for flow_set in flow_sets if flow_set.stage is not Stage.LEAVING
             )
-            self._inputs.keep_only({*SCOPE_SETS, *staying})
+            self._inputs.keep_only({*views, *staying})
 
     def _settle_once(self, now: float) -> bool:
         """True if another round may get further."""
         users = self.ports.users()
-        for target, own in dict.fromkeys(it[:2] for it in self.expected.values()):
+        for target, own, _ in self.expected.values():
             users[self.ports.wanted(target, own)].add(target.project_id)
         self.groups.keep_flow_sets(read_back.reaches_of_groups(users), self.ports.networks())
         flow_sets = self.set_loader.flow_sets.values()
@@ -241,7 +250,9 @@ class Planner:
         """Returns the narrowings that are due in rules and sets."""
         updates = self._inputs.missed_updates()
         switch = self._inputs.unconfirmed_writes() if with_switch else Outstanding()
-        lacks_scopes = self.ports.scopes is None or not SCOPE_SETS.isdisjoint(updates.sets)
+        lacks_scopes = self.ports.lacks_scopes or any(
+            it in updates.sets for it in self._inputs.views
+        )
         holds = Holds(updates.everything or switch.everything or lacks_scopes)
         effects = (Effect.NARROWS, Effect.BOTH) if with_mixed else (Effect.NARROWS,)
         possibly_stale = (

@@ -24,7 +24,7 @@ def is_possible(live: Planner) -> bool:
     """Returns False while flows of an earlier run are in use, since nothing says what they should
     be.
     """
-    return live.is_gate_closed and live.ports.scopes is not None and live.inherited_flows.is_used_up
+    return live.is_gate_closed and not live.ports.lacks_scopes and live.inherited_flows.is_used_up
 
 
 def differences(
@@ -36,7 +36,7 @@ def differences(
     replica, afresh = Replica(lambda *_: None), DesiredFlows()
     replica.sets = {name: HeldSet(set(it.entries)) for name, it in inputs.replica.sets.items()}
     # The budget goes by what came first, so what it has refused is left out of the comparison.
-    copied = PlannerInputs(replica, lambda _: None, set(inputs.unavailable))
+    copied = PlannerInputs(replica, inputs.views, lambda _: None, set(inputs.unavailable))
     fresh = Planner(copied, Limits(0, sys.maxsize), afresh, Problems())
     fresh.expected = dict(live.expected)
     fresh.take_over({}, live.settings, is_forwarding=False)

@@ -160,6 +160,14 @@ class Api:
         path = f"security-groups/{group['id']}/status"
         return dict(self.request("GET", path)["security_group_status"])
 
+    def usage(self, group: Resource) -> Resource:
+        path = f"security-groups/{group['id']}/usage"
+        return dict(self.request("GET", path)["security_group_usage"])
+
+    def traffic(self, **query: object) -> Resource:
+        path = f"security-group-traffic?{urlencode(query)}"
+        return dict(self.request("GET", path)["security_group_traffic"])
+
 
 def _allocation_pool(cidr: str) -> dict[str, object]:
     """Neutron picks addresses at random. This leaves the others to callers who name their own.

@@ -117,8 +117,19 @@ class Story:
         self._wait_applied(deny)
         self._expect("the member is shut out", member.to(server, "tcp", _APP_PORT), passes=False)
         self._explain(server, member, "DROPPED")
+        self._show_records(deny)
         admin.update("security_group", deny["id"], provider_scope="none")
         self._expect("it gets in once that is lifted", member.to(server, "tcp", _APP_PORT), True)
+
+    def _show_records(self, deny: Resource) -> None:
+        def recorded() -> list[Resource]:
+            return list(self._cloud.api.traffic(security_group_id=deny["id"])["records"])
+
+        for it in wait_until(recorded, "the deny's traffic records", interval=0.3):
+            self._say(
+                f"its traffic records: {it['packets']} packets {it['verdict']}, {it['protocol']} "
+                f"from {it['peer']} to port {it['port']}, by rule {it['rule_id'][:8]}"
+            )
 
     def _wait_applied(self, group: Resource) -> Resource:
         def applied_here() -> Resource | None:
@@ -195,15 +206,3 @@ def run(progress: Progress) -> None:
         if cost.flow_mods != 1:
             raise SandboxError(f"{change}: fastsg sent {cost.flow_mods} flow mods, not 1")
     print(_NEXT)
-
-
-def boot_example(cloud: Cloud) -> list[VM]:
-    """Boots a client, and on another host a server that admits it on port 80 alone."""
-    api = cloud.api
-    network = api.create_network("10.0.0.0/24", name="example")
-    clients, web = api.create_group("clients"), api.create_group("web")
-    api.create_rule(web, "tcp", 80, remote_group_id=clients["id"])
-    return [
-        cloud.computes[0].plug(api.create_port(network, [clients], name="client")),
-        cloud.computes[-1].plug(api.create_port(network, [web], name="server")),
-    ]

@@ -52,6 +52,7 @@ class Server:
         self.stack = spec.stack
         self.identity = identity
         self.fastsg = spec.fastsg
+        self.logging = spec.logging
         self.api_workers = spec.api_workers
         self.rpc_workers = spec.rpc_workers
         self.uwsgi = spec.uwsgi
@@ -75,7 +76,7 @@ class Server:
         return settings.write(
             folder / f"{name}.conf",
             settings.common(self.host, folder),
-            settings.server(paste, self.database.url, self.rpc_workers, self.fastsg),
+            settings.server(paste, self.database.url, self.rpc_workers, self.fastsg, self.logging),
             self.broker.client_settings(),
             self.identity.server_settings(),
             self.settings,

@@ -50,6 +50,10 @@ def write(path: Path, *layers: Settings) -> Path:
     return path
 
 
+def _listed(**wanted: bool) -> str:
+    return ",".join(name for name, is_wanted in wanted.items() if is_wanted)
+
+
 def common(host: str, folder: Path) -> Settings:
     return {
         "DEFAULT": {
@@ -63,7 +67,9 @@ def common(host: str, folder: Path) -> Settings:
     }
 
 
-def server(paste: Path, database_url: str, rpc_workers: int, fastsg: bool) -> Settings:
+def server(
+    paste: Path, database_url: str, rpc_workers: int, fastsg: bool, logging: bool
+) -> Settings:
     unlimited = (
         "network",
         "subnet",
@@ -75,7 +81,7 @@ def server(paste: Path, database_url: str, rpc_workers: int, fastsg: bool) -> Se
     return {
         "DEFAULT": {
             "core_plugin": "ml2",
-            "service_plugins": "fastsg" if fastsg else "",
+            "service_plugins": _listed(fastsg=fastsg, log=logging),
             "api_paste_config": paste,
             "rpc_workers": rpc_workers,
             "rpc_state_report_workers": 0,
@@ -87,7 +93,7 @@ def server(paste: Path, database_url: str, rpc_workers: int, fastsg: bool) -> Se
         "ml2": {
             "type_drivers": "vxlan,vlan,flat",
             "tenant_network_types": "vxlan",
-            "mechanism_drivers": "openvswitch,l2population" + (",fastsg" if fastsg else ""),
+            "mechanism_drivers": _listed(openvswitch=True, l2population=True, fastsg=fastsg),
             "extension_drivers": "port_security",
         },
         "ml2_type_vxlan": {"vni_ranges": "1:1000"},
@@ -96,14 +102,16 @@ def server(paste: Path, database_url: str, rpc_workers: int, fastsg: bool) -> Se
     }
 
 
-def ovs_agent(driver: Driver, tunnel_address: str) -> Settings:
+def ovs_agent(driver: Driver, tunnel_address: str, logging: bool) -> Settings:
     return {
         "ovs": {"local_ip": tunnel_address, "bridge_mappings": f"{PHYSNET}:br-{PHYSNET}"},
         "agent": {
             "tunnel_types": "vxlan",
             "l2_population": True,
-            "extensions": "fastsg" if driver == Driver.FASTSG else "",
+            "extensions": _listed(fastsg=driver == Driver.FASTSG, log=logging),
         },
+        # The default is the machine's syslog. The agent's own log has the lines in any case.
+        "network_log": {"local_output_log_base": "/dev/null"},
         "securitygroup": {"firewall_driver": driver},
     }
 

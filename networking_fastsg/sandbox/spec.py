@@ -36,6 +36,8 @@ class CloudSpec:
     # True if the DHCP agent starts with the cloud, on the first compute. It can also be started
     # later.
     dhcp: bool = False
+    # True if Neutron's own logging of security groups is on. Its lines go to the agents' logs.
+    logging: bool = False
     settings: Settings = field(default_factory=dict)
     stack: Stack = field(default_factory=Stack.chosen)
 

@@ -6,7 +6,7 @@ from neutron_lib.services import base
 
 from networking_fastsg import options
 from networking_fastsg.server import service, startup
-from networking_fastsg.server.api import extensions
+from networking_fastsg.server.api import change_log, extensions
 from networking_fastsg.server.api.definitions import (
     provider_class,
     provider_priority,
@@ -24,13 +24,14 @@ from networking_fastsg.server.api.guards import (
     dhcp_guard,
     group_guards,
     limits,
+    log_guard,
     port_guards,
     port_limits,
     quarantine_guards,
 )
 from networking_fastsg.server.api.ports import port_changes, port_groups, port_hosts
 from networking_fastsg.server.api.quarantine import marks, servers
-from networking_fastsg.server.api.routes import status, verdict
+from networking_fastsg.server.api.routes import effective_rules, status, traffic, verdict
 from networking_fastsg.server.compat import pushes, rest, shortcuts
 from networking_fastsg.server.db import stock_agents
 from networking_fastsg.server.publishing import periodic_jobs
@@ -44,6 +45,8 @@ class FastsgPlugin(base.ServicePluginBase):
         provider_quarantine.ALIAS,
         status.ALIAS,
         verdict.ALIAS,
+        traffic.ALIAS,
+        effective_rules.ALIAS,
     ]
 
     def __init__(self) -> None:
@@ -72,6 +75,8 @@ class FastsgPlugin(base.ServicePluginBase):
         limits.register()
         port_limits.register()
         rule_quota.register()
+        log_guard.register()
+        change_log.register()
         hidden_addresses.reveal()
         self.add_workers(service.workers())
         marks.catch_up()

@@ -10,23 +10,26 @@ from oslo_log import log as logging
 from networking_fastsg import options, transport
 from networking_fastsg.model import calls, messages
 from networking_fastsg.model.encoding import Wire, decode, encode
+from networking_fastsg.model.traffic import RuleUses
 from networking_fastsg.server.compat.workers import periodic
 from networking_fastsg.server.diagnosis import reports
-from networking_fastsg.server.publishing import failed_sources, periodic_jobs
+from networking_fastsg.server.publishing import failed_sources, periodic_jobs, views
 from networking_fastsg.server.rpc import call_limiter, check_call, fetch_call
+from networking_fastsg.server.traffic import usage
 
 LOG = logging.getLogger(__name__)
 
 _LEFTOVER_INTERVAL = 2
 _METRICS_RETRY = 5
+_UNCOUNTED_INTERVAL = 60
 
 _may_refuse = oslo_messaging.expected_exceptions(call_limiter.TryLater)
 
 
 class Endpoint:
-    """Takes the agents' calls ``check``, ``fetch`` and ``repair``."""
+    """Takes the agents' calls."""
 
-    target = oslo_messaging.Target(version=messages.RPC_VERSION)
+    target = oslo_messaging.Target(version=messages.SERVER_VERSION)
 
     @_may_refuse
     def check(self, _context: Any, host: str, request: object) -> Wire:
@@ -34,6 +37,11 @@ class Endpoint:
         reply = check_call.answer(host, asked)
         reports.note(host, asked.health)
         return encode(reply)
+
+    @_may_refuse
+    def watch(self, _context: Any, host: str, request: object) -> Wire:
+        with call_limiter.WATCHES.turn():
+            return encode(views.watch(host, decode(calls.WatchRequest, request)))
 
     @_may_refuse
     def fetch(self, _context: Any, host: str, request: object) -> Wire:
@@ -45,6 +53,11 @@ class Endpoint:
     def repair(self, _context: Any, host: str, request: object) -> Wire:
         with call_limiter.REPAIRS.turn():
             return encode(fetch_call.answer(host, decode(calls.ReadRequest, request)))
+
+    @_may_refuse
+    def note_uses(self, _context: Any, host: str, request: object) -> None:
+        with call_limiter.USES.turn():
+            usage.note(decode(RuleUses, request).ages)
 
 
 def start_rpc_listeners() -> list[Any]:
@@ -67,6 +80,8 @@ def workers() -> list[Any]:
         _every(conf.audit_interval, periodic_jobs.request_audit),
         _every(conf.retention / 4, periodic_jobs.collect),
         _every(conf.retention / 4, reports.collect),
+        _every(_UNCOUNTED_INTERVAL, usage.note_uncounted_groups),
+        _every(conf.audit_interval, usage.collect),
         *([_every(_METRICS_RETRY, serve_metrics)] if conf.server_metrics_port else []),
     ]
 

@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from networking_fastsg.agent.rpc import explain_endpoint
+from networking_fastsg.agent.rpc import explain_endpoint, question_limiter
 from networking_fastsg.model.addresses import Member, member_entry
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.ports.port import Port
@@ -67,8 +67,9 @@ def test_endless_questions_get_a_fifth_of_the_time(monkeypatch):
     """Each look at the clock takes 10 ms, and so does an answer."""
     host, ticks = asker([ssh()]), itertools.count()
     clock = types.SimpleNamespace(monotonic=lambda: next(ticks) / 100)
-    monkeypatch.setattr(explain_endpoint, "time", clock)
-    answered = sum(bool(host.answer(PORT, SSH).verdict) for _ in range(5_000))
+    monkeypatch.setattr(question_limiter, "time", clock)
+    limiter = question_limiter.QuestionLimiter()
+    answered = sum(bool(limiter.run(lambda: host.answer(PORT, SSH))) for _ in range(5_000))
     assert 0.19 < answered / next(ticks) < 0.21
 
 

@@ -1,11 +1,11 @@
 """A check does not vouch for what the switch still allows from before."""
 
 from networking_fastsg.model.rules import rule_entry
-from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
+from tests.pipeline.simulation.server import VIEWS
 
 OLD, NEW = some_id("old"), some_id("new")
 
@@ -39,7 +39,7 @@ def test_all_is_pending_while_a_port_has_the_flows_of_an_earlier_run():
     rig.start_agent({1: detached.id})
     rig.run()
     assert rig.looks_up(detached, OLD)
-    assert pending(rig) == SCOPE_SETS
+    assert pending(rig) == VIEWS
     rig.wire(detached)
     rig.run()
     assert not rig.looks_up(detached, OLD)

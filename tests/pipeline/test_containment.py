@@ -5,7 +5,11 @@ import pytest
 from networking_fastsg.model import calls
 from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.calls import CheckRequest
+from networking_fastsg.model.ids import as_128_bits
+from networking_fastsg.model.previous_release import RANKS
+from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction, Rule, provider_entry
+from networking_fastsg.model.scopes import StoredScope
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows import group_lookup
@@ -33,9 +37,7 @@ def neighbours(**options):
 
 def looked_up(rig, group=NOISY):
     key = group_lookup.group_flow(Direction.INGRESS, group, ()).key
-    return [
-        name for name in (BIG, OTHER) if group_lookup.register_value(name[-36:]) in rig.switch[key]
-    ]
+    return [name for name in (BIG, OTHER) if as_128_bits(name[-36:]) in rig.switch[key]]
 
 
 def half_loaded(rig):
@@ -234,3 +236,47 @@ def test_an_exception_for_one_port_closes_that_port_alone(monkeypatch):
     monkeypatch.undo()
     rig.run(5)
     assert (rig.looks_up(unlucky, QUIET), failures(rig)) == (True, {})
+
+
+def test_what_a_set_grows_past_the_budget_leaves_memory_and_comes_back_when_there_is_room():
+    rig = neighbours(budget=SIZE + 20)
+    rig.publish({rules_of(NOISY): [tcp(1, BIG), tcp(1, OTHER)], OTHER: members(10)})
+    rig.run()
+    grown = members(SIZE)
+    for size in range(1_000, SIZE + 1, 1_000):
+        rig.publish({OTHER: grown[:size]})
+        rig.run()
+    in_switch, requests = rig.count("member"), len(rig.requests)
+    assert len(rig.host.replica.sets[OTHER].entries) < 2_100
+    assert failures(rig)
+
+    # Revocations still arrive as deltas, for entries in the switch and for those left out.
+    assert len(rig.publish({OTHER: grown[1:-500]})) >= 1
+    rig.run(30)
+    assert all(isinstance(it, CheckRequest) for it in rig.requests[requests:])
+    assert rig.count("member") == in_switch
+
+    rig.publish({rules_of(NOISY): [tcp(1, OTHER)]})
+    rig.run(5)
+    assert (rig.count("member"), failures(rig)) == (SIZE - 501, {})
+    assert rig.host.replica.sets[OTHER].entries == set(grown[1:-500])
+    assert rig.recompute() == set()
+
+
+def test_a_deny_is_not_whole_with_a_list_that_was_cut_for_a_tenant():
+    rig = neighbours(budget=20)
+    rig.publish({rules_of(NOISY): [tcp(1, OTHER)], OTHER: members(10)})
+    rig.run()
+    rig.publish({OTHER: members(SIZE)})
+    rig.run()
+    assert rig.host.replica.sets[OTHER].omitted
+    deny = StoredScope(FRESH, "", "cloud", Rank(Action.DENY, 1))
+    rig.publish({rules_of(FRESH): [provider_entry(FRESH), tcp(1, OTHER)], RANKS: {*deny.entries()}})
+    rig.wire(new := make_port("new", 3, []))
+    for _ in range(50):
+        rig.call_all(CallKind.FETCH, CallKind.WATCH)
+        rig.load()
+    assert not rig.admitted(new)
+    rig.run()
+    assert rig.admitted(new)
+    assert rig.count("member") == SIZE

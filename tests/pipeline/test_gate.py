@@ -6,7 +6,7 @@ from networking_fastsg.model.addresses import Member, server_entry
 from networking_fastsg.model.previous_release import RANKS
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.model.scopes import SCOPE_SETS, StoredScope
+from networking_fastsg.model.scopes import StoredScope
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup, tables
@@ -14,6 +14,7 @@ from networking_fastsg.pipeline.flows.priorities import port_flow
 from networking_fastsg.pipeline.gate import entry
 from networking_fastsg.pipeline.gate.quarantine import dhcp_servers, sealing
 from tests.pipeline.simulation.host import Rig, make_port, some_id
+from tests.pipeline.simulation.server import VIEWS
 
 GROUP = some_id("group")
 
@@ -74,7 +75,7 @@ def test_the_flow_that_holds_an_empty_switch_goes_in_the_bundle_that_closes_the_
 def test_a_router_stays_closed_until_it_is_known_to_be_on_no_denys_list():
     rig, router = Rig(), make_port("router", 1, None, trusted=True)
     closing = port_flow(Direction.INGRESS, router.ofport, (), denies_rest=True)
-    rig.server.broken = set(SCOPE_SETS)
+    rig.server.broken = set(VIEWS)
     rig.wire(router)
     rig.run(30)
     assert closing in rig.switch.items()
@@ -116,7 +117,7 @@ def test_a_restart_keeps_a_port_sealed_and_its_dhcp_server_known(groups, late, c
         ).instructions
 
     rules = {SetKind.RULES.of(deny), SetKind.RULES.of(GROUP)}
-    broken = {"nothing": (), "scopes": SCOPE_SETS, "rules": rules, "servers": {servers}}
+    broken = {"nothing": (), "scopes": VIEWS, "rules": rules, "servers": {servers}}
     rig.server.broken, rig.bundles = set(broken[late]), []
     rig.start_agent({1: port.id}, is_forwarding=True)
     rig.wire(make_port("vm", 1, groups, pair_macs=["fa:16:3e:0:0:9"]) if change == "port" else port)

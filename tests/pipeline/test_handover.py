@@ -127,7 +127,7 @@ def test_a_crash_does_not_let_a_port_keep_its_old_group_for_good(rig):
 
 def test_in_any_history_no_port_gains_from_a_group_that_it_has_left():
     steps_that_held = 0
-    for seed in range(40):
+    for seed in range(55):
         history = History(seed)
         rig, rng, had = history.rig, history.rng, {}
         for _ in range(10):

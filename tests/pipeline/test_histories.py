@@ -15,6 +15,7 @@ from networking_fastsg.pipeline.flows.tables import By
 from networking_fastsg.pipeline.host import RECOMPUTE_INTERVAL
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
+from tests.pipeline.simulation.server import VIEWS
 
 GROUPS = [some_id(f"group {n}") for n in range(5)]
 REMOTES = [SetKind.MEMBERS.of(g) for g in GROUPS] + [SetKind.ADDRESSES.of(some_id("addresses"))]
@@ -53,7 +54,7 @@ class History:
     def __init__(self, seed):
         self.rng = random.Random(seed)
         self.rig = Rig(seed=seed)
-        self.rig.server.large = set(self.rng.sample(SETS, 3))
+        self.rig.server.large = set(self.rng.sample(SETS[:-2] + sorted(VIEWS), 3))
         self.rig.server.page_size = 2
         self.ports = {}
         self.not_wired_again = []
@@ -139,7 +140,7 @@ class History:
         vlan, project = rng.choice([1, 1, 2]), "ab"[number % 2]
         port = make_port(number, ofport, groups, vlan, project, mac, pair_macs=shared)
         self.ports = {i: p for i, p in self.ports.items() if p.ofport != ofport} | {port.id: port}
-        self.rig.wire(port)
+        self.rig.wire(port, is_announced=rng.random() < 0.3)
 
     def unplug(self):
         if self.ports:
@@ -147,11 +148,11 @@ class History:
             self.rig.host.unwire(port.id, self.rig.now)
 
     def expect(self):
-        self.rig.host.expect("coming", "a", self.rng.sample(GROUPS, 2), self.rig.now)
+        self.rig.host.expect(scopes.Target("a", "coming"), self.rng.sample(GROUPS, 2), self.rig.now)
 
     def wire_again(self):
         if self.not_wired_again and (port := self.ports.get(self.not_wired_again.pop())):
-            self.rig.wire(port)
+            self.rig.wire(port, is_announced=False)
 
     def pass_time(self):
         self.rig.wait(self.rng.choice([0.01, 0.1, 0.6, 3]))
@@ -276,10 +277,10 @@ def test_the_histories_reach_every_kind_of_sync_and_flow():
     reasons, members, ranked = set(), 0, 0
     for seed in SEEDS[:20]:
         history = History(seed)
-        for _ in range(STEPS):
+        for step in range(1, STEPS + 1):
             history.step()
+            members += step % 100 == 0 and history.rig.count("member")
             reasons |= history.rig.host.sync_client.counts.keys()
-        members += history.rig.count("member")
         ranked += history.rig.count("ranked")
-    assert reasons == {"start", "fetch", "check", "gap", "difference"}
+    assert reasons == {"start", "fetch", "check", "gap", "difference", "watch"}
     assert min(members, ranked) > 20

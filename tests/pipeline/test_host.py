@@ -4,7 +4,7 @@ import pytest
 
 from networking_fastsg.model import limits, previous_release, scopes
 from networking_fastsg.model.addresses import member_entry
-from networking_fastsg.model.calls import Page, ReadReply, ReadRequest
+from networking_fastsg.model.calls import Page, ReadReply, ReadRequest, WatchRequest
 from networking_fastsg.model.rules import Direction, provider_entry, rule_entry
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.pipeline.host import PREFETCH_LIFETIME
@@ -62,7 +62,7 @@ def test_a_member_a_rule_and_a_port_cost_the_same_at_any_size(rig, ports, size):
     assert len(rig.wire(port)) == 29 + (ports == 1)
     assert rig.wire(port) == {}
     rig.run()
-    assert len(rig.requests) == syncs
+    assert [type(it) for it in rig.requests[syncs:]] == [WatchRequest]
 
 
 def test_a_flow_stays_until_the_last_member_with_its_address_leaves(rig):
@@ -263,8 +263,8 @@ def test_projects_take_turns_and_provider_groups_go_before_them(rig):
 
 def test_prefetched_groups_admit_a_port_at_once_and_expire_unused(rig):
     port = make_port("vm", 1, [WEB])
-    rig.host.expect(port.id, "a", [WEB], rig.now)
-    rig.host.expect("never plugged", "a", [DB], rig.now)
+    rig.host.expect(port.target, [WEB], rig.now)
+    rig.host.expect(scopes.Target("a", "never plugged"), [DB], rig.now)
     rig.run()
     rig.wire(port)
     assert rig.admitted(port)

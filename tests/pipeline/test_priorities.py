@@ -12,6 +12,7 @@ from networking_fastsg.pipeline.flow_state.desired import SLICE
 from networking_fastsg.pipeline.flows import group_lookup, priorities
 from networking_fastsg.pipeline.sync.client import CallKind
 from tests.pipeline.simulation.host import Rig, make_port, some_id
+from tests.pipeline.simulation.server import OWN_VIEW
 
 OWN, BLOCK, OPEN = map(some_id, ("own", "block", "open"))
 LIST = SetKind.ADDRESSES.of(some_id("list"))
@@ -103,7 +104,7 @@ def test_while_a_list_loads_running_ports_have_the_other_rules_and_new_ones_noth
     assert rig.admitted(VM)
     assert all(is_closed(rig, port) and not rig.admitted(port) for port in newcomers)
     rig.host.sync_client.check_timer.soon()
-    assert RANKS in rig.call(CallKind.CHECK).pending
+    assert OWN_VIEW in rig.call(CallKind.CHECK).pending
 
     rig.run()
     assert looks_up_list(rig)
@@ -140,7 +141,7 @@ def test_what_leaves_a_list_goes_only_once_its_replacement_is_in(rig):
     assert rig.count("member") == 3 * SLICE
 
 
-@pytest.mark.parametrize("late", [RANKS, rules_of(BLOCK), LIST])
+@pytest.mark.parametrize("late", [OWN_VIEW, rules_of(BLOCK), LIST])
 def test_a_restart_keeps_every_flow_of_a_deny_however_long_it_takes(rig, late):
     block(rig)
     before, rig.written = dict(rig.switch), []
@@ -170,7 +171,7 @@ def test_a_port_that_was_closed_stays_so_through_a_restart(rig):
 
 def test_a_port_that_changes_while_the_server_is_away_does_not_lose_its_deny(rig):
     block(rig)
-    rig.server.broken = {RANKS}
+    rig.server.broken = {OWN_VIEW}
     rig.start_agent({VM.ofport: VM.id})
     rig.wire(make_port("vm", 1, [OWN, OPEN]))
     rig.run(20)

@@ -9,8 +9,9 @@ from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
+from networking_fastsg.pipeline.flow_state.read_back import matched_ofport
 from networking_fastsg.pipeline.flows import connections, group_lookup
-from networking_fastsg.pipeline.flows.tables import OWN_TABLES
+from networking_fastsg.pipeline.flows.tables import OWN_TABLES, RECORD
 from networking_fastsg.pipeline.gate import base_flows
 from networking_fastsg.pipeline.gate.placement import BridgeSettings
 from networking_fastsg.sandbox.cloud import Cloud
@@ -70,7 +71,9 @@ def _in_published_sets(cursor: Any, tables: NeutronTables) -> Iterator[str]:
 
 def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
     dumped = observed.dump(compute.switch)
-    found = {key: actions for cookie, key, actions in dumped if cookie == group_lookup.COOKIE}
+    ours = {key: actions for cookie, key, actions in dumped if cookie == group_lookup.COOKIE}
+    found = {key: actions for key, actions in ours.items() if of.table_of(key) != RECORD}
+    recorded = {matched_ofport(key) for key in ours.keys() - found.keys()}
     for cookie, key, _ in dumped:
         if cookie != group_lookup.COOKIE and of.table_of(key) in OWN_TABLES:
             yield f"stray flow in table {of.table_of(key)}"
@@ -87,11 +90,15 @@ def _in_switch(compute: Compute, tables: NeutronTables) -> Iterator[str]:
         if attachment.port_id in bound:
             flows += tables.port_flows(attachment, uplinks)
             lists.add(attachment.ofport, attachment.vlan, is_filtered=True)
+            if attachment.ofport not in recorded:
+                yield f"port {attachment.port_id} is not recorded"
+            recorded.discard(attachment.ofport)
             groups.update(
                 tables.groups_of(attachment.port_id), tables.ranked_of(attachment.port_id)
             )
         if (attachment.vlan == observed.DEAD_VLAN) == (attachment.port_id in bound):
             yield f"port {attachment.port_id} has VLAN {attachment.vlan}"
+    yield from (f"ofport {ofport} is recorded without a port" for ofport in recorded)
     # The groups of a port that is bound here but not plugged may have been fetched ahead.
     groups.update(
         group_id

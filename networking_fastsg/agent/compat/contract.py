@@ -27,6 +27,7 @@ METHODS = {
         "process_ports_events": "events registered_ports ancillary_ports old_ports_not_ready "
         "failed_devices failed_ancillary_devices updated_ports",
         "rpc_loop": "polling_manager",
+        "treat_devices_removed": "devices",
         "treat_devices_added_or_updated": "devices provisioning_needed re_added",
     },
     _FIREWALL: {"install_accepted_egress_direct_flow": "mac vlan_tag dst_port tunnel_direct_info"},

@@ -1,12 +1,5 @@
-"""Answers the server's question "would this packet pass here?", at a bounded cost.
+"""Answers the server's question "would this packet pass here?", without going through any set."""
 
-Any tenant can ask, and the work shares an interpreter with the loop. So the host takes one question
-at a time, pauses after each, and never goes through the members of a set.
-"""
-
-import math
-import threading
-import time
 from collections.abc import Iterator, Mapping
 
 from networking_fastsg.agent.connection_limits import zone_reports
@@ -25,44 +18,13 @@ from networking_fastsg.pipeline.host import Host
 
 # This covers a group of the largest size, and the operator's groups beside it.
 _MOST_RULES = limits.MAX_RULES_PER_GROUP + 2_000
-# Over any second or more, questions take at most one part in this many of the time.
-_SHARE = 5
-_LEEWAY = 1.0
-# A question waits this many seconds for the one before it.
-_QUEUEING = 0.2
-_BUSY = HostAnswer("", "The host is busy with other questions")
 
 
 class VerdictAnswerer:
     def __init__(self, driver: FastsgFirewallDriver) -> None:
         self._driver = driver
-        self._inside = threading.BoundedSemaphore(3)
-        self._turn = threading.Lock()
-        self._paid_off_at = -math.inf
 
     def answer(self, port_id: str, asked: Mapping[str, str]) -> HostAnswer:
-        if not self._inside.acquire(blocking=False):
-            return _BUSY
-        try:
-            if not self._turn.acquire(timeout=_QUEUEING):
-                return _BUSY
-            try:
-                return self._within_share(port_id, asked)
-            finally:
-                self._turn.release()
-        finally:
-            self._inside.release()
-
-    def _within_share(self, port_id: str, asked: Mapping[str, str]) -> HostAnswer:
-        began = time.monotonic()
-        if began + _LEEWAY < self._paid_off_at:
-            return _BUSY
-        try:
-            return self._work_out(port_id, asked)
-        finally:
-            self._paid_off_at = max(self._paid_off_at, began) + _SHARE * (time.monotonic() - began)
-
-    def _work_out(self, port_id: str, asked: Mapping[str, str]) -> HostAnswer:
         engine, device = self._driver.engine, self._driver.ports.get(port_id)
         not_plugged = HostAnswer("", "The port is not plugged on its host")
         if device is None:

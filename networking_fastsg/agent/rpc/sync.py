@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import queue
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import oslo_messaging
 from oslo_config import cfg
@@ -13,11 +13,20 @@ from oslo_log import log as logging
 from networking_fastsg import transport
 from networking_fastsg.agent.engine import Engine, run_forever
 from networking_fastsg.agent.rpc import health
+from networking_fastsg.agent.rpc.question_limiter import BUSY, QuestionLimiter
 from networking_fastsg.model import messages
-from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
+from networking_fastsg.model.calls import (
+    CheckReply,
+    CheckRequest,
+    ReadReply,
+    ReadRequest,
+    WatchReply,
+    WatchRequest,
+)
 from networking_fastsg.model.encoding import MalformedMessage, Wire, decode, encode
 from networking_fastsg.model.health import HostAnswer, HostQuestion
 from networking_fastsg.model.messages import Broadcast
+from networking_fastsg.model.traffic import RuleUses, TrafficAnswer, TrafficQuestion
 from networking_fastsg.pipeline.host import Host
 from networking_fastsg.pipeline.sync.client import CallKind
 
@@ -28,7 +37,11 @@ LOG = logging.getLogger(__name__)
 CALL_OPTIONS: dict[str, Any] = {"timeout": 60, "call_monitor_timeout": 5, "retry": 2}
 
 
-Answering = Callable[[str, Mapping[str, str]], HostAnswer]
+class Answerers(NamedTuple):
+    """These answer the server's questions."""
+
+    verdict: Callable[[str, Mapping[str, str]], HostAnswer]
+    traffic: Callable[[TrafficQuestion], TrafficAnswer]
 
 
 class PortCopies(Protocol):
@@ -40,13 +53,14 @@ class PortCopies(Protocol):
 
 
 class UpdateEndpoint:
-    """Takes the server's casts ``update`` and ``report``, and its call ``explain``."""
+    """Takes the server's casts ``update`` and ``report``, and its questions."""
 
-    target = oslo_messaging.Target(version=messages.RPC_VERSION)
+    target = oslo_messaging.Target(version=messages.AGENT_VERSION)
 
-    def __init__(self, engine: Engine, answer: Answering) -> None:
+    def __init__(self, engine: Engine, answerers: Answerers) -> None:
         self._engine = engine
-        self._answer = answer
+        self._answerers = answerers
+        self._limiter = QuestionLimiter()
 
     def update(self, _context: Any, update: object = None) -> None:
         try:
@@ -63,31 +77,38 @@ class UpdateEndpoint:
         self._engine.post(lambda host, _: host.sync_client.check_timer.soon())
 
     def explain(self, _context: Any, question: object) -> Wire:
-        return encode(self._answer(*decode(HostQuestion, question)))
+        answer = self._limiter.run(lambda: self._answerers.verdict(*decode(HostQuestion, question)))
+        return encode(answer or HostAnswer("", BUSY))
+
+    def traffic(self, _context: Any, question: object) -> Wire:
+        answer = self._limiter.run(
+            lambda: self._answerers.traffic(decode(TrafficQuestion, question))
+        )
+        return encode(answer or TrafficAnswer(cause=BUSY))
 
 
 class Syncer:
     """Makes the calls that the core asks for, with a thread for each kind of call."""
 
-    def __init__(self, engine: Engine, ports: PortCopies, answer: Answering) -> None:
+    def __init__(self, engine: Engine, ports: PortCopies, answerers: Answerers) -> None:
         self._engine = engine
-        self._answer = answer
+        self._answerers = answerers
         self._ports = ports
         self._transport = transport.create()
         self._client = oslo_messaging.get_rpc_client(
             self._transport,
-            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.RPC_VERSION),
+            oslo_messaging.Target(topic=messages.SERVER_TOPIC, version=messages.SERVER_VERSION),
             **CALL_OPTIONS,
         )
-        self._requests: dict[CallKind, queue.SimpleQueue[CheckRequest | ReadRequest]] = {
-            call_kind: queue.SimpleQueue() for call_kind in CallKind
-        }
+        self._requests: dict[
+            CallKind, queue.SimpleQueue[CheckRequest | ReadRequest | WatchRequest]
+        ] = {call_kind: queue.SimpleQueue() for call_kind in CallKind}
         self._servers: list[Any] = []
 
     def start(self) -> None:
+        endpoints = [UpdateEndpoint(self._engine, self._answerers)]
         for topic in (messages.AGENT_TOPIC, messages.BROADCAST_TOPIC):
             target = oslo_messaging.Target(topic=topic, server=cfg.CONF.host)
-            endpoints = [UpdateEndpoint(self._engine, self._answer)]
             self._servers.append(oslo_messaging.get_rpc_server(self._transport, target, endpoints))
             self._servers[-1].start()
         for call_kind in CallKind:
@@ -101,8 +122,13 @@ class Syncer:
         for server in self._servers:
             server.wait()
 
+    def report_uses(self, uses: RuleUses) -> None:
+        self._call("note_uses", encode(uses))
+
     def _hand_out(self, host: Host, now: float) -> None:
         reconciler = self._engine.reconciler
+        if watch := host.next_watch(now):
+            self._requests[CallKind.WATCH].put(watch)
         for call_kind in (CallKind.REPAIR, CallKind.FETCH, CallKind.BULK):
             if read := host.next_read(call_kind, now):
                 self._requests[call_kind].put(read)
@@ -115,6 +141,8 @@ class Syncer:
         try:
             if isinstance(request, CheckRequest):
                 epoch = self._check(request)
+            elif isinstance(request, WatchRequest):
+                epoch = self._watch(request)
             else:
                 epoch = self._read(call_kind, request)
         except Exception as error:
@@ -133,6 +161,11 @@ class Syncer:
         self._engine.post(lambda host, now: host.checked(request, reply, now))
         if reply.stale_ports:
             self._ports.refresh(revisions, reply.stale_ports)
+        return reply.epoch
+
+    def _watch(self, request: WatchRequest) -> str:
+        reply = decode(WatchReply, self._call("watch", encode(request)))
+        self._engine.post(lambda host, now: host.watched(request, reply, now))
         return reply.epoch
 
     def _read(self, call_kind: CallKind, request: ReadRequest) -> str:

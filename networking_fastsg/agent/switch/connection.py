@@ -23,6 +23,7 @@ _MESSAGES_PER_SEND = 1_000
 
 _mailboxes: dict[tuple[Any, int], queue.SimpleQueue[tuple[int, bytes]]] = {}
 _serial = itertools.count()
+_sample_takers: list[Callable[[bytes], None]] = []
 
 
 class SwitchError(Exception):
@@ -96,8 +97,19 @@ class Connection:
         with self._exchange() as (xid, ask):
             return ask([openflow_messages.dump_request(xid, table, match)])
 
-    def packet_counts(self, table: int) -> dict[bytes, int]:
-        replies = self.dump_replies(table, b"")
+    def send(self, messages: Iterable[bytes]) -> None:
+        """Returns once the switch has taken these messages, which have no reply."""
+        with self._exchange() as (xid, ask):
+            if numbered := [openflow_messages.with_xid(xid, it) for it in messages]:
+                ask(numbered)
+
+    def meter_rates(self) -> dict[int, int]:
+        with self._exchange() as (xid, ask):
+            replies = ask([openflow_messages.meters_request(xid)])
+        return {meter: rate for it in replies for meter, rate in openflow_messages.meter_rates(it)}
+
+    def packet_counts(self, table: int, match: bytes = b"") -> dict[bytes, int]:
+        replies = self.dump_replies(table, match)
         return {key: count for it in replies for key, count in openflow_messages.packet_counts(it)}
 
     def count(self, table: int, match: bytes) -> int:
@@ -146,10 +158,22 @@ class Connection:
         raise SwitchError("the switch did not answer" if self.alive else "the switch went away")
 
 
+def send_samples_to(take: Callable[[bytes], None]) -> None:
+    """`take` gets each packet that our flows send. It runs on the receiving thread."""
+    _sample_takers[:] = [take]
+
+
 def _divert_our_replies(
     datapath: Any, version: int, kind: int, length: int, xid: int, data: bytes
 ) -> Any:
     """os-ken would only log our errors, and would parse a dump on the agent's receiving thread."""
+    if (
+        kind == ofp.OFPT_PACKET_IN
+        and openflow_messages.packet_in_cookie(data) == group_lookup.COOKIE
+    ):
+        for take in _sample_takers:
+            take(bytes(data))
+        return None
     mailbox = _mailboxes.get((datapath, xid))
     if mailbox is None:
         return ofproto_v1_3_parser.msg_parser(datapath, version, kind, length, xid, data)

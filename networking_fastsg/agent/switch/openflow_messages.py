@@ -16,6 +16,9 @@ _STATS_REQUEST = struct.Struct("!HH4xB3xII4xQQ")
 # This reads a dumped flow's length, table, priority and cookie, and the length of its match.
 _STATS_ENTRY = struct.Struct("!HB9xH10xQ18xH")
 _STATS_PACKETS = struct.Struct("!H30xQ")
+_METER, _BAND = struct.Struct("!HHI"), struct.Struct("!HHII4x")
+# This reads a packet-in's cookie, and the length of its match.
+_PACKET_IN = struct.Struct("!16xQ2xH")
 _MULTIPART_HEAD = 16
 _BUNDLE_FLAGS = ofp.ONF_BF_ATOMIC | ofp.ONF_BF_ORDERED
 # With every bit of the mask set, OVS looks through all flows with the cookie for each deletion.
@@ -78,6 +81,50 @@ def packet_counts(reply: bytes) -> Iterator[tuple[bytes, int]]:
         length, packets = _STATS_PACKETS.unpack_from(reply, start)
         yield key, packets
         start += length
+
+
+def meter_mod(meter: int, rate: int, burst: int, exists: bool) -> bytes:
+    command, flags = (
+        ofp.OFPMC_MODIFY if exists else ofp.OFPMC_ADD,
+        ofp.OFPMF_PKTPS | ofp.OFPMF_BURST,
+    )
+    band = _BAND.pack(ofp.OFPMBT_DROP, _BAND.size, rate, burst)
+    return _message(ofp.OFPT_METER_MOD, 0, _METER.pack(command, flags, meter) + band)
+
+
+def meter_delete(meter: int) -> bytes:
+    return _message(ofp.OFPT_METER_MOD, 0, _METER.pack(ofp.OFPMC_DELETE, 0, meter))
+
+
+def meters_request(xid: int) -> bytes:
+    body = struct.pack("!HH4xI4x", ofp.OFPMP_METER_CONFIG, 0, ofp.OFPM_ALL)
+    return _message(ofp.OFPT_MULTIPART_REQUEST, xid, body)
+
+
+def meter_rates(reply: bytes) -> Iterator[tuple[int, int]]:
+    """Yields the id of each meter in one part of a dump, and the rate of its first band."""
+    start = _MULTIPART_HEAD
+    while start < len(reply):
+        length, _, meter = _METER.unpack_from(reply, start)
+        if length > _METER.size:
+            yield meter, _BAND.unpack_from(reply, start + _METER.size)[2]
+        start += length
+
+
+def with_xid(xid: int, message: bytes) -> bytes:
+    return message[:4] + xid.to_bytes(4) + message[_HEADER.size :]
+
+
+def packet_in_cookie(message: bytes) -> int:
+    return int(_PACKET_IN.unpack_from(message)[0])
+
+
+def packet_in(message: bytes) -> tuple[dict[bytes, bytes], bytes]:
+    """Returns the fields that a packet had in the switch, by their headers, and its frame."""
+    length = _PACKET_IN.unpack_from(message)[1]
+    start = _PACKET_IN.size - 4
+    fields = of.split_match(message[start + 4 : start + length])
+    return dict(map(of.without_mask, fields)), message[start + length + -length % 8 + 2 :]
 
 
 def describe_error(reply: bytes) -> str:

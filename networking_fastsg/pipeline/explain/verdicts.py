@@ -290,7 +290,7 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
     found: dict[Reason | None, list[Match]] = {Reason.PENDING: []} if notes else {}
     peer_in = functools.cache(lambda name: find_peer(view.members[name], packet))
     for group in view.groups:
-        if group.rules.missing is Reason.BUDGET:
+        if group.rules.missing is Reason.BUDGET or group.rules.is_partial:
             found.setdefault(Reason.BUDGET, [])
             notes.append(f"group {group.id} is past the budget")
         for entry, rule in covering_rules(group, packet, notes):
@@ -306,6 +306,8 @@ def _by_rules(view: PortView, packet: Packet) -> Explanation:
                 elif peer := peer_in(rule.remote):
                     why_not, member = peer
                     match = match._replace(member=member.source, member_address=cidr(member.prefix))
+                elif members.is_partial:
+                    why_not = Reason.BUDGET
                 else:
                     notes.append(f"rule {rule.id} admits only {remote}")
                     continue

@@ -7,7 +7,6 @@ from typing import NamedTuple, Self
 from networking_fastsg.model import limits
 from networking_fastsg.model.ranks import Rank
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind, id_of
 from networking_fastsg.pipeline.groups.flow_set import FlowSetKey, Stage
 from networking_fastsg.pipeline.host import Host
@@ -45,6 +44,8 @@ class SetView(NamedTuple):
     missing: Reason | None = None
     waiting: frozenset[str] = frozenset()
     over_budget: frozenset[str] = frozenset()
+    # True if the host has not kept all the entries that are past the budget.
+    is_partial: bool = False
 
     @classmethod
     def of(cls, host: Host, key: FlowSetKey, with_entries: bool = True) -> Self:
@@ -54,10 +55,11 @@ class SetView(NamedTuple):
             return cls(entries)
         missing = {Stage.ON: None, Stage.REFUSED: Reason.BUDGET}.get(flow_set.stage, Reason.PENDING)
         if not with_entries:
-            return cls(entries, missing)
+            return cls(entries, missing, is_partial=flow_set.is_partial)
         # An entry that has left the set counts for as long as it has its flows.
         entries += tuple(flow_set.to_remove)
-        return cls(entries, missing, frozenset(flow_set.to_add), frozenset(flow_set.over_budget))
+        waiting, over_budget = frozenset(flow_set.to_add), frozenset(flow_set.over_budget)
+        return cls(entries, missing, waiting, over_budget, flow_set.is_partial)
 
     def why_not(self, entry: str) -> Reason | None:
         if entry in self.over_budget:
@@ -118,7 +120,7 @@ class PortView(NamedTuple):
     @classmethod
     def of(cls, host: Host, wiring: Wiring, direction: Direction, members: bool = True) -> Self:
         """Without `members`, the remote sets come with no entries."""
-        sets, looked_up = host.replica.sets, dispatch.plain(wiring, host.groups, direction)
+        looked_up = dispatch.plain(wiring, host.groups, direction)
         groups = [
             GroupView(
                 group,
@@ -152,7 +154,7 @@ class PortView(NamedTuple):
                 if k in host.set_loader.flow_sets
             },
             pending,
-            sets.keys() >= SCOPE_SETS,
+            wiring.knows_scopes,
             wiring.state in states.UNTOUCHED or _have_older_flows(host, deciding, direction),
             _have_older_flows(host, looked_up, direction),
             ranked,

@@ -7,18 +7,17 @@ owner's present state replaces them.
 import collections
 from collections.abc import Collection, Iterable, Mapping, Set
 
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flow_state import read_back
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flow_state.read_back import Remote, group_register, matched_ofport
-from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows import connections, group_lookup, tables, unfiltered_ports
 from networking_fastsg.pipeline.flows.registers import NETWORK_REG
 from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, TABLES
 from networking_fastsg.pipeline.gate import entry
-from networking_fastsg.pipeline.gate.forwarding import unicast
-from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.openflow import Flow
 from networking_fastsg.pipeline.ordering.holds import Reach
 from networking_fastsg.pipeline.ordering.lookups import Lookups
@@ -68,9 +67,9 @@ class InheritedFlows:
         self._flows = dict(by_owner)
         for ofport, key in self._owner_flows.items():
             vlan = int.from_bytes(of.exact_values(key)[NETWORK_REG.header])
-            is_unfiltered = unicast.learned_port_flow(Placement(ofport, vlan)).key in found
-            self._flood_lists.add(ofport, vlan, not is_unfiltered)
-            if not is_unfiltered:
+            is_filtered = _is_filtered(ofport, found)
+            self._flood_lists.add(ofport, vlan, is_filtered)
+            if is_filtered:
                 self.filtered_ofports.add(ofport)
 
     def take_grants(self, owners: Iterable[bytes] | None = None) -> dict[bytes, bytes]:
@@ -113,14 +112,14 @@ class InheritedFlows:
         return all(key in self.stock_keys for key in keys)
 
     def ofports_of(self, port_id: str) -> list[int]:
-        value = group_lookup.register_value(port_id)
+        value = as_128_bits(port_id)
         return [ofport for ofport, key in self._owner_flows.items() if group_register(key) == value]
 
     def keep_ports(self, port_ids_by_ofport: Mapping[int, str]) -> None:
         """Drops the flows of every port that has left, or whose ofport has a new owner."""
         for ofport, key in list(self._owner_flows.items()):
             port_id = port_ids_by_ofport.get(ofport)
-            if port_id is None or group_register(key) != group_lookup.register_value(port_id):
+            if port_id is None or group_register(key) != as_128_bits(port_id):
                 self.release_port(ofport)
 
     def release_port(self, ofport: int) -> None:
@@ -169,6 +168,12 @@ class InheritedFlows:
                 others.append(Flow(key, instructions))
         self._grants = dict(grants)
         return others
+
+
+def _is_filtered(ofport: int, found: Mapping[bytes, bytes]) -> bool:
+    """Goes by flows that the previous release writes too."""
+    is_tracked = next(connections.port_flows("", ofport)).key in found
+    return is_tracked and unfiltered_ports.admitted_flow(ofport).key not in found
 
 
 def _is_worth_keeping(key: bytes) -> bool:

@@ -18,7 +18,13 @@ from collections.abc import Collection, Iterator, Sequence
 
 from networking_fastsg.model.rules import ICMP, ICMPV6, TCP, UDP, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities, related_icmp
+from networking_fastsg.pipeline.flows import (
+    group_lookup,
+    megaflow_bits,
+    priorities,
+    recording,
+    related_icmp,
+)
 from networking_fastsg.pipeline.flows.group_lookup import OPPOSITE
 from networking_fastsg.pipeline.flows.registers import (
     ADMITTED,
@@ -47,6 +53,7 @@ from networking_fastsg.pipeline.flows.tables import (
     ACCEPT_OR_INGRESS,
     ACCEPTED_EGRESS,
     ACCEPTED_INGRESS,
+    ACCEPTED_NORMAL,
     ADMITTED_TABLE,
     COMMIT_TABLE,
     DROPPED,
@@ -66,6 +73,9 @@ _REPLY = of.ct_state("+trk-inv+est-rel+rpl")
 _ERROR_TO_OPENER = of.ct_state("+trk-inv-new-est+rel+rpl")
 _ERROR_FROM_OPENER = of.ct_state("+trk-inv-new-est+rel-rpl")
 
+# Neutron's logging expects a connection's first packet alone. Without conntrack only TCP tells it.
+_SYNS = [(ip, of.IP_PROTO.equals(TCP), of.IS_BARE_SYN) for ip in of.IS_IP.values()]
+
 _ID_OF = {direction: Bits(of.METADATA, at, ID_BITS) for direction, at in ID_AT.items()}
 SENDER_IS_ELSEWHERE = _ID_OF[Direction.EGRESS].load(_ELSEWHERE)
 # These actions are for a packet that its sender has accepted and that goes to no verdict here.
@@ -73,7 +83,7 @@ COMMIT_LEAVING = _ID_OF[Direction.INGRESS].load(_ELSEWHERE) + of.resubmit(COMMIT
 
 
 def static_flows() -> Iterator[Flow]:
-    for module in (group_lookup, priorities):
+    for module in (group_lookup, priorities, recording):
         yield from module.static_flows()
     yield from _commit_flows()
     for direction, tables in TABLES.items():
@@ -132,7 +142,8 @@ def look_up(direction: Direction, by: By) -> bytes:
     """Returns the actions that look a packet up in the port's ranked groups, and then in its
     others.
     """
-    return priorities.look_up(direction, by) + of.resubmit(TABLES[direction].lookup(by).port)
+    others = of.resubmit(TABLES[direction].lookup(by).port)
+    return priorities.look_up(direction, by) + others + recording.NOTE_USE
 
 
 def _kind_flows(direction: Direction) -> Iterator[Flow]:
@@ -196,9 +207,14 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
         carried_on = of.resubmit(COMMIT_TABLE) + pass_on
         opened = carried_on + of.resubmit(ACCEPTED_INGRESS)
         # The sender may have something to commit.
-        untracked = _ID_OF[direction].load(_ELSEWHERE) + opened
+        untracked = _ID_OF[direction].load(_ELSEWHERE) + carried_on
     stateless = of.bits_equal({ALLOWED: 1, STATELESS: 1})
     yield of.acting(table, 80, [stateless], megaflow_bits.UNTRACKED[direction], untracked)
+    for syn in _SYNS if direction is Direction.INGRESS else ():
+        log = of.resubmit(ACCEPTED_INGRESS)
+        yield of.acting(
+            table, 81, [stateless, *syn], megaflow_bits.UNTRACKED[direction], untracked, log
+        )
     first_here = of.bits_equal({ALLOWED: 1, ADMITTED: 0})
     for state, accept in ((_NEW, opened), (_FORWARD, carried_on)):
         yield of.acting(
@@ -211,7 +227,7 @@ def _accepting_flows(direction: Direction) -> Iterator[Flow]:
 def _refusing_flows(direction: Direction) -> Iterator[Flow]:
     tables = TABLES[direction]
     table, afresh = tables.verdict, megaflow_bits.AFRESH[direction]
-    drop = megaflow_bits.DROPPED[direction] + of.resubmit(DROPPED)
+    drop = megaflow_bits.DROPPED[direction] + recording.drop(direction)
     # Nothing else may allow what is denied. A fragment's copy goes on only to spoil the others.
     yield of.acting(table, 45, [DENIED.equals(1)], drop)
     denied_copy = of.bits_equal({DENIED: 1, IS_COPY: 1})
@@ -294,7 +310,7 @@ def _fragment_flows(direction: Direction) -> Iterator[Flow]:
     yield of.acting(
         tables.reassembled, 10, [group_lookup.HAS_CONNECTION], of.resubmit(tables.verdict)
     )
-    yield of.acting(tables.reassembled, 0, [], of.resubmit(DROPPED))
+    yield of.acting(tables.reassembled, 0, [], recording.drop(direction))
 
 
 def _commit_flows() -> Iterator[Flow]:
@@ -313,7 +329,9 @@ def _commit_flows() -> Iterator[Flow]:
         yield of.acting(COMMIT_TABLE, 20, [*due, *turned], save, of.conntrack(NETWORK_REG), commit)
     # These flows stand below those for the ports of this host, and above the stock driver's commit.
     leave = of.resubmit(ACCEPTED_EGRESS)
-    yield of.acting(ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], leave)
+    yield of.acting(ACCEPT_OR_INGRESS, 96, [STATELESS.equals(1)], of.resubmit(ACCEPTED_NORMAL))
+    for syn in _SYNS:
+        yield of.acting(ACCEPT_OR_INGRESS, 97, [STATELESS.equals(1), *syn], leave)
     yield of.acting(ACCEPT_OR_INGRESS, 95, [TO_COMMIT.equals(1)], COMMIT_LEAVING, leave)
 
 

@@ -11,19 +11,20 @@ The first three exist in two forms. One goes by the packet's own headers. The ot
 connection that the packet belongs to, and serves replies, ICMP errors and fragments: it takes the
 service from conntrack, and the peer from where a reply has it.
 
-All flows that can overlap within a table have the same actions, so nothing needs merging.
+All flows that can overlap within a table have the same effect, so nothing needs merging.
 `connections.py` decides which lookups a packet gets, and acts on the outcome.
 """
 
 import functools
 import hashlib
-import uuid
 from collections.abc import Iterable, Iterator
 
 from networking_fastsg.model.addresses import Member, Prefix
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.rules import ECHO_REQUEST, SCTP, Direction, Rule
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
+from networking_fastsg.pipeline.flows import recording
 from networking_fastsg.pipeline.flows.registers import (
     ALLOWED,
     FLAGS_REG,
@@ -63,16 +64,8 @@ _OWNER_LENGTH = len(of.key(0, 0, of.xxreg_equals(0, _NO_REMOTE)))
 
 IS_ALLOWED = ALLOWED.equals(1)
 _IS_IN_DENY = IN_DENY.equals(1)
-_ALLOW = of.apply(ALLOWED.load(1))
+_ALLOW = ALLOWED.load(1)
 _ALLOW_MEMBER = of.apply(ALLOWED.load(1), of.copy(SPARE_REG, LOG_TAG_REG))
-
-
-def register_value(object_id: str) -> bytes:
-    """Returns the 128 bits that stand for a Neutron id in a register."""
-    try:
-        return uuid.UUID(object_id).bytes
-    except ValueError:
-        return hashlib.blake2b(object_id.encode(), digest_size=16).digest()
 
 
 def log_tag(group_id: str, remote_id: str) -> int:
@@ -95,7 +88,7 @@ def learning_cookie(*owner: object) -> int:
 def owner_flow(port_id: str, ofport: int, vlan: int, fingerprint: int = 0) -> Flow:
     """This flow's action never runs. It stores the fingerprint of what the port was wired from."""
     fields = [PORT_REG.equals(ofport), NETWORK_REG.equals(vlan)]
-    fields += of.xxreg_equals(GROUP_XXREG, register_value(port_id))
+    fields += of.xxreg_equals(GROUP_XXREG, as_128_bits(port_id))
     return of.flow(OWNER_TABLE, _PRIORITY, fields, of.apply(of.load(FLAGS_REG, fingerprint)))
 
 
@@ -107,7 +100,7 @@ def port_flow(
     stateless: bool = False,
 ) -> Flow:
     lookup = TABLES[direction].lookup(by)
-    values = map(register_value, group_ids)
+    values = map(as_128_bits, group_ids)
     actions = of.apply(*(_look_up(GROUP_XXREG, value, lookup.group) for value in values))
     if stateless:
         return of.flow(lookup.port, 20, [PORT_REG.equals(ofport), STATELESS.equals(1)], actions)
@@ -118,7 +111,7 @@ def group_flow(
     direction: Direction, group_id: str, remotes: Iterable[str], by: By = By.HEADERS
 ) -> Flow:
     lookup = TABLES[direction].lookup(by)
-    values = [_NO_REMOTE, *(register_value(id_of(remote)) for remote in remotes)]
+    values = [_NO_REMOTE, *(as_128_bits(id_of(remote)) for remote in remotes)]
     actions = of.apply(*(_look_up(REMOTE_XXREG, value, lookup.rule) for value in values))
     return Flow(group_key(direction, group_id, by), actions)
 
@@ -140,14 +133,16 @@ def is_group(group_id: str) -> tuple[bytes, ...]:
 
 def rule_flows(group_id: str, rule: Rule) -> Iterator[Flow]:
     remote_id = id_of(rule.remote) if rule.remote else None
+    named = recording.name_rule(rule.id)
     for by in By:
         whose, actions = [*is_group(group_id), *_register_match(REMOTE_XXREG, remote_id)], _ALLOW
         if remote_id:
             actions = _look_up_member(rule.direction, rule.version, group_id, remote_id, by)
             whose += [WITH_MEMBERS.equals(1)] if by is By.CONNECTION else []
         table = TABLES[rule.direction].lookup(by).rule
+        instructions = of.apply(actions, named)
         for fields in rule_matches(rule, by):
-            yield of.flow(table, _PRIORITY, whose + fields, actions)
+            yield of.flow(table, _PRIORITY, whose + fields, instructions)
 
 
 def rule_matches(rule: Rule, by: By) -> list[list[bytes]]:
@@ -269,9 +264,9 @@ def _look_up_member(
         )
         turn = of.copy(_NX_PEER_IP[back][version], ip) + of.copy(_NX_PEER_MAC[back], mac)
         look_up = of.keeping([ip, mac], turn + look_up)
-    return of.apply(of.load(SPARE_REG, log_tag(group_id, remote_id)), look_up)
+    return of.load(SPARE_REG, log_tag(group_id, remote_id)) + look_up
 
 
 @functools.lru_cache(maxsize=1024)
 def _register_match(xxreg: int, object_id: str | None) -> tuple[bytes, ...]:
-    return of.xxreg_equals(xxreg, _NO_REMOTE if object_id is None else register_value(object_id))
+    return of.xxreg_equals(xxreg, _NO_REMOTE if object_id is None else as_128_bits(object_id))

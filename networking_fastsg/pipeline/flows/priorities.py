@@ -14,19 +14,22 @@ import enum
 import itertools
 from collections.abc import Iterable, Iterator
 
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.ranks import Action, Mode, Rank
 from networking_fastsg.model.rules import SCTP, TCP, Direction, Rule
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup
+from networking_fastsg.pipeline.flows import group_lookup, recording
 from networking_fastsg.pipeline.flows.registers import (
     ACTION,
     ALLOWED,
+    AUDIT_IS_INGRESS,
     AUDITED,
     BLOCKS,
     BY_CONNECTION,
     COUNTED,
     DECIDED,
     DENIED,
+    DENIER_XXREG,
     ERROR_LOOKUP,
     GROUP_XXREG,
     HAD_MEMBERS,
@@ -80,12 +83,14 @@ def port_flow(
     actions = [DENIED.copy_to(DECIDED), WITH_MEMBERS.copy_to(HAD_MEMBERS), WITH_MEMBERS.load(1)]
     have_counted = itertools.cycle(HAVE_COUNTED)
     for group_id, rank in groups:
-        step = ACTION.load(_code(rank)) + _step(group_lookup.register_value(group_id), tables)
+        step = ACTION.load(_code(rank)) + _step(as_128_bits(group_id), tables)
         if rank.action == Action.DENY:
             step = IN_DENY.load(1) + step + IN_DENY.load(0)
         if not rank.enforces:
             kept = next(have_counted)
             step = kept.copy_to(HAS_COUNTED) + step + HAS_COUNTED.copy_to(kept)
+            if direction is Direction.INGRESS:
+                step = AUDIT_IS_INGRESS.load(1) + step + AUDIT_IS_INGRESS.load(0)
         actions.append(step)
     if denies_rest:
         actions += [ACTION.load(_CODES[Action.DENY]), PORTLESS.load(1), _step(bytes(16), tables)]
@@ -99,13 +104,23 @@ def count_flow(group_id: str, rank: Rank) -> Flow:
     A port that still has the group with its earlier action or mode is not counted.
     """
     due = of.bits_equal({COUNTED: 0, ACTION: _code(rank)})
-    return of.acting(COUNT_TABLE, 10 + _CODES[rank.action], [*group_lookup.is_group(group_id), due])
+    fields, record = (
+        [*group_lookup.is_group(group_id), due],
+        b"" if rank.enforces else recording.AUDIT,
+    )
+    return of.acting(COUNT_TABLE, 10 + _CODES[rank.action], fields, record)
 
 
 def not_ip_flow(direction: Direction, group_id: str) -> Flow:
     """Returns the flow for a group that matches all of IPv4 and IPv6 in this direction."""
     fields = [*group_lookup.is_group(group_id), NOT_IP.equals(1)]
-    return of.acting(TABLES[direction].by_headers.extra, 10, fields, ALLOWED.load(1))
+    return of.acting(
+        TABLES[direction].by_headers.extra,
+        10,
+        fields,
+        ALLOWED.load(1),
+        recording.name_rule(group_id),
+    )
 
 
 def unsure_flows(group_id: str, widest: Rule) -> Iterator[Flow]:
@@ -144,17 +159,17 @@ def _step_flows(direction: Direction) -> Iterator[Flow]:
 
 
 def _judging_flows() -> Iterator[Flow]:
-    count, decide = of.resubmit(COUNT_TABLE), DECIDED.load(1)
-    forget = ALLOWED.load(0) + of.load(LOG_TAG_REG, 0)
-    deny = forget + decide + DENIED.load(1)
+    count, decide, use = of.resubmit(COUNT_TABLE), DECIDED.load(1), recording.NOTE_USE
+    forget, no_rule = ALLOWED.load(0) + of.load(LOG_TAG_REG, 0), recording.NAME_NO_RULE
+    deny = forget + decide + DENIED.load(1) + of.copy(of.XXREG[GROUP_XXREG], of.XXREG[DENIER_XXREG])
     # Each case has a priority, a match, an outcome, and the lookups of an error that go uncounted.
     always = list(ErrorLookup)
     unless_dropped = [ErrorLookup.TURNED, ErrorLookup.FOR_AUDIT]
     cases = [
-        (20, {ALLOWED: 1, ACTION: _CODES[Action.ALLOW]}, decide, always),
-        (20, {ALLOWED: 1, ACTION: _CODES[Action.PASS]}, forget + decide, always),
-        (20, {ALLOWED: 1, ACTION: _CODES[Action.DENY]}, deny, unless_dropped),
-        (10, {UNSURE: 1, BLOCKS: 1}, deny, unless_dropped),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.ALLOW]}, use + decide, always),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.PASS]}, use + forget + decide, always),
+        (20, {ALLOWED: 1, ACTION: _CODES[Action.DENY]}, use + deny, unless_dropped),
+        (10, {UNSURE: 1, BLOCKS: 1}, no_rule + deny, unless_dropped),
     ]
 
     def flow(priority: int, bits: dict[Bits, int], *actions: bytes) -> Flow:
@@ -164,9 +179,11 @@ def _judging_flows() -> Iterator[Flow]:
         yield flow(priority, found, count, outcome)
         for lookup in uncounted:
             yield flow(priority + 5, found | {ERROR_LOOKUP: lookup}, outcome)
-    for priority, flag, outcome in ((20, ALLOWED, forget), (10, UNSURE, b"")):
+    for priority, flag, first, outcome in ((20, ALLOWED, use, forget), (10, UNSURE, no_rule, b"")):
         found = {flag: 1, ACTION: _AUDIT}
-        yield flow(priority, found, count, outcome, HAS_COUNTED.load(1))
+        yield flow(priority, found, first, count, outcome, HAS_COUNTED.load(1))
+        # This spares the lookups that the first meeting has spent on the records.
+        yield flow(priority + 2, found | {COUNTED: 1}, outcome, HAS_COUNTED.load(1))
         turned = found | {ERROR_LOOKUP: ErrorLookup.TURNED}
         yield flow(priority + 5, turned, outcome, AUDITED.load(1))
         for lookup in (ErrorLookup.AS_SENT, ErrorLookup.FOR_AUDIT):

@@ -1,12 +1,13 @@
 """The map of every register, and of every bit in one, that our flows use.
 
 reg0       the flags below
-reg1       scratch space, which each stage of the gate uses in its own way
+reg1       scratch space, which each stage of the gate uses in its own way; after a lookup, the
+           tag of the rule that matched
 reg5       the ofport of the port whose verdict is being worked out, as in Neutron's flows
 reg6       the local VLAN of that port's network, which is also its conntrack zone
 reg7       the tag by which Neutron's logging finds the remote rule that allowed a packet
 xxreg2     the id of the group that is being looked up
-xxreg3     the id of the remote set that is being looked up
+xxreg3     the id of the remote set that is being looked up; after a deny, that of its group
 metadata   the ports that have admitted the packet, on their way into conntrack's label
 """
 
@@ -17,6 +18,7 @@ from networking_fastsg.pipeline.openflow import Bits
 FLAGS_REG, SPARE_REG = of.REG[0], of.REG[1]
 PORT_REG, NETWORK_REG, LOG_TAG_REG = of.REG[5], of.REG[6], of.REG[7]
 GROUP_XXREG, REMOTE_XXREG = 2, 3
+DENIER_XXREG = REMOTE_XXREG
 
 # reg0, bits 0 to 15. They hold for one port, and are cleared when its verdict begins.
 PORT_FLAGS = Bits(FLAGS_REG, 0, 16)
@@ -96,6 +98,10 @@ ALSO_HERE = Bits(SPARE_REG, 17)
 # reg7 during flooding, when no lookup needs it. These say which ports get a copy.
 FLOOD_RECEIVERS, FLOOD_BUCKET = Bits(LOG_TAG_REG, 0), Bits(LOG_TAG_REG, 1, 4)
 
+# reg7 of the copy of a packet that is recorded: see `recording`.
+RECORD_IS_INGRESS, RECORD_IS_DENIED = Bits(LOG_TAG_REG, 0), Bits(LOG_TAG_REG, 1)
+RECORD_CAUSE = Bits(LOG_TAG_REG, 2, 2)
+
 # The metadata before conntrack is a node in the tree of DHCP servers: see `dhcp_servers`.
 SERVER_TREE_NODE = Bits.all_of(of.METADATA)
 
@@ -106,6 +112,8 @@ ID_BITS = 30
 HOP_PORT_BITS, HOP_BITS = 2 * ID_BITS, 2 * ID_BITS + 2
 ID_AT = {Direction.EGRESS: 0, Direction.INGRESS: ID_BITS}
 BY_MEMBER_AT = {Direction.EGRESS: HOP_PORT_BITS, Direction.INGRESS: HOP_PORT_BITS + 1}
+# While groups in audit mode are looked up, this says that it is for their ingress rules.
+AUDIT_IS_INGRESS = Bits(of.METADATA, 62)
 # Unless this is set, a lookup by connection leaves the remote rules out.
 WITH_MEMBERS = Bits(of.METADATA, 63)
 # From this bit on, the label keeps the ports of the hop before. A router can send a packet through

@@ -92,6 +92,8 @@ CLASSIFY = {Direction.INGRESS: 161, Direction.EGRESS: 162}
 CLASSIFY_CONTROL = {Direction.INGRESS: 163, Direction.EGRESS: 164}
 RULELESS = {Direction.INGRESS: 165, Direction.EGRESS: 166}
 SEALED = 168
+# See `recording`. The flows of RECORD are no part of the desired ones.
+RECORD, USED = 170, 171
 
 # The switch writes these tables itself, so they are not among those that we compare.
 LEARNED_SENDERS, LEARNED_MACS, LEARNED_PEERS = 143, 167, 169
@@ -111,9 +113,10 @@ OWN_TABLES = frozenset(
     {OWNER_TABLE, ADMITTED_TABLE, COMMIT_TABLE, MAC_HOLDER_TABLE, JUDGE_TABLE, COUNT_TABLE, SEALED}
     | {table for tables in TABLES.values() for table in tables if isinstance(table, int)}
 ).union(*_LOOKUPS, range(FROM_UPLINK, LEARNED_MACS), _OF_PREVIOUS_RELEASE)
-# We, the stock driver or the previous release have flows in these tables of Neutron's.
+# We, the stock driver or the previous release have flows in these tables, and so has Neutron or
+# the switch itself.
 SHARED_TABLES = frozenset(
-    {FIRST, DVR_TUNNELLED, DVR_PHYSICAL, TRANSIENT}
+    {FIRST, DVR_TUNNELLED, DVR_PHYSICAL, TRANSIENT, USED}
     | {STOCK_BASE_EGRESS, STOCK_RULES_EGRESS, ACCEPT_OR_INGRESS}
     | {STOCK_BASE_INGRESS, STOCK_RULES_INGRESS}
     | {ACCEPTED_EGRESS, ACCEPTED_INGRESS, DROPPED, ACCEPTED_NORMAL}

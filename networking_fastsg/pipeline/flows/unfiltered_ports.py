@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from networking_fastsg.model.rules import TCP, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import connections
+from networking_fastsg.pipeline.flows import connections, recording
 from networking_fastsg.pipeline.flows.registers import (
     ADMITTED,
     ALLOWED,
@@ -32,7 +32,7 @@ def dispatch(direction: Direction, ofport: int) -> Iterator[Flow]:
     tables, port = TABLES[direction], PORT_REG.equals(ofport)
     decide = of.resubmit(tables.verdict)
     for by in By:
-        yield of.acting(tables.lookup(by).port, 10, [port], ALLOWED.load(1))
+        yield of.acting(tables.lookup(by).port, 10, [port], ALLOWED.load(1), recording.NAME_NO_RULE)
     yield connections.stateless_turn(direction, ofport)
     for ip in of.IS_IP.values():
         look_up = PORTLESS.load(1) + connections.look_up(direction, By.HEADERS)

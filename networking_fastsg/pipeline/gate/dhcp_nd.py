@@ -9,6 +9,7 @@ import enum
 from collections.abc import Iterator
 
 from networking_fastsg.model.addresses import Prefix
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.packet import (
     BROADCAST,
     LINK_LOCAL,
@@ -17,7 +18,12 @@ from networking_fastsg.model.packet import (
 )
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, priorities, tables
+from networking_fastsg.pipeline.flows import (
+    megaflow_bits,
+    priorities,
+    recording,
+    tables,
+)
 from networking_fastsg.pipeline.flows.registers import (
     ALLOWED,
     COUNTED,
@@ -68,7 +74,7 @@ def prepare(direction: Direction, ranked_network: str | None) -> bytes:
     if ranked_network is None:
         return HAS_RANKED[direction].load(0)
     # The members of a network are its DHCP servers.
-    servers = of.set_field(of.XXREG[REMOTE_XXREG], group_lookup.register_value(ranked_network))
+    servers = of.set_field(of.XXREG[REMOTE_XXREG], as_128_bits(ranked_network))
     return HAS_RANKED[direction].load(1) + COUNTED.load(0) + servers
 
 
@@ -115,7 +121,7 @@ def _flows(direction: Direction) -> Iterator[Flow]:
     yield of.acting(table, 0, [], hold)
 
     denied = of.bits_equal({RULELESS_STAGE: _Stage.JUDGED, DENIED: 1})
-    drop = megaflow_bits.RULELESS_DROPPED[direction] + of.resubmit(tables.DROPPED)
+    drop = megaflow_bits.RULELESS_DROPPED[direction] + recording.drop(direction)
     yield of.acting(table, 10, [denied], drop)
     yield of.acting(table, 5, [RULELESS_STAGE.equals(_Stage.JUDGED)], passed)
 

@@ -22,7 +22,7 @@ from networking_fastsg.model.packet import (
 )
 from networking_fastsg.model.rules import UDP, Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import megaflow_bits, tables
+from networking_fastsg.pipeline.flows import megaflow_bits, recording, tables
 from networking_fastsg.pipeline.flows.registers import (
     NETWORK_REG,
     PORT_REG,
@@ -38,7 +38,7 @@ from networking_fastsg.pipeline.openflow import Flow
 
 _WAY = Direction.EGRESS
 _ACCEPT = of.resubmit(tables.ACCEPT_OR_INGRESS)
-_DROP = of.resubmit(tables.DROPPED)
+_DROP = recording.drop(_WAY, recording.Cause.SPOOFING)
 _REFUSE = megaflow_bits.SPOOFED + _DROP
 _BY_CLASS = classes.classify(_WAY) + of.resubmit(tables.EGRESS)
 _SOLICITS, _ADVERTISES = icmpv6(NEIGHBOUR_SOLICITATION), icmpv6(NEIGHBOUR_ADVERTISEMENT)

@@ -64,6 +64,8 @@ class FlowSet:
         # True if the flows of an earlier run already look this flow set up.
         self.was_on = False
         self.has_set = False
+        # True if the host's copy of the set omits entries.
+        self.is_partial = False
         # Each entry of the set is in one of the next five collections.
         self._live: set[str] = set()
         self.faulty: dict[str, Exception] = {}
@@ -106,7 +108,8 @@ class FlowSet:
 
     @property
     def is_current(self) -> bool:
-        return self.has_set and not self.is_busy
+        awaits_rest = self.is_partial and not self.over_budget
+        return self.has_set and not (self.is_busy or awaits_rest)
 
     @property
     def is_live(self) -> bool:

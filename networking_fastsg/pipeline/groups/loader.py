@@ -1,10 +1,12 @@
 """Takes each flow set through its stages: admitted by the budget, loaded, on, and taken out."""
 
+import itertools
 from collections.abc import Callable, Collection, Mapping
 from typing import NamedTuple
 
 from networking_fastsg.model.calls import Outline
-from networking_fastsg.model.rules import Direction
+from networking_fastsg.model.rules import Direction, traits
+from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
 from networking_fastsg.pipeline.groups.budget import Budget
@@ -17,6 +19,8 @@ from networking_fastsg.pipeline.sync.replica import Replica
 
 # The flow set with this key holds the inherited flows that nothing needs, until they are taken out.
 _LEFTOVERS = FlowSetKey("")
+# A set keeps this many entries past the budget, to fill a little room without being read again.
+_SPARE_ENTRIES = 1_000
 
 
 class Need(NamedTuple):
@@ -66,6 +70,9 @@ class SetLoader:
                 flow_set.changed(added, removed)
                 self._busy.add(flow_set)
 
+    def lacks_room_for_any(self, names: Collection[str]) -> bool:
+        return any(key.name in names for key in self._tried_with)
+
     def worked(self, flow_sets: Collection[FlowSet]) -> bool:
         """Notes work on these flow sets. Returns True if groups or ports have to be looked at."""
         self._touched.update(
@@ -75,6 +82,7 @@ class SetLoader:
             flow_set.stage is not Stage.ON
             or flow_set.key.direction is None
             or flow_set.over_budget
+            or flow_set.is_partial
             or flow_set.reach.blocks
             for flow_set in flow_sets
         )
@@ -101,6 +109,8 @@ class SetLoader:
         self._admit([flow_set for flow_set in self.flow_sets.values() if flow_set.is_undecided])
         for flow_set in self.flow_sets.values():
             self._advance(flow_set)
+        for name in {key.name for key in self._tried_with}:
+            self._omit_unused(name)
 
     def take_out_leftovers(self) -> None:
         if flows := self._inherited_flows.take_grants():
@@ -141,9 +151,25 @@ class SetLoader:
         else:
             del self.flow_sets[flow_set.key]
 
+    def _omit_unused(self, name: str) -> None:
+        """Drops from memory most of the entries that no flow set of this set has room for."""
+        held, flow_sets = self.replica.sets.get(name), self.flow_sets_of(name)
+        if held is None or any(it.stage is Stage.NEW or it.provider for it in flow_sets):
+            return
+        following = [it for it in flow_sets if it.has_set]
+        unused = [it.over_budget for it in following] or [held.entries]
+        if min(map(len, unused)) <= 2 * _SPARE_ENTRIES:
+            return
+        common = set.intersection(*unused).difference(traits(id_of(name)))
+        omitted = set(itertools.islice(common, _SPARE_ENTRIES, None))
+        self.replica.omit(name, omitted)
+        for flow_set in following:
+            flow_set.over_budget = flow_set.over_budget - omitted
+            flow_set.is_partial = bool(held.omitted)
+
     def _size(self, flow_set: FlowSet) -> int | None:
         if held := self.replica.sets.get(flow_set.key.name):
-            return len(held.entries)
+            return held.size
         outline = self.outline(flow_set.key.name)
         return outline and outline.size
 
@@ -171,6 +197,9 @@ class SetLoader:
         if held and not flow_set.has_set and flow_set.stage in (Stage.LOADING, Stage.ON):
             flow_set.follow(held.entries)
             self._busy.add(flow_set)
+        flow_set.is_partial = bool(held and held.omitted and flow_set.has_set)
+        if flow_set.is_partial and not (flow_set.over_budget or flow_set.to_add):
+            self.replica.complete(flow_set.key.name)
         is_loaded = flow_set.is_current or (flow_set.was_on and flow_set.is_known)
         if flow_set.stage is Stage.LOADING and is_loaded:
             flow_set.stage, flow_set.reserved = Stage.ON, 0

@@ -113,6 +113,10 @@ class Wiring:
     # The port has left these groups, and keeps them during a handover.
     old_groups: frozenset[str] = frozenset()
     is_misordered: bool = False
+    # This is False while the host's view lacks the port. It then keeps the scopes that it had.
+    knows_scopes: bool = False
+    # These are the plain groups that apply to the port by their scope.
+    scoped: frozenset[str] = frozenset()
     # The port becomes this one, which has no port security, once its denies are complete.
     unfiltered: Port | None = None
     # True if the port passes nothing, because it is new and may have a deny that the switch lacks.

@@ -6,7 +6,8 @@ import math
 from collections.abc import Collection, Hashable, Iterable, Iterator, Set
 
 from networking_fastsg.model.rules import Direction
-from networking_fastsg.model.scopes import Scopes, Target
+from networking_fastsg.model.scope_views import CLOUD, Scopes, group_label, labels_of
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.pipeline.flow_state.desired import DesiredFlows
 from networking_fastsg.pipeline.flow_state.flood_lists import FloodLists
 from networking_fastsg.pipeline.flow_state.inherited import InheritedFlows
@@ -17,6 +18,7 @@ from networking_fastsg.pipeline.ordering import lookups
 from networking_fastsg.pipeline.ordering.holds import Holds, Reach
 from networking_fastsg.pipeline.ordering.lookups import Lookups, Progress
 from networking_fastsg.pipeline.ports import dispatch, states
+from networking_fastsg.pipeline.ports.index import PortIndex
 from networking_fastsg.pipeline.ports.port import Port, Wiring
 from networking_fastsg.pipeline.ports.states import Event, State
 from networking_fastsg.pipeline.problems import Problem, Problems
@@ -57,10 +59,32 @@ class Ports:
         # to it.
         self._joined: dict[str, frozenset[str]] = {}
         self._by_ofport: dict[int, str] = {}
+        self._by_label = PortIndex[str]()
+        # These two have each port under its project too.
+        self._by_lookups = PortIndex[tuple[Lookups, str]]()
+        self._by_dhcp_network = PortIndex[tuple[str, str]]()
 
     @property
     def ofports(self) -> Set[int]:
         return self._by_ofport.keys()
+
+    @property
+    def labels(self) -> Set[str]:
+        return self._by_label.by_key.keys()
+
+    @property
+    def lacks_scopes(self) -> bool:
+        """True if a port that passes packets may have a deny of which the host has not heard."""
+        wirings = map(self.wired.__getitem__, self._to_write.union(self.waiting))
+        running = (it for it in wirings if it.state in states.RUNNING and not it.closed)
+        return self.scopes is None or not all(it.knows_scopes for it in running)
+
+    def at(self, ofport: int) -> Wiring | None:
+        return self.wired.get(self._by_ofport.get(ofport, ""))
+
+    def with_group(self, group_id: str) -> list[Wiring]:
+        using = (it for it in self._by_lookups.by_key if group_id in it[0].groups)
+        return [self.wired[port_id] for port_id in self._by_lookups.under(using)]
 
     def is_any(self, *among: State) -> bool:
         """True if a port that waits is in one of these states."""
@@ -101,15 +125,22 @@ class Ports:
         self.behind.discard(port_id)
         self._to_write.discard(port_id)
         del self._by_ofport[wiring.port.ofport]
+        for index in (self._by_label, self._by_lookups, self._by_dhcp_network):
+            index.put(port_id, ())
         self._desired.release(wiring.base_flows + wiring.dispatch)
         self._flood_lists.remove(wiring.port.ofport)
         for subject in (port_id, *((port_id, direction) for direction in Direction)):
             self._problems.clear(subject)
 
     def set_scopes(self, scopes: Scopes) -> None:
-        self.scopes, self._groups.ranks = scopes, scopes.ranks
-        for wiring in self.wired.values():
-            self._regroup(wiring)
+        labels = scopes.changed_since(self.scopes) if self.scopes else {CLOUD}
+        earlier, self.scopes, self._groups.ranks = self._groups.ranks, scopes, scopes.ranks
+        for port_id in (
+            self.wired if CLOUD in labels else self._by_label.under(labels) | self.behind
+        ):
+            self._regroup(self.wired[port_id])
+        if self.lacks_scopes:
+            self._groups.ranks = {**earlier, **scopes.ranks}
 
     def wanted(self, target: Target, own: frozenset[str] | None) -> Lookups:
         """A ranked group is never a plain one, even if the port has somehow come to be in it."""
@@ -123,21 +154,18 @@ class Ports:
     def users(self) -> dict[Lookups, set[Hashable]]:
         """Returns all that ports look up or will look up, each with those ports' projects."""
         users: dict[Lookups, set[Hashable]] = collections.defaultdict(set)
-        for wiring in self.wired.values():
-            users[wiring.wanted].add(wiring.port.project_id)
+        for wanted, project in self._by_lookups.by_key:
+            users[wanted].add(project)
         for wiring in map(self.wired.__getitem__, self.behind | self._to_write):
-            if wiring.state not in states.UNTOUCHED or self.scopes:
+            if wiring.state not in states.UNTOUCHED or wiring.knows_scopes:
                 users[self.current_lookups(wiring)].add(wiring.port.project_id)
         return users
 
     def networks(self) -> dict[str, set[str]]:
         """Returns the projects whose ports look up each network's DHCP servers."""
         networks = collections.defaultdict(set)
-        for wiring in self.wired.values():
-            # A running port that is closed until the server answers has a lease to keep.
-            has_lease = wiring.closed and wiring.state in states.RUNNING
-            if wiring.wanted.steps or wiring.in_force.steps or has_lease:
-                networks[wiring.port.network_id].add(wiring.port.project_id)
+        for network_id, project in self._by_dhcp_network.by_key:
+            networks[network_id].add(project)
         return networks
 
     def stale_lookups(self) -> Iterator[Reach]:
@@ -172,13 +200,13 @@ class Ports:
         """True if some port does not yet have all that the published ranks give it."""
 
         def lags(wiring: Wiring) -> bool:
-            if wiring.state in states.UNTOUCHED or self.scopes is None:
+            if wiring.state in states.UNTOUCHED or not (self.scopes and wiring.knows_scopes):
                 return True
             if not self.scopes.listing(wiring.port.target).isdisjoint(self.pending(wiring)):
                 return True
             return wiring.in_force.steps != wiring.wanted.steps and not wiring.closed
 
-        return any(map(lags, self.wired.values()))
+        return any(lags(self.wired[it]) for it in self._to_write.union(self.waiting, self.behind))
 
     def settle(self, holds: Holds, now: float) -> bool:
         """Brings every port's state and flows in line with its groups, as far as the holds let it.
@@ -186,11 +214,9 @@ class Ports:
         True if a port has stopped looking up a group, or has changed the order of its groups.
         """
         if changed := self._groups.take_changed():
-            self._to_write.update(
-                port_id
-                for port_id, wiring in self.wired.items()
-                if not changed.isdisjoint((*wiring.ranked, *wiring.groups, *wiring.old_groups))
-            )
+            using = (it for it in self._by_lookups.by_key if not changed.isdisjoint(it[0].groups))
+            self._to_write |= self._by_lookups.under(using)
+            self._to_write.update(it for it in self.behind if changed & self.wired[it].old_groups)
         has_narrowed = False
         for port_id in self._to_write.union(self.waiting, self.behind):
             wiring = self.wired[port_id]
@@ -249,13 +275,36 @@ class Ports:
 
     def _regroup(self, wiring: Wiring) -> None:
         port, before = wiring.port, wiring.groups
-        wiring.wanted = self.wanted(port.target, port.groups)
+        self._take_scopes(wiring)
         self._joined[port.id] = self._joined.get(port.id, frozenset()) | (wiring.groups - before)
         # A group that it is back in has gained nothing meanwhile, and so is in force again.
         if back := wiring.old_groups & wiring.groups:
             wiring.in_force = wiring.in_force._replace(plain=wiring.in_force.plain | back)
         wiring.old_groups = wiring.old_groups.difference(back, self._groups.ranks)
         self._to_write.add(port.id)
+        self._by_lookups.put(port.id, [(wiring.wanted, port.project_id)])
+        self._index_network(wiring)
+
+    def _take_scopes(self, wiring: Wiring) -> None:
+        port, scopes = wiring.port, self.scopes
+        labels, own = labels_of(port.target), port.groups or frozenset()
+        self._by_label.put(port.id, [*labels, *map(group_label, own)])
+        # A running port that is given to a server need not wait: a quarantine lists it as well.
+        required = labels[:2] if wiring.knows_scopes and wiring.state in states.RUNNING else labels
+        wiring.knows_scopes = scopes is not None and scopes.watched.issuperset(required)
+        if scopes and wiring.knows_scopes:
+            wiring.wanted = self.wanted(port.target, port.groups)
+            wiring.scoped = frozenset(scopes.plain_for(port.target))
+        else:
+            plain = own | wiring.scoped if port.is_filtered else own
+            wiring.wanted = Lookups(wiring.wanted.steps, plain.difference(self._groups.ranks))
+
+    def _index_network(self, wiring: Wiring) -> None:
+        # A running port that is closed until the server answers has a lease to keep.
+        has_lease = wiring.closed and wiring.state in states.RUNNING
+        is_due = wiring.wanted.steps or wiring.in_force.steps or has_lease
+        port = wiring.port
+        self._by_dhcp_network.put(port.id, [(port.network_id, port.project_id)] if is_due else [])
 
     def _settle(self, wiring: Wiring, holds: Holds, now: float) -> None:
         port_id, progress = wiring.port.id, self._progress(wiring, holds)
@@ -274,6 +323,7 @@ class Ports:
             self.waiting.setdefault(port_id, now)
         is_there = self.current_lookups(wiring) == wiring.wanted and not wiring.unfiltered
         (self.behind.discard if is_there else self.behind.add)(port_id)
+        self._index_network(wiring)
 
     def _move_on(self, wiring: Wiring, holds: Holds) -> None:
         progress = self._progress(wiring, holds)
@@ -295,10 +345,16 @@ class Ports:
         groups, has_flows = self._groups, self._inherited_flows.flows_of
         plain = frozenset(it for it in plain if it in groups.installed or has_flows(it))
         now = Lookups(steps, plain)
-        return lookups.advance(now, wiring.wanted, holds, groups.is_loaded, bool(wiring.old_groups))
+        own, watched = wiring.port.groups or (), self.scopes.watched if self.scopes else ()
+
+        def is_loaded(group_id: str) -> bool:
+            may_be_ranked = group_id in own and group_label(group_id) not in watched
+            return groups.is_loaded(group_id) and not may_be_ranked
+
+        return lookups.advance(now, wiring.wanted, holds, is_loaded, bool(wiring.old_groups))
 
     def _must_stay_closed(self, wiring: Wiring, progress: Progress, holds: Holds) -> bool:
-        if self.scopes is None:
+        if not wiring.knows_scopes:
             # A port that had denies cannot be wired again with them until the scopes are known.
             had_denies = wiring.closed or self._inherited_flows.ranked_flows(wiring.port.id)
             return bool(had_denies) or wiring.state not in states.RUNNING
@@ -315,12 +371,12 @@ class Ports:
     ) -> Iterable[Event]:
         is_provider = self._groups.is_provider
         pending = self._missing(wiring, progress.lookups)
-        may_open = self.scopes is not None and not self._must_stay_closed(wiring, progress, holds)
+        may_open = wiring.knows_scopes and not self._must_stay_closed(wiring, progress, holds)
         if may_open and not pending and (wiring.state is not State.STOCK or progress.may_gain):
             yield Event.WHOLE
             return
         yield Event.INCOMPLETE
-        if wiring.state in (State.INHERITED, State.OUTDATED) and self.scopes is not None:
+        if wiring.state in (State.INHERITED, State.OUTDATED) and wiring.knows_scopes:
             if self._stale_lookups(wiring):
                 yield Event.CHANGED
             # A deny does not wait for a tenant's groups.

@@ -1,6 +1,6 @@
 """Decides what to ask the server, and what its answers mean for the replica.
 
-There are four kinds of call. Each has one call under way at most and a back-off of its own, so a
+There are five kinds of call. Each has one call under way at most and a back-off of its own, so a
 slow or failing load delays no check, no repair and no small group.
 """
 
@@ -8,11 +8,19 @@ import collections
 import enum
 import math
 import random
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Set
 from typing import NamedTuple
 
 from networking_fastsg.model import calls
-from networking_fastsg.model.calls import CheckReply, CheckRequest, Outline, ReadReply, ReadRequest
+from networking_fastsg.model.calls import (
+    CheckReply,
+    CheckRequest,
+    Outline,
+    ReadReply,
+    ReadRequest,
+    WatchReply,
+    WatchRequest,
+)
 from networking_fastsg.model.messages import Update
 from networking_fastsg.pipeline.sync.backoff import Backoff
 from networking_fastsg.pipeline.sync.check_timer import CheckTimer
@@ -24,6 +32,8 @@ _RETRY_PAUSE = 2.0
 # The size of a set that is past the budget is asked for again after this many seconds.
 _REMEASURE = 30.0
 _SETS_PER_PROJECT = 10
+# A call that only lets labels go comes at least this many seconds after the call before.
+_UNWATCH_PAUSE = 2.0
 
 
 class CallKind(enum.StrEnum):
@@ -32,6 +42,7 @@ class CallKind(enum.StrEnum):
     # This kind is for small sets, and for those whose size is unknown.
     FETCH = "fetch"
     BULK = "bulk"
+    WATCH = "watch"
 
 
 class Want(NamedTuple):
@@ -61,6 +72,7 @@ class SyncClient:
         self._turns = {call_kind: RoundRobin() for call_kind in CallKind}
         self._under_way: dict[CallKind, Collection[str]] = {}
         self._paused: dict[str, float] = {}
+        self._next_unwatch = 0.0
         # The last check said nothing about these sets, though their copies are older than it.
         self._unchecked: set[str] = set()
 
@@ -146,6 +158,24 @@ class SyncClient:
             replica.epoch, self.revision, wanted, bulk=call_kind is not CallKind.FETCH
         )
 
+    def watch(self, lacking: Set[str], needless: Set[str], now: float) -> WatchRequest | None:
+        if not (lacking or (needless and now >= self._next_unwatch)):
+            return None
+        self.counts["watch"] += 1
+        self._under_way[CallKind.WATCH], self._next_unwatch = (), now + _UNWATCH_PAUSE
+        begin, end = (sorted(it)[: calls.LABELS_PER_WATCH] for it in (lacking, needless))
+        return WatchRequest(self._replica.epoch, begin, end)
+
+    def watched(self, request: WatchRequest, reply: WatchReply, now: float) -> None:
+        if not self._accept(CallKind.WATCH, request.epoch, reply):
+            return
+        for update in reply.updates:
+            self.receive(update, now)
+        if not reply.updates:
+            # The server's view is not the one that this host has, which a check will show.
+            self._backoffs[CallKind.WATCH].failed(now)
+            self.check_timer.soon()
+
     def checked(self, request: CheckRequest, reply: CheckReply, now: float) -> None:
         if self._accept(CallKind.CHECK, request.epoch, reply):
             self.last_check = now
@@ -179,7 +209,7 @@ class SyncClient:
     def deadlines(self) -> Iterable[float]:
         yield from self.check_timer.deadlines()
         yield from self._replica.deadlines()
-        yield from self._paused.values()
+        yield from (*self._paused.values(), self._next_unwatch)
         yield from self._outline_expiry.values()
         yield from (backoff.until for backoff in self._backoffs.values())
 
@@ -189,7 +219,9 @@ class SyncClient:
         if self._unchecked - replica.lags.keys():
             self.check_timer.soon()
 
-    def _accept(self, call_kind: CallKind, asked_in: str, reply: CheckReply | ReadReply) -> bool:
+    def _accept(
+        self, call_kind: CallKind, asked_in: str, reply: CheckReply | ReadReply | WatchReply
+    ) -> bool:
         self._under_way.pop(call_kind, None)
         self._backoffs[call_kind].succeeded()
         if reply.epoch != self._replica.epoch:
@@ -207,8 +239,8 @@ class SyncClient:
         """Chooses small sets together, and before large ones, which take turns by the page."""
         sets, turns = self._replica.sets, self._turns[CallKind.REPAIR]
         turns.keep(self._replica.lags)
-        due.sort(key=lambda name: (turns.last(name), len(sets[name].entries)))
-        small = [name for name in due if len(sets[name].entries) <= calls.SMALL_SET]
+        due.sort(key=lambda name: (turns.last(name), sets[name].size))
+        small = [name for name in due if sets[name].size <= calls.SMALL_SET]
         names = small[: calls.SETS_PER_READ] if small[:1] == due[:1] else due[:1]
         for name in names:
             turns.take(name)

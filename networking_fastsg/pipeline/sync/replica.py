@@ -7,6 +7,7 @@ read or broken holds back no other.
 
 import dataclasses
 import math
+import sys
 from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
@@ -34,6 +35,12 @@ class HeldSet:
     digest: int = 0
     # The copy is the server's as of this revision.
     revision: int = 0
+    # This many entries were dropped, since the budget has no room for them. The digest has them.
+    omitted: int = 0
+
+    @property
+    def size(self) -> int:
+        return len(self.entries) + self.omitted
 
 
 @dataclasses.dataclass
@@ -60,6 +67,9 @@ class Lag(NamedTuple):
     reason: str
     # A check has shown that the set did not change again up to this revision.
     unchanged_through: int = 0
+
+
+_INCOMPLETE = Lag(sys.maxsize, 0.0, "difference")
 
 
 class Replica:
@@ -156,6 +166,15 @@ class Replica:
             self.stop_reading(name)
         return stuck
 
+    def omit(self, name: str, entries: set[str]) -> None:
+        held = self.sets[name]
+        held.entries = held.entries - entries
+        held.omitted += len(entries)
+
+    def complete(self, name: str) -> None:
+        """Has a set with omitted entries read again. No update can make up for that."""
+        self.lags[name] = _INCOMPLETE
+
     def drop(self, name: str) -> None:
         self.sets.pop(name, None)
         self.lags.pop(name, None)
@@ -173,7 +192,10 @@ class Replica:
         for revision, arrival in sorted(early.items()):
             delta = arrival.update.deltas[name]
             added, removed = set(delta.added) - held.entries, held.entries & set(delta.removed)
-            if revision > held.revision and digest(added, removed, held.digest) == delta.digest:
+            # A server's delta removes only what the set has, which may be among the omitted.
+            gone = set(delta.removed) if held.omitted else removed
+            if revision > held.revision and digest(added, gone, held.digest) == delta.digest:
+                held.omitted -= len(gone) - len(removed)
                 held.entries -= removed
                 held.entries |= added
                 held.digest, held.revision = delta.digest, revision
@@ -203,7 +225,8 @@ class Replica:
         old = self.sets.get(name, HeldSet())
         if reading.revision >= old.revision:
             self.sets[name] = HeldSet(reading.entries, reading.digest, reading.revision)
-            if name in self.lags and self.lags[name].revision <= reading.revision + 1:
+            lag = self.lags.get(name)
+            if lag and (lag is _INCOMPLETE or lag.revision <= reading.revision + 1):
                 del self.lags[name]
             self._listener(name, reading.entries - old.entries, old.entries - reading.entries)
 

@@ -56,7 +56,8 @@ class OvsAgent(Agent):
             self.env |= {"HOME": str(self._home), "TMPDIR": str(self._home)}
 
     def _command(self) -> Sequence[object]:
-        own = settings.ovs_agent(self.driver, fabric.tunnel_address(self._switch.number))
+        address = fabric.tunnel_address(self._switch.number)
+        own = settings.ovs_agent(self.driver, address, self._server.logging)
         if not self.unprivileged:
             return neutron_command("neutron-openvswitch-agent", self._write_config(own))
         config = self._write_config(own, {"agent": {"root_helper": unprivileged.ROOT_HELPER}})

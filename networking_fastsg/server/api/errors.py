@@ -101,6 +101,20 @@ class SubportNotQuarantined(exceptions.Conflict):
     )
 
 
+class LogWouldMissPorts(exceptions.Conflict):
+    message = (
+        "Security group %(group)s applies by its provider_scope, and a log finds only the ports "
+        "that a group is attached to. Log a port, or see the group's traffic records."
+    )
+
+
+class GroupHasLog(exceptions.InUse):
+    message = (
+        "Security group %(group)s cannot have a provider_scope or a priority, since log %(log)s "
+        "would miss the ports that it then applies to: delete the log first."
+    )
+
+
 class SecurityGroupLimitExceeded(exceptions.Conflict):
     message = "%(subject)s would have %(count)d %(things)s; the limit is %(limit)d."
 

@@ -5,6 +5,7 @@ from oslo_policy import policy
 
 MANAGE_PROVIDER_GROUP = "manage_provider_security_group"
 GET_STATUS_HOSTS = "get_security_group_status:hosts"
+GET_STATUSES = "get_security_group_statuses"
 GET_PUBLISHER = "get_security_group_publisher"
 GET_HOSTS = "get_security_group_hosts"
 GET_VERDICT = "get_security_group_verdict"
@@ -90,21 +91,27 @@ def list_rules() -> list[policy.DocumentedRuleDefault]:
             "See how far the publishing of security-group changes lags",
             "GET /security-group-publisher",
         ),
+        _admin_only(GET_STATUSES, "Ask for many statuses at once", "GET /security-group-statuses"),
         _admin_only(GET_HOSTS, "List the hosts' firewalls", "GET /security-group-hosts"),
         policy.DocumentedRuleDefault(
             name=GET_VERDICT,
             check_str=f"{neutron_policy.RULE_ADMIN_ONLY} or project_id:%(project_id)s",
-            description="Ask about a port: for a verdict, or for a group's status on its host",
+            description="Ask about a port: for a verdict, its traffic, its rules, or their status",
             operations=[
                 {"method": "GET", "path": "/security-group-verdict"},
+                {"method": "GET", "path": "/security-group-effective-rules"},
+                {"method": "GET", "path": "/security-group-traffic"},
                 {"method": "GET", "path": "/security-groups/{id}/status"},
             ],
             scope_types=["project"],
         ),
         _admin_only(
             GET_VERDICT_DETAILS,
-            "See the host's name, members, audit groups and all rules in a verdict",
+            "See the host's name, members, audit groups and all rules in a verdict, and every "
+            "project's traffic records",
             "GET /security-group-verdict",
+            "GET /security-group-effective-rules",
+            "GET /security-group-traffic",
         ),
         _admin_only(
             MANAGE_PROVIDER_GROUP,

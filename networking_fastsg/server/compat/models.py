@@ -6,6 +6,7 @@ from neutron.db.models.agent import Agent
 from neutron.db.models.allowed_address_pair import AllowedAddressPair
 from neutron.db.models.l3 import RouterPort
 from neutron.db.models.l3agent import RouterL3AgentBinding
+from neutron.db.models.loggingapi import Log
 from neutron.db.models.securitygroup import (
     SecurityGroup,
     SecurityGroupPortBinding,
@@ -26,6 +27,7 @@ __all__ = [
     "DistributedPortBinding",
     "ExtraDhcpOpt",
     "IPAllocation",
+    "Log",
     "NetworkDhcpAgentBinding",
     "Port",
     "PortBinding",

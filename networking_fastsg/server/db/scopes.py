@@ -1,4 +1,4 @@
-"""Reads the stored scopes. What they mean for a port is for `model.scopes` alone to say.
+"""Reads the stored scopes. What they mean for a port is for `Scopes` alone to say.
 
 Each statement gives the columns of a `StoredScope`. Its conditions only spare rows that cannot
 matter to the question. The statements are built once: that costs more than a run.
@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from sqlalchemy import orm
 
 from networking_fastsg.model.ranks import Action, Mode, Rank
-from networking_fastsg.model.scopes import Scopes, StoredScope, Target
+from networking_fastsg.model.scope_views import Scopes
+from networking_fastsg.model.scopes import StoredScope, Target
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.groups import (
     HAS_LIST,

@@ -3,6 +3,8 @@
 import sqlalchemy as sa
 from neutron_lib.db import model_base
 
+from networking_fastsg.model.scope_views import LABEL_LENGTH
+
 ID_LENGTH = 36
 SET_NAME_LENGTH = 48
 VALUE_LENGTH = 200
@@ -101,6 +103,15 @@ followers = sa.Table(
     # there.
     sa.Column("applied_revision", sa.BigInteger(), nullable=False, server_default="0"),
     sa.Column("failure", sa.String(CAUSE_LENGTH), nullable=False, server_default=_EMPTY),
+    mysql_engine="InnoDB",
+)
+
+# These are the labels that each host's own view of the scopes has.
+watches = sa.Table(
+    "fastsg_watches",
+    _metadata,
+    sa.Column("set_name", sa.String(SET_NAME_LENGTH), primary_key=True),
+    sa.Column("label", sa.String(LABEL_LENGTH), primary_key=True, index=True),
     mysql_engine="InnoDB",
 )
 

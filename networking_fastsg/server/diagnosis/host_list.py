@@ -10,6 +10,7 @@ from neutron_lib import constants
 from oslo_config import cfg
 from oslo_utils import timeutils
 
+from networking_fastsg.model import previous_release
 from networking_fastsg.model.ids import folded
 from networking_fastsg.options import NAME
 from networking_fastsg.server.compat.models import Agent
@@ -17,6 +18,8 @@ from networking_fastsg.server.db.sets import followers, health, hosts, sets, unc
 from networking_fastsg.server.entries import store
 
 STOCK = "stock"
+# No agent leaves more than 60 seconds between two checks.
+_LONGEST_SILENCE = 65
 
 
 class HostState(NamedTuple):
@@ -40,6 +43,21 @@ class HostState(NamedTuple):
     @property
     def is_lagging(self) -> bool:
         return bool((self.lag or 0) > cfg.CONF.agent_down_time)
+
+    @property
+    def runs_this_release(self) -> bool:
+        return self.version is not None and not self.version.startswith(previous_release.VERSION)
+
+    @property
+    def cause_of_silence(self) -> str:
+        """Says why the host tells nothing of its traffic, if it is known not to."""
+        if self.driver == STOCK:
+            return "A host runs a stock firewall driver"
+        if not self.runs_this_release:
+            return "A host's fastsg is too old, or has yet to report"
+        if not self.alive or (self.last_check_age or 0) > _LONGEST_SILENCE:
+            return "A host's agent is down or cut off"
+        return ""
 
 
 class Page(NamedTuple):
@@ -70,6 +88,11 @@ def read(page: Page, only: Collection[str] = ()) -> list[HostState]:
         _state(agent, reports.get(folded(agent.host)), progress.get(folded(agent.host)), now)
         for agent in (agents[::-1] if page.backwards else agents)
     ]
+
+
+def by_name(names: Collection[str]) -> dict[str, HostState]:
+    """Returns those of these hosts that have an agent, by their folded names."""
+    return {folded(it.host): it for it in read(Page(), names)} if names else {}
 
 
 def _progress_of(names: list[str]) -> sa.Executable:

@@ -9,15 +9,12 @@ from collections.abc import Mapping
 from concurrent import futures
 from typing import Any, NamedTuple
 
-import oslo_messaging
 from neutron_lib.api.definitions import portbindings
 from oslo_log import log as logging
 
-from networking_fastsg import transport
-from networking_fastsg.model import messages
 from networking_fastsg.model.encoding import decode, encode
 from networking_fastsg.model.health import HostAnswer, HostQuestion
-from networking_fastsg.server import waiting
+from networking_fastsg.server import agent_client, waiting
 from networking_fastsg.server.diagnosis import host_list
 
 LOG = logging.getLogger(__name__)
@@ -79,10 +76,7 @@ class HostQuerier:
 
     @functools.cached_property
     def _client(self) -> Any:
-        target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
-        return oslo_messaging.get_rpc_client(
-            transport.create(), target, timeout=_LONGEST_WAIT, retry=1
-        )
+        return agent_client.create(retry=1, timeout=_LONGEST_WAIT)
 
     def _call(self, host: str, question: object) -> object:
         return self._client.prepare(server=host).call({}, "explain", question=question)

@@ -15,9 +15,10 @@ from oslo_log import log as logging
 from oslo_utils import timeutils
 
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.messages import RPC_VERSION
-from networking_fastsg.model.previous_release import SCOPES
+from networking_fastsg.model.messages import AGENT_VERSION
+from networking_fastsg.model.scope_views import is_view
 from networking_fastsg.model.scopes import SCOPE_SETS
+from networking_fastsg.model.sets import SetKind, kind_of
 from networking_fastsg.server.db.sets import SWITCH_FAILING, followers, hosts, sets, state
 from networking_fastsg.server.entries import store
 from networking_fastsg.server.hosts import acks
@@ -146,7 +147,7 @@ def follow(
             LOG.warning("Host %s is ahead of the database: a new epoch, unless it only lags", host)
             revision.start_epoch()
         # Casts go to the name as it is spelled here.
-        listing = {"host": host, "rpc_version": RPC_VERSION, "seen_at": now}
+        listing = {"host": host, "rpc_version": AGENT_VERSION, "seen_at": now}
         if not db.execute(_WRITE_HOST, {"reporter": host, **listing}).rowcount:
             db.execute(hosts.insert(), {"sent_revision": revision.number, **listing})
         if not begin and not end:
@@ -181,6 +182,8 @@ def _await_letting_go(db: sa.Connection, host: str, which: sa.ColumnElement[bool
 
 
 def _create_sets(revision: store.Revision, names: list[str], now: datetime.datetime) -> None:
+    # Views are derived from the published scopes.
+    names = sorted({*names, *SCOPE_SETS}) if any(map(is_view, names)) else names
     existing = set(revision.db.scalars(sa.select(sets.c.name).where(sets.c.name.in_(names))))
     empty = {"digest": "0", "revision": revision.number, "ready": False, "used_at": now}
     if rows := [{"name": name, **empty} for name in names if name not in existing]:
@@ -202,7 +205,7 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
         if is_due or is_failing != view.switch_failing:
             failed = SWITCH_FAILING if is_failing else ""
             of_hosts.append(
-                who | {"seen_at": now, "rpc_version": RPC_VERSION, "failed_groups": failed}
+                who | {"seen_at": now, "rpc_version": AGENT_VERSION, "failed_groups": failed}
             )
         of_sets += [
             who | {"name": name} | report._asdict()
@@ -220,9 +223,9 @@ def note_reports(reports: Iterable[tuple[HostView, Report]]) -> None:
 
 def _is_in_step(view: HostView, is_failing: bool, by_set: Mapping[str, SetReport]) -> bool:
     """A host that cannot vouch for its switch reports no set as applied, not even the scopes."""
-    if SCOPES not in view.followed or is_failing:
+    scopes = {name: it for name, it in view.followed.items() if kind_of(name) is SetKind.SCOPES}
+    if is_failing or not scopes:
         return False
-    scopes = {name: it for name, it in view.followed.items() if name in SCOPE_SETS}
     return all(by_set.get(n, it.report).applied_revision == it.revision for n, it in scopes.items())
 
 

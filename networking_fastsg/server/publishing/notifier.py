@@ -5,13 +5,14 @@ import os
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-import oslo_messaging
-
-from networking_fastsg import transport
 from networking_fastsg.model import messages
 from networking_fastsg.model.encoding import encode
+from networking_fastsg.model.scope_views import is_view
+from networking_fastsg.server import agent_client
 from networking_fastsg.server.publishing.cast_queue import CastQueue
 from networking_fastsg.server.publishing.revisions import Outcome
+
+_MOST_VIEW_ENTRIES = 2_000
 
 
 def send(outcome: Outcome) -> None:
@@ -27,12 +28,19 @@ def prompt(hosts: Iterable[str]) -> None:
 
 
 def _cast_updates(outcome: Outcome) -> None:
-    if len(outcome.updates) >= messages.MANY_HOSTS:
+    if len(outcome.updates) >= messages.MANY_HOSTS and _fits_one_message(outcome):
         everyone = _client(os.getpid()).prepare(topic=messages.BROADCAST_TOPIC, fanout=True)
         everyone.cast({}, "update", update=encode(messages.Broadcast.of(outcome.updates)))
         return
     for host, update in outcome.updates.items():
         _cast(host, "update", update=encode(update))
+
+
+def _fits_one_message(outcome: Outcome) -> bool:
+    """A pass is bounded, but each host's view of the scopes has its own copy of a change."""
+    deltas = {name: it for update in outcome.updates.values() for name, it in update.deltas.items()}
+    of_views = (len(it.added) + len(it.removed) for name, it in deltas.items() if is_view(name))
+    return sum(of_views) <= _MOST_VIEW_ENTRIES
 
 
 def _cast_prompts(hosts: list[str]) -> None:
@@ -61,6 +69,5 @@ def _cast_queues(_pid: int) -> _CastQueues:
 
 @functools.cache
 def _client(_pid: int) -> Any:
-    target = oslo_messaging.Target(topic=messages.AGENT_TOPIC, version=messages.RPC_VERSION)
     # Two retries get past a stale connection and a dead node of a cluster.
-    return oslo_messaging.get_rpc_client(transport.create(), target, retry=2)
+    return agent_client.create(retry=2)

@@ -10,14 +10,16 @@ from oslo_config import cfg
 from oslo_log import log as logging
 from oslo_utils import timeutils
 
+from networking_fastsg.model.scope_views import is_view
+from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind, digest
 from networking_fastsg.server.compat.models import AddressGroup, SecurityGroup
 from networking_fastsg.server.db.locks import claims
-from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
+from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets, watches
 from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.entries.sources import Source
 from networking_fastsg.server.hosts import acks, subscriptions
-from networking_fastsg.server.publishing import failures, publisher, revisions
+from networking_fastsg.server.publishing import failures, publisher, revisions, views
 from networking_fastsg.server.publishing.markers import backlog
 
 LOG = logging.getLogger(__name__)
@@ -75,9 +77,21 @@ def audit() -> int:
     size = sa.select(sa.func.count()).where(entries.c.set_name == sets.c.name).scalar_subquery()
     with store.transaction() as db:
         sizes = dict(db.execute(sa.select(sets.c.name, size).where(sets.c.ready)).all())
-    repaired = sum(map(_audit_or_halve, _batches(sizes)))
+    stored = {name: count for name, count in sizes.items() if not is_view(name)}
+    repaired = sum(map(_audit_or_halve, _batches(stored)))
+    repaired += sum(map(_audit_view, filter(is_view, sizes)))
     LOG.info("Audit of %d sets repaired %d differences", len(sizes), repaired)
     return repaired
+
+
+def _audit_view(name: str) -> bool:
+    with store.transaction(caught_up=True) as db:
+        recorded = db.scalar(sa.select(sets.c.digest).where(sets.c.name == name, sets.c.ready))
+        is_wrong = recorded is not None and recorded != views.digest_of(db, name)
+    if is_wrong:
+        LOG.warning("The digest of %s does not match its entries: repairing", name)
+        views.write_digest(name)
+    return is_wrong
 
 
 def _batches(sizes: dict[str, int]) -> Iterator[list[str]]:
@@ -188,7 +202,9 @@ def collect() -> None:
     cutoff = timeutils.utcnow() - datetime.timedelta(seconds=cfg.CONF.fastsg.retention)
     silent = sa.select(hosts.c.host).where(hosts.c.seen_at < cutoff)
     unused = sa.select(sets.c.name).where(
-        sets.c.used_at < cutoff, ~sa.exists().where(followers.c.set_name == sets.c.name)
+        sets.c.used_at < cutoff,
+        ~sa.exists().where(followers.c.set_name == sets.c.name),
+        sets.c.name.not_in(sorted(SCOPE_SETS)),
     )
     with store.transaction() as db:
         silent_hosts, unused_sets = db.scalars(silent).all(), db.scalars(unused).all()
@@ -223,6 +239,7 @@ def _collect_some(name: str, unused: sa.Select[Any]) -> bool:
         revisions.apply(revision, [((name, entry), False) for entry in some])
         if len(some) < revisions.ENTRIES_PER_PASS:
             db.execute(sets.delete().where(is_it))
+            db.execute(watches.delete().where(watches.c.set_name == name))
         return len(some) == revisions.ENTRIES_PER_PASS
 
 

@@ -41,5 +41,7 @@ CHECKS = CallLimiter(working=48, waiting=0)
 # More calls at once would only wait for the database's pool, and a backlog feeds itself.
 SINGLE_CHECKS = CallLimiter(working=2, waiting=12)
 REPAIRS = CallLimiter(working=2, waiting=8)
+WATCHES = CallLimiter(working=2, waiting=12)
+USES = CallLimiter(working=1, waiting=2)
 FETCHES = CallLimiter(working=3, waiting=16)
 BULK_LOADS = CallLimiter(working=1, waiting=4)

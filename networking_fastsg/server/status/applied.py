@@ -12,27 +12,26 @@ from neutron_lib.plugins import directory
 from oslo_utils import timeutils
 
 from networking_fastsg.model.ids import folded
-from networking_fastsg.model.previous_release import RANKS, SCOPES
+from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server import waiting
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups, scopes
 from networking_fastsg.server.db import sets as tables
-from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets
+from networking_fastsg.server.db.sets import followers, hosts, markers, sets
 from networking_fastsg.server.entries import queries, sources, store
-from networking_fastsg.server.entries.sources import Source
 from networking_fastsg.server.hosts import acks
 from networking_fastsg.server.publishing import failures, notifier, publisher
 from networking_fastsg.server.publishing.markers import backlog
 from networking_fastsg.server.status import unenforceable
+from networking_fastsg.server.status.unpublished import markers_of
 
 _LONGEST_WAIT = waiting.LONGEST
-_POLL_INTERVAL = 0.05
+POLL_INTERVAL = 0.05
 # A host that is prompted just before an update reaches it reports the revision before.
-_PROMPT_INTERVAL = 0.4
-# With more changed objects than this waiting, any of them may be the group's.
-_MOST_SOURCES = 5_000
+PROMPT_INTERVAL = 0.4
 _MOST_CAUSES = 10
+_SCOPE_SETS_OF_A_HOST = 2
 
 # This is when this process last prompted each host.
 _prompted_at: dict[str, float] = {}
@@ -59,11 +58,28 @@ class _Scope(NamedTuple):
         return self.is_ranked or self.name == "ports"
 
 
-def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
+def group_statuses(group_ids: Collection[str]) -> dict[str, GroupStatus]:
+    """Waits for no host, and reads the agents once."""
+    with store.transaction() as db:
+        all_hosts = set(db.scalars(sa.select(models.Agent.host)))
+    everywhere = agents_with_extension(all_hosts)
+
+    def agents_of(names: Collection[str]) -> dict[str, bool]:
+        wanted = set(map(folded, names))
+        return {host: is_alive for host, is_alive in everywhere.items() if folded(host) in wanted}
+
+    return {it: group_status(it, lambda: False, agents_of) for it in group_ids}
+
+
+def group_status(
+    group_id: str,
+    ask_to_wait: Callable[[], bool],
+    agents_of: Callable[[Collection[str]], dict[str, bool]] | None = None,
+) -> GroupStatus:
     """Prompts the hosts that lag, and gives them a moment to report if it may wait."""
     # A lagging node would call a change applied that it has not seen.
     with store.transaction(caught_up=True) as db:
-        marked = _markers_of(db, _sets_of(db, group_id) - {SCOPES})
+        marked = markers_of(db, _sets_of(db, group_id) - {SCOPES})
         scope = _scope_of(db, group_id)
         of_rules = unenforceable.causes(db, group_id)
         concerned = _concerned_hosts(db, group_id, scope)
@@ -71,7 +87,8 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
         holding = _follower_hosts(db, group_id).union(acks.first_of_each_host(db, group_id))
     if marked is not None:
         publisher.wake()
-    with_ports, agents = set(map(folded, concerned)), _agents_with_extension(concerned | holding)
+    with_ports = set(map(folded, concerned))
+    agents = (agents_of or agents_with_extension)(concerned | holding)
     # A host that has no port of the group counts only while its agent exists and runs fastsg.
     counted = {folded(host): host for host in (*concerned, *agents)}
     alive = {folded(host) for host, is_alive in agents.items() if is_alive}
@@ -97,8 +114,8 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
         pending, now = reporting - done - failed, time.monotonic()
         may_wait = bool(pending or unpublished) and (may_wait or ask_to_wait())
         if not unpublished and now >= next_prompt:
-            _prompt([counted[host] for host in pending | failed], now, may_wait)
-            next_prompt = now + _PROMPT_INTERVAL
+            prompt([counted[host] for host in pending | failed], now, may_wait)
+            next_prompt = now + PROMPT_INTERVAL
         if now >= deadline or not may_wait:
             causes = sorted({*causes, *of_rules, *own_causes.values()})[:_MOST_CAUSES]
             parts = (reporting - pending - failed, pending, failed, hosts - alive)
@@ -106,15 +123,21 @@ def group_status(group_id: str, ask_to_wait: Callable[[], bool]) -> GroupStatus:
                 tuple(sorted(map(counted.__getitem__, part))) for part in parts
             )
             return GroupStatus(applied, lagging, failing, silent, bool(unpublished), tuple(causes))
-        time.sleep(_POLL_INTERVAL)
+        time.sleep(POLL_INTERVAL)
 
 
-def _prompt(names: list[str], now: float, is_awaited: bool) -> None:
+def prompt(names: list[str], now: float, is_awaited: bool) -> None:
     """Requests that do not wait can come much faster, and each prompt costs a check."""
     if not is_awaited:
         names = [it for it in names if now - _prompted_at.get(it, -math.inf) >= waiting.LONGEST]
     _prompted_at.update(dict.fromkeys(names, now))
     notifier.prompt(names)
+
+
+def hosts_of(db: sa.Connection, group_id: str) -> set[str]:
+    """Returns the hosts that have the group or should have it, each in one spelling."""
+    concerned = _concerned_hosts(db, group_id, _scope_of(db, group_id))
+    return set({folded(it): it for it in (*concerned, *_follower_hosts(db, group_id))}.values())
 
 
 def of_publisher() -> dict[str, float]:
@@ -130,27 +153,6 @@ def of_publisher() -> dict[str, float]:
 def _sets_of(db: sa.Connection, group_id: str) -> set[str]:
     rules = SetKind.RULES.of(group_id)
     return {rules, SCOPES} | sources.remote_sets(db, [rules])[rules]
-
-
-def _markers_of(db: sa.Connection, names: set[str]) -> Any:
-    """Selects the markers that are waiting now and concern these sets. Returns None if none do."""
-    changed = sa.select(markers.c.kind, markers.c.source).where(backlog.IS_CHANGE).distinct()
-    typed = [Source(*row) for row in db.execute(changed.limit(_MOST_SOURCES))]
-    if not typed:
-        return None
-    so_far = backlog.IS_CHANGE & (markers.c.id <= db.scalar(sa.select(sa.func.max(markers.c.id))))
-    if len(typed) == _MOST_SOURCES:
-        return so_far
-    stored = sources.as_stored(db, typed)
-    fed = sources.sets_fed_by(db, set(stored.values()))
-    # What was deleted or detached is found only by what it has published.
-    gone = [it.id for it in fed if it.kind in (SetKind.RULES, SetKind.MEMBERS)]
-    published = sa.select(entries.c.source).where(
-        entries.c.source.in_(gone), entries.c.set_name.in_(names)
-    )
-    feeding = set(db.scalars(published.distinct()))
-    ours = [it.id for it, own in stored.items() if own.id in feeding or fed[own] & names]
-    return so_far & markers.c.source.in_(ours) if ours else None
 
 
 def _server_failures(db: sa.Connection, names: set[str]) -> list[str]:
@@ -199,7 +201,7 @@ def _followers_of(group_id: str) -> Any:
     return sa.select(followers.c.host).where(followers.c.set_name == SetKind.RULES.of(group_id))
 
 
-def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
+def agents_with_extension(names: Collection[str]) -> dict[str, bool]:
     """Returns those of these hosts whose agent runs fastsg, each with whether it is alive."""
     if not names:
         return {}
@@ -214,30 +216,31 @@ def _agents_with_extension(names: Collection[str]) -> dict[str, bool]:
 def _verdicts(db: sa.Connection, group_id: str, names: set[str], by_ranks: bool) -> dict[str, str]:
     """Returns the hosts that have reported on the group as published, each with any failure.
 
-    With `by_ranks`, a host that has applied the ranks and has not asked for the group has no use
+    With `by_ranks`, a host that has applied its scopes and has not asked for the group has no use
     for it: it would call them pending otherwise.
     """
     is_applied = sets.c.revision <= followers.c.applied_revision
-    is_rules, is_ranks = sets.c.name == SetKind.RULES.of(group_id), sets.c.name == RANKS
+    is_rules = sets.c.name == SetKind.RULES.of(group_id)
+    is_scopes, own = sets.c.name.startswith(SetKind.SCOPES.of("")), names - {SCOPES}
 
     def count(condition: Any) -> Any:
         return sa.func.count(sa.case((condition, 1)))
 
     reports = (
-        sa.select(hosts.c.host, hosts.c.failed_groups, count(is_rules), count(is_ranks))
-        .add_columns(count(is_applied & sets.c.ready & is_ranks))
-        .add_columns(count(is_applied & sets.c.ready & ~is_ranks))
+        sa.select(hosts.c.host, hosts.c.failed_groups, count(is_rules), count(is_scopes))
+        .add_columns(count(is_applied & sets.c.ready & is_scopes))
+        .add_columns(count(is_applied & sets.c.ready & ~is_scopes))
         .add_columns(sa.func.max(sa.case((is_applied & is_rules, followers.c.failure), else_="")))
         .join(followers, followers.c.host == hosts.c.host)
         .join(sets, sets.c.name == followers.c.set_name)
-        .where(sets.c.name.in_([*names, RANKS]))
+        .where(sets.c.name.in_(own) | is_scopes)
         .group_by(hosts.c.host, hosts.c.failed_groups)
     )
     verdicts = {}
-    for host, failed_groups, has_rules, has_ranks, ranks, others, failure in db.execute(reports):
-        is_done = others == len(names) or (by_ranks and not has_rules)
+    for host, failed_groups, has_rules, followed, applied, others, failure in db.execute(reports):
+        is_done = others == len(own) or (by_ranks and not has_rules)
         if failed_groups == tables.SWITCH_FAILING:
             verdicts[folded(host)] = "A host cannot write to its switch"
-        elif failure or (is_done and (ranks or not (has_ranks or by_ranks))):
+        elif failure or (is_done and applied == followed >= _SCOPE_SETS_OF_A_HOST):
             verdicts[folded(host)] = failure
     return verdicts

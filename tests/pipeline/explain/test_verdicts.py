@@ -9,13 +9,14 @@ from networking_fastsg.model.addresses import member_entry
 from networking_fastsg.model.packet import Packet, PortAddresses
 from networking_fastsg.model.previous_release import SCOPES
 from networking_fastsg.model.rules import provider_entry, rule_entry, stateless_entry
-from networking_fastsg.model.scopes import SCOPE_SETS, cloud_entry
+from networking_fastsg.model.scopes import cloud_entry
 from networking_fastsg.pipeline.explain.verdicts import explain
 from networking_fastsg.pipeline.explain.views import GroupKind, PortView, Reason
 from networking_fastsg.pipeline.gate.placement import Placement
 from networking_fastsg.pipeline.ports.port import Port
 from networking_fastsg.pipeline.ports.registry import HANDOVER
 from tests.pipeline.simulation.host import Rig
+from tests.pipeline.simulation.server import VIEWS
 
 ADDRESSES = PortAddresses.of({"mac_address": "fa:16:3e:00:00:01", "fixed_ips": ["10.0.0.1"]})
 PORT, A, B = (str(uuid.UUID(int=number)) for number in (1, 10, 11))
@@ -32,7 +33,7 @@ def wire(rig, groups):
 
 class Withholding:
     def __init__(self, sets):
-        self._offered = {*SCOPE_SETS, *sets}
+        self._offered = {*VIEWS, *sets}
 
     def __contains__(self, name):
         return name not in self._offered

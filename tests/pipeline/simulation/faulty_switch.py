@@ -128,11 +128,15 @@ class Agent:
         reconciler = self.engine.reconciler
         if call_kind is CallKind.CHECK:
             return self.host.next_check(reconciler.confirmed, reconciler.failing, self.now)
+        if call_kind is CallKind.WATCH:
+            return self.host.next_watch(self.now)
         return self.host.next_read(call_kind, self.now)
 
     def tell(self, call_kind, request, reply):
         if call_kind is CallKind.CHECK:
             self.engine.change(lambda host, now: host.checked(request, reply, now))
+        elif call_kind is CallKind.WATCH:
+            self.engine.change(lambda host, now: host.watched(request, reply, now))
         else:
             self.engine.change(lambda host, now: host.was_read(call_kind, request, reply, now))
 

@@ -12,6 +12,8 @@ from networking_fastsg.pipeline.flows.tables import OWNER_TABLE, TABLES
 _TABLES = TABLES[Direction.EGRESS]
 _SET_FIELD, _MOVE, _LOAD, _RESUBMIT = 25, 6, 7, 14
 _ALLOWED, _DENIED = 1, 2
+# These two, `learn` and `clone`, serve only the records here.
+_RECORDING = 16, 42
 
 
 def _name(header):
@@ -108,7 +110,7 @@ class FlowTables(dict):
             elif subtype == _MOVE:
                 width, start, offset, source, target = struct.unpack_from("!3H4s4s", action, 10)
                 _store(packet, _name(target), offset, width, packet[_name(source)] >> start)
-            else:
+            elif subtype not in _RECORDING:
                 assert subtype == _RESUBMIT, action
                 self._look_up(action[12], packet)
 

@@ -3,6 +3,7 @@
 import random
 import uuid
 
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.packet import PortAddresses
 from networking_fastsg.pipeline import openflow as of
 from networking_fastsg.pipeline.flows import group_lookup
@@ -80,7 +81,12 @@ class Rig:
             del self.switch[key]
         return changes
 
-    def wire(self, *ports):
+    def wire(self, *ports, is_announced=True):
+        """A port's binding normally announces it, so that the host has its scopes by the plug."""
+        for port in ports if is_announced else ():
+            self.host.expect(port.target, port.groups or (), self.now)
+        if is_announced and (request := self.ask(CallKind.WATCH)):
+            self.tell(CallKind.WATCH, request, self.server.answer(request))
         self.host.wire(ports, self.now)
         return self.write()
 
@@ -92,6 +98,8 @@ class Rig:
     def ask(self, call_kind):
         if call_kind is CallKind.CHECK:
             request = self.host.next_check(True, False, self.now)
+        elif call_kind is CallKind.WATCH:
+            request = self.host.next_watch(self.now)
         else:
             request = self.host.next_read(call_kind, self.now)
         self.requests += [request] if request else []
@@ -100,6 +108,8 @@ class Rig:
     def tell(self, call_kind, request, reply):
         if call_kind is CallKind.CHECK:
             self.host.checked(request, reply, self.now)
+        elif call_kind is CallKind.WATCH:
+            self.host.watched(request, reply, self.now)
         else:
             self.host.was_read(call_kind, request, reply, self.now)
 
@@ -118,7 +128,7 @@ class Rig:
 
     def fetch_small(self):
         """All that takes no bulk load."""
-        self.call_all(CallKind.FETCH, CallKind.CHECK)
+        self.call_all(CallKind.FETCH, CallKind.WATCH, CallKind.CHECK)
 
     def wait(self, seconds):
         self.now += seconds
@@ -151,14 +161,14 @@ class Rig:
     def looks_up(self, port, group_id):
         """The switch's flow for the port names this group."""
         key = group_lookup.port_flow(next(iter(TABLES)), port.ofport, []).key
-        return group_lookup.register_value(group_id) in self.switch.get(key, b"")
+        return as_128_bits(group_id) in self.switch.get(key, b"")
 
     def grants(self, port, group_id):
         """The rule and member flows that the port can match through this group, by the switch."""
         found = set()
         for way in TABLES:
             actions = self.switch.get(group_lookup.port_flow(way, port.ofport, []).key, b"")
-            if group_lookup.register_value(group_id) not in actions:
+            if as_128_bits(group_id) not in actions:
                 continue
             named = self.switch.get(group_lookup.group_flow(way, group_id, ()).key, b"")
             rules = group_lookup.rules_owners(way, group_id)

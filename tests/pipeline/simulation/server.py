@@ -10,12 +10,25 @@ from networking_fastsg.model.calls import (
     Page,
     ReadReply,
     ReadRequest,
+    WatchReply,
+    WatchRequest,
 )
 from networking_fastsg.model.encoding import decode, encode
 from networking_fastsg.model.messages import Delta, Update
 from networking_fastsg.model.rules import provider_entry
+from networking_fastsg.model.scope_views import (
+    CLOUD,
+    CLOUD_VIEW,
+    by_label,
+    is_view,
+    view_of_host,
+    watched_entry,
+)
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import digest, id_of
+
+OWN_VIEW = view_of_host("")
+VIEWS = {CLOUD_VIEW, OWN_VIEW}
 
 
 class Server:
@@ -32,8 +45,19 @@ class Server:
     def _remember(self):
         self.history[self.epoch, self.revision] = dict(self.sets)
 
-    def change(self, new_sets):
+    @property
+    def watched(self):
+        return {it.split()[0] for it in self.sets[OWN_VIEW]}
+
+    def _views(self, new_sets, watched):
+        scopes = {name: new_sets.get(name, self.sets[name]) for name in SCOPE_SETS}
+        index = by_label((name, it) for name, entries in scopes.items() for it in sorted(entries))
+        own = [it for label in watched for it in (watched_entry(label), *index.get(label, ()))]
+        return {CLOUD_VIEW: index.get(CLOUD, ()), OWN_VIEW: own}
+
+    def change(self, new_sets, watched=None):
         """Returns the host's update, if it follows any set that changed."""
+        new_sets = new_sets | self._views(new_sets, self.watched if watched is None else watched)
         new_sets = {n: frozenset(new) for n, new in new_sets.items() if set(new) != self.sets[n]}
         deltas = {
             name: Delta(new - self.sets[name], self.sets[name] - new, digest(new))
@@ -61,12 +85,13 @@ class Server:
 
     def forget_host(self):
         self.followed = {}
-        self.change({})
+        self.change({}, watched=())
         self.sent = self.revision
 
     def answer(self, request):
         request = decode(type(request), encode(request))
-        reply = self._check(request) if isinstance(request, CheckRequest) else self._read(request)
+        methods = {CheckRequest: self._check, ReadRequest: self._read, WatchRequest: self._watch}
+        reply = methods[type(request)](request)
         return decode(type(reply), encode(reply))
 
     def _follow(self, names):
@@ -86,6 +111,12 @@ class Server:
         }
         return CheckReply(self.epoch, self.revision, differing)
 
+    def _watch(self, request):
+        update = None
+        if OWN_VIEW in self.followed:
+            update = self.change({}, self.watched.difference(request.end).union(request.begin))
+        return WatchReply(self.epoch, self.revision, [update] if update else [])
+
     def _read(self, request: ReadRequest):
         pages, outlines = {}, {}
         for name, after in request.wanted.items():
@@ -97,7 +128,7 @@ class Server:
                 most = self.page_size if name in self.large else calls.ENTRIES_PER_REPLY
                 pages[name] = Page(rest[:most], digest(entries), len(rest) <= most)
             if not (name in pages and (after or pages[name].last)):
-                is_provider = name in SCOPE_SETS or provider_entry(id_of(name)) in entries
+                is_provider = is_view(name) or provider_entry(id_of(name)) in entries
                 outlines[name] = Outline(size, is_provider)
         failed = tuple(self.broken.intersection(request.wanted))
         return ReadReply(self.epoch, self.revision, pages, outlines, failed, self.sent)

@@ -5,7 +5,7 @@ from alembic import autogenerate, migration
 from neutron.db.migration.models import head
 
 from networking_fastsg import alembic_migrations
-from networking_fastsg.server.db import groups, locks, sets, stock_agents  # noqa: F401 (models)
+from networking_fastsg.server.db import groups, locks, rule_uses, sets, stock_agents  # noqa: F401
 
 
 def test_server_refuses_to_start_before_the_migrations(upgrade):

@@ -4,6 +4,7 @@ The second compute has explicitly_egress_direct, so every test between the two c
 """
 
 import contextlib
+import re
 import select
 import socket
 
@@ -32,13 +33,7 @@ MEMBERS, ANYONE, NOBODY = 7000, 7001, 7002
 
 def agent(direct):
     own = {"extensions": "fastsg,qos,log", "enable_distributed_routing": True}
-    return ComputeSpec(
-        settings={
-            "agent": own | {"explicitly_egress_direct": direct},
-            # The default is the machine's syslog.
-            "network_log": {"local_output_log_base": "/dev/null"},
-        }
-    )
+    return ComputeSpec(settings={"agent": own | {"explicitly_egress_direct": direct}})
 
 
 def knows_other_dvr_macs(cloud, compute):
@@ -222,6 +217,42 @@ def test_logging_reports_plain_and_remote_accepts_and_drops(cloud, group, pair):
         path = client.to(server, "udp", ANYONE)
         wait_until(lambda: not path.passes(0.5) and logged("DROP", ANYONE), "a deny to be logged")
     api.delete("log", log["id"])
+
+
+def test_a_log_cannot_name_a_group_whose_ports_it_would_miss(cloud, pair):
+    api, logging = cloud.api, {"resource_type": "security_group"}
+    scoped, plain = (api.create_group(provider_class="provider") for _ in range(2))
+    api.update("security_group", scoped["id"], provider_scope="project")
+    with refusal(409, "a log finds only the ports"):
+        api.create("log", resource_id=scoped["id"], **logging)
+    api.update("security_group", scoped["id"], provider_scope="none")
+    log = api.create("log", resource_id=plain["id"], **logging)
+    for change in ({"provider_scope": "cloud"}, {"provider_priority": 1}):
+        with refusal(409, "delete the log first"):
+            api.update("security_group", plain["id"], **change)
+    api.delete("log", log["id"])
+
+
+def test_a_stateless_ports_log_gets_no_more_than_the_opening_of_a_connection(cloud, network, pair):
+    api, compute, client = cloud.api, cloud.computes[0], pair[1]
+    stateless = api.create_group(stateful=False)
+    api.create_rule(stateless, "tcp")
+    server = compute.plug(api.create_port(network, [stateless]))
+    log = api.create("log", resource_type="security_group", target_id=server.id, event="ACCEPT")
+
+    def sent_to_agent():
+        flows = compute.switch.flows(f"reg5={compute.ofport(server)}", stats=True)
+        ours = re.compile(r"table=9[12],.*n_packets=(\d+).*CONTROLLER")
+        return [int(found[1]) for found in map(ours.search, flows) if found]
+
+    wait_until(sent_to_agent, "the log's flows")
+    with client.to(server, "tcp", ANYONE).connect(PATIENCE) as connection:
+        assert all(connection.works(PATIENCE) for _ in range(50))
+    compute.agent.wait_logged(f"vm_port={server.id}")
+    compute.switch.appctl("revalidator/purge")
+    assert 1 <= sum(sent_to_agent()) < 10
+    api.delete("log", log["id"])
+    compute.unplug(server)
 
 
 def test_a_live_migration_never_opens_the_port(cloud, network, group, pair):

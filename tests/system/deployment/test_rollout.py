@@ -7,7 +7,7 @@ import types
 
 import pytest
 
-from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows import group_lookup, recording, tables
 from networking_fastsg.sandbox import Cloud, CloudSpec, ComputeSpec, Driver, wait_until
 from networking_fastsg.sandbox.computes.ctl import fastsg_ctl
 from tests.fixtures.controls import change_driver
@@ -146,6 +146,7 @@ def test_from_openvswitch_and_back(cloud, site):
     hears_broadcasts(client, server)
 
     ours, others = set(home.switch.flows(OURS)), set(home.switch.flows())
+    learned = set(home.switch.flows(f"cookie={recording.USES_COOKIE:#x}/-1"))
     longest_waits = "--bare", "--columns=max_backoff", "list", "Controller"
     assert set(home.switch.vsctl(*longest_waits).split()) == {"1000"}
     with guarded(client, server) as cleaning:
@@ -154,7 +155,7 @@ def test_from_openvswitch_and_back(cloud, site):
     assert ours
     assert home.switch.vsctl("get", "Bridge", "br-int", "flow_tables") == "{}"
     assert not home.switch.vsctl(*longest_waits).split()
-    assert set(home.switch.flows()) == others - ours
+    assert set(home.switch.flows()) == others - ours - learned
     assert cleaning.lost == 0, cleaning.describe_loss()
     hears_broadcasts(client, server)
     a_rule_opens_and_shuts(cloud, site, client, server)

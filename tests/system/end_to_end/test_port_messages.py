@@ -1,9 +1,11 @@
 """A host hears of its own ports, and of no other."""
 
 import contextlib
+import re
 
 from networking_fastsg.model import messages
 from networking_fastsg.sandbox import wait_until
+from tests.fixtures import quarantines
 from tests.system.end_to_end.observing import PATIENCE, has_group, wait_shut
 
 
@@ -58,3 +60,23 @@ def test_an_evacuated_port_comes_back_with_the_groups_that_it_got_elsewhere(clou
     vm = home.plug(cloud.api.show("port", port["id"]))
     assert client.to(vm, "udp", 2).passes(PATIENCE)
     assert not client.to(vm, "udp", 1).passes()
+
+
+def test_a_quarantine_is_heard_by_its_ports_host_alone_and_follows_the_port(cloud, tenant):
+    home, away = cloud.computes
+    network, group = tenant.create_network("10.0.0.0/24"), tenant.create_group()
+    tenant.create_rule(group, "udp", 1)
+    vm, client = (it.plug(tenant.create_port(network, [group])) for it in (home, away))
+    assert client.to(vm, "udp", 1).passes(PATIENCE)
+    marks = [it.agent.log_mark() for it in (home, away)]
+    deny = quarantines.quarantine(cloud.api, vm)
+    wait_shut(client.to(vm, "udp", 1))
+    wait_until(lambda: cloud.api.status(deny)["status"] == "applied", "the status", PATIENCE)
+    heard = [it.agent.log(mark) for it, mark in zip((home, away), marks, strict=True)]
+    assert [bool(re.search(r"from req-.* scopes:", it)) for it in heard] == [True, False]
+
+    home.unplug(vm)
+    moved = away.plug(cloud.api.show("port", vm.id))
+    assert not client.to(moved, "udp", 1).passes()
+    cloud.api.update("security_group", deny["id"], provider_ports=[], provider_scope="none")
+    assert client.to(moved, "udp", 1).passes(PATIENCE)

@@ -20,6 +20,8 @@ from tools.soak.interception import Updates
 STAMPS = ("revision_number", "updated_at")
 # The flows by which a sealed port finds a DHCP server. The release has none.
 FINDS_A_SERVER = re.compile(r"metadata=0x[0-9a-f]{1,4}\b|arp_tpa=")
+# A rule's flow is replaced in place by one that also names the rule.
+RULE_TAG = re.compile(r",(load:\w+->NXM_NX_REG1\[\]|set_field:\w+->reg1)$")
 PRINT_GRANT_TABLES = (
     "from networking_fastsg.pipeline import layout; print([*map(int, layout.GRANT_TABLES)])"
 )
@@ -191,7 +193,7 @@ def test_agents_are_upgraded_one_at_a_time(
 
     def rules_and_members():
         flows = (flow for table in tables for flow in switch.flows(f"table={table}"))
-        return sorted(flow for flow in flows if not FINDS_A_SERVER.search(flow))
+        return sorted(RULE_TAG.sub("", flow) for flow in flows if not FINDS_A_SERVER.search(flow))
 
     rollout.wait_settled(compute)
     before = rules_and_members()
@@ -202,7 +204,10 @@ def test_agents_are_upgraded_one_at_a_time(
         rollout.upgrade(compute.agent)
         rollout.wait_settled(compute)
     written = [mod.text for mod in mods if mod.table in tables]
-    assert [it for it in written if not (it.startswith("ADD") and FINDS_A_SERVER.search(it))] == []
+    is_new = FINDS_A_SERVER.search, RULE_TAG.search
+    assert [
+        it for it in written if not it.startswith("ADD") or not any(f(it) for f in is_new)
+    ] == []
     assert rules_and_members() == before
 
     scene.grant_and_revoke()

@@ -7,18 +7,21 @@ from typing import TYPE_CHECKING, Any
 from neutron.api.rpc.callbacks import resources
 from neutron_lib import constants
 from neutron_lib.callbacks import events, priority_group, registry
+from neutron_lib.utils import net
 from oslo_config import cfg
 from oslo_log import log as logging
 
 from networking_fastsg.agent.compat import bridge, wrap
 from networking_fastsg.agent.compat.bridge import Binding, Device
 from networking_fastsg.agent.compat.hooks.bursts import Bursts
+from networking_fastsg.agent.compat.hooks.down_reports import DownReports
 from networking_fastsg.agent.compat.hooks.failed_ports import FailedPorts
 from networking_fastsg.agent.compat.hooks.loop import Loop
 from networking_fastsg.agent.compat.hooks.port_cache import PortCache
 from networking_fastsg.agent.compat.hooks.port_pushes import UnpluggedPorts
 from networking_fastsg.agent.compat.hooks.recovery import Recovery
 from networking_fastsg.agent.switch.connection import Rejected, SwitchError
+from networking_fastsg.model.scopes import Target
 
 if TYPE_CHECKING:
     from networking_fastsg.agent.firewall import FastsgFirewallDriver
@@ -69,6 +72,7 @@ class PortEvents:
         self._expected: set[str] = set()
         driver.newest = lambda device: self._newest(device["device"]) or device
         self._recovery = Recovery(agent, driver.engine, loop)
+        self._down_reports = DownReports(agent, loop)
         self._bursts = Bursts(agent)
         self._failed = FailedPorts(agent, driver.engine, loop)
         self._unplugged = UnpluggedPorts(agent, ports, loop, self._stop_expecting)
@@ -203,10 +207,12 @@ class PortEvents:
         # The agent would look at all its ports for this one, which is not among them.
         self._agent.updated_ports.discard(port.id)
         device = self._ports.device(port) if self._ports.is_bound_here(port) else None
-        if device and device["port_security_enabled"]:
-            project_id, groups = device["project_id"], device["security_groups"]
+        if device:
+            trusted = net.is_port_trusted(device)
+            target = Target(device["project_id"], port.id, trusted, device["device_id"])
+            groups = device["security_groups"] if device["port_security_enabled"] else ()
             self._expected.add(port.id)
-            self._engine.post(lambda host, now: host.expect(port.id, project_id, groups, now))
+            self._engine.post(lambda host, now: host.expect(target, groups, now))
         else:
             self._stop_expecting(port.id)
 

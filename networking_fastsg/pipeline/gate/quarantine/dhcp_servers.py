@@ -8,10 +8,11 @@ by the last digits of its MAC, and a request takes every path that is there.
 from collections.abc import Iterator
 
 from networking_fastsg.model.addresses import Member
+from networking_fastsg.model.ids import as_128_bits
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.model.sets import id_of
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, tables
+from networking_fastsg.pipeline.flows import tables
 from networking_fastsg.pipeline.flows.registers import REMOTE_XXREG, SERVER_TREE_NODE
 from networking_fastsg.pipeline.flows.tables import TABLES
 from networking_fastsg.pipeline.openflow import Flow
@@ -35,7 +36,7 @@ def flows(direction: Direction, set_name: str, member: Member) -> Iterator[Flow]
     """Yields the flows that a DHCP server has besides its member flow. Other members have none."""
     if direction is Direction.INGRESS or not member.is_server or member.mac is None:
         return
-    network = of.xxreg_equals(REMOTE_XXREG, group_lookup.register_value(id_of(set_name)))
+    network = of.xxreg_equals(REMOTE_XXREG, as_128_bits(id_of(set_name)))
     to_server, node = of.set_field(of.ETH_DST, member.mac), _ROOT
     for digit in member.mac.hex()[-_DIGITS:]:
         children = (_visit(node * _BASE + it) for it in range(_BASE))

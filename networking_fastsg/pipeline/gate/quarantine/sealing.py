@@ -25,7 +25,7 @@ from networking_fastsg.model.packet import (
 from networking_fastsg.model.ranks import Action, Rank
 from networking_fastsg.model.rules import Direction
 from networking_fastsg.pipeline import openflow as of
-from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, tables
+from networking_fastsg.pipeline.flows import group_lookup, megaflow_bits, recording, tables
 from networking_fastsg.pipeline.flows.registers import (
     ALLOWED,
     DECIDED,
@@ -50,7 +50,7 @@ from networking_fastsg.pipeline.gate.quarantine import (
 from networking_fastsg.pipeline.openflow import Bits, Flow
 
 _OUT, _IN = Direction.EGRESS, Direction.INGRESS
-_DROP = of.resubmit(tables.DROPPED)
+_DROP = {way: recording.drop(way, recording.Cause.SEALING) for way in Direction}
 # As a destination MAC, this says that the switch knows of no way to the peer.
 _NOWHERE = 0
 
@@ -100,7 +100,9 @@ def static_flows() -> Iterator[Flow]:
             tables.SEALED, 10, [SEALING_STEP.equals(step), group_lookup.IS_ALLOWED], go_on
         )
     yield of.acting(tables.SEALED, 10, [SEALING_STEP.equals(_Step.DELIVER)], of.output_to(PORT_REG))
-    yield of.acting(tables.SEALED, 0, [], _DROP)
+    for step in (_Step.SENT, _Step.TO_SERVER):
+        yield of.acting(tables.SEALED, 1, [SEALING_STEP.equals(step)], _DROP[_OUT])
+    yield of.acting(tables.SEALED, 0, [], _DROP[_IN])
 
 
 def _sending_flows(place: Placement, addresses: PortAddresses) -> Iterator[Flow]:
@@ -113,7 +115,7 @@ def _sending_flows(place: Placement, addresses: PortAddresses) -> Iterator[Flow]
         yield of.acting(tables.EGRESS, 110, [port, *_asks_for(address)], sealed)
     for field in (of.ct_state("-rpl"), of.ETH_DST.equals(_NOWHERE)):
         fields = [port, group_lookup.IS_ALLOWED, field]
-        yield of.acting(TABLES[_OUT].verdict, 100, fields, megaflow_bits.DROPPED[_OUT], _DROP)
+        yield of.acting(TABLES[_OUT].verdict, 100, fields, megaflow_bits.DROPPED[_OUT], _DROP[_OUT])
     yield from unicast.without_flooding(place)
 
 

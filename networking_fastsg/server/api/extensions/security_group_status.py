@@ -11,5 +11,6 @@ class Security_group_status(ReadOnlyExtension):
     description = "Tells which hosts enforce a security group's present rules and members."
     routes = (
         ReadOnlyRoute("status", status.of_group, parent="security_group"),
+        ReadOnlyRoute("security-group-statuses", status.of_groups),
         ReadOnlyRoute("security-group-publisher", status.of_publisher),
     )

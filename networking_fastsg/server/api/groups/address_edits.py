@@ -20,7 +20,7 @@ from oslo_utils import uuidutils
 from sqlalchemy import orm
 
 from networking_fastsg.model import limits
-from networking_fastsg.server.api import errors
+from networking_fastsg.server.api import change_log, errors
 from networking_fastsg.server.compat import core_plugin, rows
 from networking_fastsg.server.compat.models import AddressAssociation, AddressGroup
 from networking_fastsg.server.publishing import capture
@@ -122,6 +122,7 @@ def _insert(session: orm.Session, group_id: str, prefixes: Sequence[str]) -> Non
         session.flush()
         _insert_rows(session, group_id, others)
     capture.note_addresses(session, group_id, others, are_removed=False)
+    change_log.note_addresses(session, group_id, "added", others)
 
 
 def _delete(session: orm.Session, group_id: str, prefixes: Sequence[str]) -> None:
@@ -139,6 +140,7 @@ def _delete(session: orm.Session, group_id: str, prefixes: Sequence[str]) -> Non
     if row is None or deleted != len(others):
         raise db_exc.RetryRequest(LookupError("another request has removed an address"))
     capture.note_addresses(session, group_id, others, are_removed=True)
+    change_log.note_addresses(session, group_id, "removed", others)
 
 
 def _insert_rows(session: orm.Session, group_id: str, prefixes: Sequence[str]) -> None:

@@ -9,6 +9,7 @@ What is already past a limit can always shrink.
 
 import collections
 import contextvars
+import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -44,6 +45,10 @@ from networking_fastsg.server.compat.models import (
 Item = Mapping[str, Any]
 
 _COUNTED = "fastsg_counted_groups"
+# No Neutron puts more ports than this into one group.
+_MOST_JOINS_A_SECOND = 100
+_MOST_REMEMBERED = 10_000
+_has_room_until: dict[str, float] = {}
 _bulk: contextvars.ContextVar[Sequence[Item]] = contextvars.ContextVar("fastsg_rules", default=())
 
 
@@ -225,7 +230,7 @@ def _check_joined_groups(resource: str, event: str, trigger: object, payload: An
         joined = groups - _distinct(payload.states[0], GROUPS)
     if joined:
         session = payload.context.session
-        _require_members_fit(session, dict.fromkeys(joined, 0))
+        _require_members_fit(session, dict.fromkeys(filter(_may_be_full, joined), 0))
         lookup_limits.require_port_fits(session, payload.states[0]["project_id"], groups)
 
 
@@ -233,3 +238,17 @@ def _require_members_fit(session: Any, added: Mapping[str, int]) -> None:
     owner = SecurityGroupPortBinding.security_group_id
     for group_id, count in _totals(session, owner, added).items():
         require_within(f"Security group {group_id}", count, "member ports", limits.MAX_MEMBERS)
+        if len(_has_room_until) >= _MOST_REMEMBERED:
+            _has_room_until.clear()
+        seconds = (limits.MAX_MEMBERS - count) // _MOST_JOINS_A_SECOND
+        _has_room_until[group_id] = time.monotonic() + seconds
+
+
+def _may_be_full(group_id: str) -> bool:
+    """Counting takes as long as the group is large, so a count serves while its room must last."""
+    until = _has_room_until.pop(group_id, 0.0)
+    if time.monotonic() >= until:
+        return True
+    # This leaves room for as many other server processes.
+    _has_room_until[group_id] = until - 1
+    return False

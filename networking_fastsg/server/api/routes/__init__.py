@@ -1,1 +1,1 @@
-"""Our own read-only routes: a group's status, a packet's verdict, and the list of hosts."""
+"""Our own read-only routes: status, verdicts, effective rules, traffic, and the list of hosts."""

@@ -8,12 +8,14 @@ from neutron_lib.api.definitions import portbindings
 
 from networking_fastsg.model.ids import folded
 from networking_fastsg.server import waiting
-from networking_fastsg.server.api import policies
+from networking_fastsg.server.api import errors, policies
 from networking_fastsg.server.api.routes import parameters, visibility
 from networking_fastsg.server.compat.rest import policy
 from networking_fastsg.server.status import applied
 
 ALIAS = "security-group-status"
+
+_GROUP, _MOST_GROUPS = "security_group_id", 50
 
 
 def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
@@ -24,19 +26,7 @@ def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
     with contextlib.ExitStack() as stack:
         wait = waiting.FOR_HOSTS.wait(context)
         found = applied.group_status(group["id"], lambda: stack.enter_context(wait))
-    hosts = {
-        "applied": found.applied,
-        "pending": found.pending,
-        "failed": found.failed,
-        "unknown": found.unknown,
-    }
-    reply = {
-        "security_group_id": group["id"],
-        "status": _summary(found),
-        "unpublished": found.unpublished,
-        "causes": found.causes,
-        "counts": {state: len(names) for state, names in hosts.items()},
-    }
+    hosts, reply = _hosts(found), _described(group["id"], found)
     if policy.check(context, policies.GET_STATUS_HOSTS, group):
         reply["hosts"] = hosts
     if port:
@@ -44,9 +34,35 @@ def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
     return {"security_group_status": reply}
 
 
+def of_groups(request: Any) -> dict[str, Any]:
+    """Leaves out the groups that the caller cannot see."""
+    policy.enforce(request.context, policies.GET_STATUSES, {})
+    asked = set(request.GET.getall(_GROUP))
+    if set(request.GET) != {_GROUP} or len(asked) > _MOST_GROUPS:
+        raise errors.BadParameter(
+            name=_GROUP, reason=f"give it 1 to {_MOST_GROUPS} times, and no other"
+        )
+    found = applied.group_statuses(visibility.readable_groups(request.context, asked))
+    return {"security_group_statuses": [_described(*it) for it in sorted(found.items())]}
+
+
 def of_publisher(request: Any) -> dict[str, Any]:
     policy.enforce(request.context, policies.GET_PUBLISHER, {})
     return {"security_group_publisher": applied.of_publisher()}
+
+
+def _hosts(found: applied.GroupStatus) -> dict[str, Collection[str]]:
+    return {it: getattr(found, it) for it in ("applied", "pending", "failed", "unknown")}
+
+
+def _described(group_id: str, found: applied.GroupStatus) -> dict[str, Any]:
+    return {
+        "security_group_id": group_id,
+        "status": _summary(found),
+        "unpublished": found.unpublished,
+        "causes": found.causes,
+        "counts": {state: len(names) for state, names in _hosts(found).items()},
+    }
 
 
 def _state_of(host: str | None, hosts: Mapping[str, Collection[str]], unpublished: bool) -> str:

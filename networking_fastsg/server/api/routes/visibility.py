@@ -12,10 +12,10 @@ from networking_fastsg.server.compat.rest import SecurityGroupNotFound, policy
 _OWNERSHIP = ("id", "project_id", "tenant_id", "shared")
 
 
-def group(context: Any, group_id: str) -> dict[str, Any]:
+def group(context: Any, group_id: str, fields: Collection[str] = ()) -> dict[str, Any]:
     """Takes the two steps of ``GET /security-groups/{id}``, with one answer for both refusals."""
     found: dict[str, Any] = directory.get_plugin().get_security_group(
-        context, group_id, fields=list(_OWNERSHIP)
+        context, group_id, fields=[*_OWNERSHIP, *fields]
     )
     if not policy.check(context, "get_security_group", found):
         raise SecurityGroupNotFound(id=group_id)
@@ -23,12 +23,17 @@ def group(context: Any, group_id: str) -> dict[str, Any]:
 
 
 def readable_groups(context: Any, group_ids: Collection[str]) -> set[str]:
-    if not group_ids:
-        return set()
-    groups = directory.get_plugin().get_security_groups(
-        context, filters={"id": list(group_ids)}, fields=list(_OWNERSHIP)
+    return set(groups(context, group_ids))
+
+
+def groups(context: Any, ids: Collection[str], fields: Collection[str] = ()) -> dict[str, Any]:
+    """Returns, by id, those of the groups that the caller may read."""
+    if not ids:
+        return {}
+    found = directory.get_plugin().get_security_groups(
+        context, filters={"id": list(ids)}, fields=[*_OWNERSHIP, *fields]
     )
-    return {it["id"] for it in groups if policy.check(context, "get_security_group", it)}
+    return {it["id"]: it for it in found if policy.check(context, "get_security_group", it)}
 
 
 def own_port(context: Any, port_id: str) -> dict[str, Any]:

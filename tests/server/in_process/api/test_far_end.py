@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 import pytest
 import requests
 
-from networking_fastsg.cli import far_end
+from networking_fastsg.client import far_end
 from networking_fastsg.sandbox import ApiError
 from tests.fixtures.rest import new_project
 

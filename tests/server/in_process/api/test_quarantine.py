@@ -9,7 +9,8 @@ from neutron_lib.plugins import directory
 
 from networking_fastsg.model import limits
 from networking_fastsg.model.previous_release import RANKS
-from networking_fastsg.model.scopes import Scopes, Target
+from networking_fastsg.model.scope_views import Scopes
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.server.api import errors
 from networking_fastsg.server.db.groups import GroupSettings
 from tests.fixtures.rest import refusal
@@ -129,8 +130,8 @@ def test_a_servers_ports_stay_quarantined_wherever_nova_puts_them(admin, tenant,
     first, attached = tenant.create_member(device_id=SERVER), tenant.create_member()
     group = quarantine(admin, provider_servers=[SERVER.upper()])
     assert (group["provider_ports"], group["provider_servers"]) == ([first["id"]], [SERVER])
-    # A host needs no further news to know the server's next port.
-    scopes = Scopes((), published(host, sent, RANKS))
+    # The host of the server's next port finds the quarantine by the server alone.
+    scopes = Scopes.published((RANKS, it) for it in published(host, sent, RANKS))
     assert scopes.ranks[group["id"]].isolates
     assert scopes.ranked_for(Target(tenant.project, "new", True, SERVER.upper())) == (group["id"],)
     assert scopes.ranked_for(Target(tenant.project, "new", False, "another")) == ()
@@ -145,7 +146,7 @@ def test_a_servers_ports_stay_quarantined_wherever_nova_puts_them(admin, tenant,
     for port in (first, attached, created, *bulk):
         nova.update("port", port["id"], device_id="", device_owner="")
         assert enforced(admin, port) == [group["id"]]
-        scopes = Scopes((), published(host, sent, RANKS))
+        scopes = Scopes.published((RANKS, it) for it in published(host, sent, RANKS))
         assert scopes.ranked_for(Target(tenant.project, port["id"])) == (group["id"],)
     assert "provider_servers" not in tenant.show(GROUP, group["id"])
     admin.delete("port", first["id"])
@@ -187,7 +188,9 @@ def test_an_exception_goes_first_for_its_own_port_and_only_in_a_quarantine(
     )
 
     def order(port):
-        on_host = Scopes((), published(host, sent, RANKS)).ranked_for(Target("", port["id"]))
+        on_host = Scopes.published((RANKS, it) for it in published(host, sent, RANKS)).ranked_for(
+            Target("", port["id"])
+        )
         assert list(on_host) == enforced(admin, port)
         return list(on_host)
 

@@ -164,3 +164,18 @@ def test_the_flow_budgets_check_costs_the_same_for_any_cloud(admin, database):
             assert len(list(budget.past_budget())) == projects
         costs.add(len(seen))
     assert len(costs) == 1
+
+
+def test_a_group_is_counted_again_only_when_it_could_be_full(tenant, database, monkeypatch):
+    network = tenant.create_network()
+
+    def counts(joins):
+        group = tenant.create_group()
+        with statements(database) as seen:
+            for _ in range(joins):
+                tenant.create_port(network, [group])
+        return sum("securitygroupportbindings.security_group_id, count(" in it for it in seen)
+
+    assert counts(4) == 1
+    monkeypatch.setattr(limits, "MAX_MEMBERS", 50)
+    assert counts(4) == 4

@@ -268,3 +268,11 @@ def test_removing_many_entries_takes_a_few_trips_to_the_database(database, sourc
         store.write_rows(db, added=[], removed=rows)
         assert sorted(store.rows_of_sets(db, ["members:some", "members:other"])) == kept
     assert 0 < sum(trips) <= 5
+
+
+def test_a_list_is_not_counted_again_for_each_call_of_its_first_fetch(tenant, database):
+    name = load_addresses(tenant.create("address_group"), addresses(5_000))
+    with statements(database) as seen:
+        host = Follower("host", name)
+    assert len(host.replies) > 3
+    assert not [query for query in seen if "count(" in query]

@@ -14,7 +14,8 @@ from oslo_utils import timeutils
 from networking_fastsg.model.previous_release import RANKS, SCOPES
 from networking_fastsg.model.ranks import Action
 from networking_fastsg.model.rules import Direction, Rule, traits
-from networking_fastsg.model.scopes import Scopes, Target
+from networking_fastsg.model.scope_views import Scopes
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import sets as tables
@@ -62,7 +63,7 @@ def begin_to_follow(*names):
 
 def allowed(sets, ports):
     """The packets that get in, as triples of a port's id, a peer and a TCP port."""
-    scopes = Scopes(sets[SCOPES], sets[RANKS])
+    scopes = Scopes.published((name, it) for name in (SCOPES, RANKS) for it in sets[name])
 
     def matches(group_id, peer, service):
         entries = sets.get(SetKind.RULES.of(group_id), set()).difference(traits(group_id))
@@ -317,7 +318,7 @@ def test_a_port_joins_a_denys_list_in_the_first_pass_while_anothers_release_wait
     admin.update(GROUP, scene.deny["id"], provider_ports=[caught["id"]])
     admin.update(GROUP, audited["id"], provider_mode="enforce")
     publisher.one_pass()
-    scopes = Scopes((), published()[RANKS])
+    scopes = Scopes.published((RANKS, it) for it in published()[RANKS])
     assert all(scopes.listing(Target("", port["id"])) for port in (released, caught))
     assert scopes.ranks[audited["id"]].enforces
 

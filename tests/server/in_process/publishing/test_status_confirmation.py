@@ -5,12 +5,14 @@ import sqlalchemy as sa
 from neutron_lib import constants, context
 from neutron_lib.plugins import directory
 
+from networking_fastsg.model.calls import WatchRequest
 from networking_fastsg.model.messages import UNKNOWN_PORT_REVISION
-from networking_fastsg.model.previous_release import SCOPES
+from networking_fastsg.model.scope_views import CLOUD_VIEW, labels_of, view_of_host
+from networking_fastsg.model.scopes import Target
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.sets import hosts, unconfirmed
 from networking_fastsg.server.entries import store
-from networking_fastsg.server.publishing import periodic_jobs, publisher
+from networking_fastsg.server.publishing import periodic_jobs, publisher, views
 from networking_fastsg.server.rpc import host_reads
 from networking_fastsg.server.rpc.batching import Batcher
 from networking_fastsg.server.status import applied
@@ -31,12 +33,17 @@ class Host(Follower):
         }
         directory.get_plugin().create_or_update_agent(context.get_admin_context(), agent)
         publisher.publish()
-        super().__init__(name, SCOPES, *(sets_of(group)[0] for group in groups))
+        super().__init__(
+            name, CLOUD_VIEW, view_of_host(name), *(sets_of(group)[0] for group in groups)
+        )
         self.admin, self.ports = admin, {}
 
     def plug(self, network, *groups):
         port = self.admin.create_port(network, groups, self.host, project_id=network["project_id"])
         self.ports[port["id"]] = port["revision_number"]
+        labels = labels_of(Target(port["project_id"], port["id"]))
+        views.watch(self.host, WatchRequest(self.epoch, labels, ()))
+        self.fetch(view_of_host(self.host))
         return port
 
     def catch_up(self):
