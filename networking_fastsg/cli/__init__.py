@@ -1,4 +1,4 @@
 """The ``openstack`` client plugin.
 
-It runs without Neutron, so of our code it imports only `model`.
+It runs without Neutron, so of our code it imports only `client` and `model`.
 """

@@ -5,13 +5,12 @@ from typing import Any
 
 from osc_lib.command import command
 
-from networking_fastsg.cli import api
 from networking_fastsg.cli.text import TextColumn
+from networking_fastsg.client import api, rules
 
-_COLUMNS = [
-    *("Priority", "Action", "Group", "Group Name", "Applies By", "On Host"),
-    *("ID", "Direction", "Ethertype", "Protocol", "Ports", "Peer"),
-]
+RULE_COLUMNS = ("ID", "Direction", "Ethertype", "Protocol", "Ports", "Peer")
+_COLUMNS = ["Priority", "Action", "Mode", "Group", "Group Name", "Applies By", "On Host"]
+_COLUMNS += RULE_COLUMNS
 
 
 class ListEffectiveRules(command.Lister):
@@ -23,50 +22,25 @@ class ListEffectiveRules(command.Lister):
         return parser
 
     def take_action(self, parsed_args: argparse.Namespace) -> tuple[list[str], list[list[Any]]]:
-        network = api.connect(self.app, api.DIAGNOSIS_EXTENSION)
+        network = api.connect(self.app, api.EFFECTIVE_EXTENSION)
         port_id = network.find_port(parsed_args.port, ignore_missing=False).id
-        port = api.get(network, f"/ports/{port_id}")["port"]
-        is_trusted = port["device_owner"].startswith("network:")
-        attached = (
-            [] if is_trusted else sorted(it.lower().rstrip() for it in port["security_groups"])
-        )
-        applying = dict.fromkeys(port["provider_priority_groups"], "scope")
-        applying |= dict.fromkeys(port["provider_security_groups"], "scope")
-        applying |= dict.fromkeys(attached, "attachment")
-        groups = {it["id"]: it for it in api.with_ids(network, "security_groups", list(applying))}
         rows = []
-        for group_id, how in applying.items():
-            if (group := groups.get(group_id)) is None:
-                name = TextColumn("(not readable)")
-                start, rules = [None, "allow", group_id, name, how, None], []
-            else:
-                status = api.get(network, f"/security-groups/{group_id}/status", port_id=port_id)
-                start = [group["provider_priority"], group["provider_action"], group_id]
-                start += [
-                    TextColumn(group["name"]),
-                    how,
-                    status["security_group_status"]["port_host"],
-                ]
-                rules = sorted(map(_rule, group["security_group_rules"]), key=_place)
-            rows += [start + rule for rule in rules or [[None] * (len(_COLUMNS) - len(start))]]
+        for group in api.effective_rules(network, port_id)["security_groups"]:
+            start = [group[f"provider_{it}"] for it in ("priority", "action", "mode")]
+            name = TextColumn(group["name"] if group["readable"] else "(not readable)")
+            start += [group["id"], name, group["applies_by"], group["on_host"]]
+            its = sorted(map(rule_row, group["security_group_rules"]), key=_place)
+            rows += [start + rule for rule in its or [[None] * (len(_COLUMNS) - len(start))]]
         return _COLUMNS, rows
 
 
-def _rule(rule: dict[str, Any]) -> list[Any]:
-    ends = (rule["port_range_min"], rule["port_range_max"])
-    ports = ":".join(str(end) for end in ends if end is not None) or "any"
+def rule_row(rule: dict[str, Any]) -> list[Any]:
     peer = rule["remote_ip_prefix"] or "any"
-    for kind in ("group", "address_group"):
-        if remote := rule.get(f"remote_{kind}_id"):
-            peer = f"{kind.replace('_', ' ')} {remote}"
-    return [
-        rule["id"],
-        rule["direction"],
-        rule["ethertype"],
-        rule["protocol"] or "any",
-        ports,
-        peer,
-    ]
+    if remote := rules.remote(rule):
+        peer = " ".join(remote).replace("_", " ")
+    ends = (rule["port_range_min"], rule["port_range_max"])
+    service = rule["protocol"] or "any", ":".join(str(it) for it in ends if it is not None) or "any"
+    return [rule["id"], rule["direction"], rule["ethertype"], *service, peer]
 
 
 def _place(rule: list[Any]) -> list[Any]:

@@ -1,13 +1,14 @@
-"""Extends the stock ``security group create`` and ``set``, and ``port show``."""
+"""Extends the stock ``security group create``, ``set`` and ``rule list``, and ``port show``."""
 
 import argparse
 from typing import Any
 
 from cliff import hooks
-from osc_lib import exceptions
 from osc_lib.cli import format_columns
 
-from networking_fastsg.cli import api
+from networking_fastsg.cli import projects
+from networking_fastsg.client import api
+from networking_fastsg.model.ids import folded
 
 _PLAIN_OPTIONS = (
     "provider_class",
@@ -34,10 +35,10 @@ class CreateOptions(hooks.CommandHook):
         )
         parser.add_argument(
             "--provider-exempt-project",
-            metavar="<project-id>",
+            metavar="<project>",
             action="append",
             dest="provider_exempt_projects",
-            help="Leave this project's ports out of the scope (repeat for several)",
+            help="Leave this project (name or ID) out of the scope (repeat for several)",
         )
         parser.add_argument(
             "--provider-action",
@@ -86,8 +87,8 @@ class CreateOptions(hooks.CommandHook):
         return return_code
 
     def _exempt_projects(self, parsed_args: argparse.Namespace) -> list[str] | None:
-        projects: list[str] | None = parsed_args.provider_exempt_projects
-        return projects
+        named = parsed_args.provider_exempt_projects
+        return [projects.id_of(self.cmd.app, it) for it in named] if named else None
 
     def _other_properties(self, parsed_args: argparse.Namespace) -> list[dict[str, str]]:
         ports = parsed_args.provider_ports
@@ -134,9 +135,7 @@ class SetOptions(CreateOptions):
             properties.append(self._ports("provider_ports_remove", removed))
         if parsed_args.no_provider_priority:
             if parsed_args.provider_priority:
-                raise exceptions.CommandError(
-                    "Give --provider-priority or its --no- form, not both."
-                )
+                raise api.Error("Give --provider-priority or its --no- form, not both.")
             # The stock command cannot send a null, so the API takes this for one.
             properties.append({"name": "provider_priority", "value": ""})
         return properties
@@ -150,14 +149,14 @@ class SetOptions(CreateOptions):
     def _stored_exempt_projects(self, name_or_id: str) -> list[str]:
         network = api.connect(self.cmd.app, api.SCOPE_EXTENSION)
         group_id = network.find_security_group(name_or_id, ignore_missing=False).id
-        group = api.get(network, f"/security-groups/{group_id}")["security_group"]
+        group = api.group(network, group_id)
         if "provider_exempt_projects" not in group:
-            raise exceptions.CommandError("Only an admin may see and change exempt projects.")
+            raise api.Error("Only an admin may see and change exempt projects.")
         return list(group["provider_exempt_projects"])
 
 
-class PortRows(hooks.CommandHook):
-    """Adds our attributes to ``port show``, which prints only a fixed list of its own."""
+class _AddsToOutput(hooks.CommandHook):
+    """For a command that shows or lists something, cliff passes `after` the names and values."""
 
     def get_parser(self, parser: Any) -> Any:
         return parser
@@ -168,8 +167,34 @@ class PortRows(hooks.CommandHook):
     def before(self, parsed_args: argparse.Namespace) -> argparse.Namespace:
         return parsed_args
 
+
+class RuleActions(_AddsToOutput):
+    """Adds a column to ``security group rule list`` if some of the rules do not allow."""
+
     def after(self, parsed_args: argparse.Namespace, return_code: Any) -> Any:
-        """For a command that shows something, cliff passes the names and the values."""
+        app: Any = self.cmd.app
+        network, names, rows = app.client_manager.network, return_code[0], list(return_code[1])
+        if not rows or network.find_extension(api.PRIORITY_EXTENSION) is None:
+            return names, rows
+        fields = ["id", "provider_action", "provider_mode"]
+        actions = {
+            it["id"]: it["provider_action"] + " (audit)" * (it["provider_mode"] == "audit")
+            for it in api.groups(network, provider_class="provider", fields=fields)
+        }
+        if parsed_args.group is None:
+            owners = [folded(row[names.index("Security Group")]) for row in rows]
+        else:
+            owners = [network.find_security_group(parsed_args.group).id] * len(rows)
+        its = [actions.get(owner, "allow") for owner in owners]
+        if set(its) == {"allow"}:
+            return names, rows
+        return (*names, "Action"), [(*row, it) for row, it in zip(rows, its, strict=True)]
+
+
+class PortRows(_AddsToOutput):
+    """Adds our attributes to ``port show``, which prints only a fixed list of its own."""
+
+    def after(self, parsed_args: argparse.Namespace, return_code: Any) -> Any:
         shown = dict(zip(*return_code, strict=True))
         app: Any = self.cmd.app
         network = app.client_manager.network

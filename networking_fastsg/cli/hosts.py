@@ -6,7 +6,7 @@ from typing import Any
 from osc_lib.cli import format_columns
 from osc_lib.command import command
 
-from networking_fastsg.cli import api
+from networking_fastsg.client import api
 
 _COLUMNS = {
     "host": "Host",

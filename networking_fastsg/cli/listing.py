@@ -6,8 +6,8 @@ from typing import Any
 from osc_lib.cli import format_columns
 from osc_lib.command import command
 
-from networking_fastsg.cli import api
-from networking_fastsg.model.ranks import Action, Mode, Rank
+from networking_fastsg.cli import projects
+from networking_fastsg.client import api
 
 _COLUMNS = {
     "id": "ID",
@@ -25,12 +25,17 @@ _ORDER_COLUMNS = {
     "name": "Name",
     "project_id": "Project",
 }
+_RANK_COLUMNS = {
+    "provider_action": "Action",
+    "provider_priority": "Priority",
+    "provider_mode": "Mode",
+}
 _EXEMPT = "provider_exempt_projects"
 _QUARANTINE = "provider_quarantine"
 
 
 class ListGroups(command.Lister):
-    """List security groups with their provider class and scope"""
+    """List security groups with their provider class, scope, action, priority and mode"""
 
     def get_parser(self, prog_name: str) -> Any:
         parser = super().get_parser(prog_name)
@@ -47,7 +52,7 @@ class ListGroups(command.Lister):
             help="List only groups with this scope (repeat for several)",
         )
         parser.add_argument(
-            "--project", metavar="<project-id>", help="List only this project's groups"
+            "--project", metavar="<project>", help="List only this project's groups (name or ID)"
         )
         return parser
 
@@ -55,13 +60,16 @@ class ListGroups(command.Lister):
         network = api.connect(self.app, api.SCOPE_EXTENSION)
         groups = api.groups(
             network,
-            fields=[*_COLUMNS, _EXEMPT],
+            fields=[*_COLUMNS, _EXEMPT, *_RANK_COLUMNS],
             provider_class=parsed_args.provider_class or "provider",
             provider_scope=parsed_args.provider_scope,
-            project_id=parsed_args.project,
+            project_id=parsed_args.project and projects.id_of(self.app, parsed_args.project),
         )
-        rows = [[*(group[key] for key in _COLUMNS), _exempt_projects(group)] for group in groups]
-        return [*_COLUMNS.values(), "Exempt Projects"], rows
+        rows = [
+            [*map(group.get, _COLUMNS), _exempt_projects(group), *map(group.get, _RANK_COLUMNS)]
+            for group in groups
+        ]
+        return [*_COLUMNS.values(), "Exempt Projects", *_RANK_COLUMNS.values()], rows
 
 
 class ListOrder(command.Lister):
@@ -83,14 +91,10 @@ class ListOrder(command.Lister):
             port = api.get(network, f"/ports/{port_id}")["port"]
             applying = {*port["provider_priority_groups"], *port["provider_security_groups"]}
             groups = [group for group in groups if group["id"] in applying]
-        rows = [[group[key] for key in _ORDER_COLUMNS] for group in sorted(groups, key=_place)]
+        rows = [
+            [group[key] for key in _ORDER_COLUMNS] for group in sorted(groups, key=api.place_of)
+        ]
         return list(_ORDER_COLUMNS.values()), rows
-
-
-def _place(group: dict[str, Any]) -> tuple[object, ...]:
-    action, mode = Action(group["provider_action"]), Mode(group["provider_mode"])
-    rank = Rank(action, group["provider_priority"], mode, group.get(_QUARANTINE, False))
-    return rank.place, group["id"]
 
 
 def _exempt_projects(group: dict[str, Any]) -> format_columns.ListColumn | None:

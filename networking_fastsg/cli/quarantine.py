@@ -1,48 +1,13 @@
-"""Implements ``openstack port quarantine`` and ``openstack port release``.
-
-A quarantine is a place on the lists of a marked provider group that denies everything. An exception
-is a marked group that allows, and has only the ports and servers of one command.
-"""
+"""Implements ``openstack port quarantine`` and ``openstack port release``."""
 
 import argparse
-import ipaddress
-import logging
-import time
-from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from openstack import exceptions as sdk_exceptions
-from osc_lib import exceptions
 from osc_lib.command import command
 
-from networking_fastsg.cli import api, status
+from networking_fastsg.cli import options, status
+from networking_fastsg.client import api, quarantines
 from networking_fastsg.model.limits import MAX_PORTS_PER_SCOPE
-
-LOG = logging.getLogger(__name__)
-
-Group = dict[str, Any]
-
-_IN_FORCE = {"provider_scope": "ports", "provider_mode": "enforce"}
-_MARKED = {"provider_class": "provider", "provider_quarantine": True, "provider_priority": 0}
-_EVERYTHING = [
-    {"direction": way, "ethertype": ip} for way in ("ingress", "egress") for ip in ("IPv4", "IPv6")
-]
-_MATCH = (
-    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
-    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
-)
-
-
-class _Targets(NamedTuple):
-    # These are the ports and servers that the command named.
-    ports: set[str]
-    servers: set[str]
-    # This also has the ports of those servers.
-    all_ports: set[str]
-
-    def held_by(self, group: Group) -> "_Targets":
-        ports, servers = set(group["provider_ports"]), set(group["provider_servers"])
-        return _Targets(self.ports & ports, self.servers & servers, self.all_ports & ports)
 
 
 class _Command(command.Command):
@@ -57,37 +22,17 @@ class _Command(command.Command):
             type=_server_id,
             help="A server, with the ports that it has or gets (repeat for several)",
         )
-        parser.add_argument(
-            "--wait", action="store_true", help="Wait until the ports' hosts have confirmed it"
-        )
-        parser.add_argument(
-            "--timeout",
-            metavar="<seconds>",
-            type=status.seconds_of,
-            help=f"Wait no longer than this (default: {status.DEFAULT_TIMEOUT}; implies --wait)",
-        )
+        status.add_wait_options(parser, "Wait until the ports' hosts have confirmed it")
         return parser
 
-    def _look_up(self, parsed_args: argparse.Namespace) -> tuple[Any, _Targets, list[Group]]:
-        """Finds the targets and the quarantine's groups, and changes nothing."""
+    def _look_up(self, parsed_args: argparse.Namespace) -> tuple[Any, quarantines.Targets]:
         if not (parsed_args.ports or parsed_args.server):
-            raise exceptions.CommandError("Name a port, or a server with --server.")
+            raise api.Error("Name a port, or a server with --server.")
         if max(len(parsed_args.ports), len(parsed_args.server)) > MAX_PORTS_PER_SCOPE:
-            raise exceptions.CommandError(f"Name at most {MAX_PORTS_PER_SCOPE} at a time.")
+            raise api.Error(f"Name at most {MAX_PORTS_PER_SCOPE} at a time.")
         network = api.connect(self.app, api.QUARANTINE_EXTENSION)
-        groups = list(api.groups(network, provider_quarantine=True))
-        if any("provider_ports" not in group for group in groups):
-            raise exceptions.CommandError("Only an admin may quarantine or release a port.")
         ports = {network.find_port(it, ignore_missing=False).id for it in parsed_args.ports}
-        targets = _Targets(ports, set(parsed_args.server), set(ports))
-        for server in sorted(targets.servers):
-            its = [it["id"] for it in api.listing(network, "ports", device_id=server, fields="id")]
-            if not (its or any(server in group["provider_servers"] for group in groups)):
-                raise exceptions.CommandError(
-                    f"No port has the device ID {server}. --server takes an ID, not a name."
-                )
-            targets.all_ports.update(its)
-        return network, targets, groups
+        return network, quarantines.Targets.of(network, ports, parsed_args.server)
 
 
 class Quarantine(_Command):
@@ -100,7 +45,7 @@ class Quarantine(_Command):
             metavar="<cidr>",
             action="append",
             default=[],
-            type=_cidr,
+            type=options.cidr,
             help="Keep a way in from these addresses (needs --protocol; repeat for several)",
         )
         parser.add_argument(
@@ -116,50 +61,21 @@ class Quarantine(_Command):
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
         rules = _ways_in(parsed_args)
-        network, targets, groups = self._look_up(parsed_args)
-        in_force = [it for it in groups if it.items() >= _IN_FORCE.items()]
-        denies, allows = (_with_action(in_force, it) for it in ("deny", "allow"))
-        changed = [_cut_off(network, targets, denies)]
-        if rules:
-            changed.append(_make_exception(network, targets, rules, allows))
-        for group in allows:
-            if group["id"] not in changed and any(targets.held_by(group)):
-                LOG.warning("The earlier exception %s stays until the release.", group["id"])
-        _wait(network, parsed_args, changed, targets)
+        network, targets = self._look_up(parsed_args)
+        quarantines.impose(network, targets, rules, status.timeout_of(parsed_args))
 
 
 class Release(_Command):
     """End the quarantine of ports or servers, and remove its exceptions"""
 
     def take_action(self, parsed_args: argparse.Namespace) -> None:
-        network, targets, groups = self._look_up(parsed_args)
-        holding = [group for group in groups if any(targets.held_by(group))]
-        _require_releasable(network, targets, holding)
-        # Exceptions go first, so that a release that is cut short leaves none for the next
-        # quarantine.
-        allows, denies = (_with_action(holding, it) for it in ("allow", "deny"))
-        left = [_take_off(network, group, targets.held_by(group)) for group in (*allows, *denies)]
-        try:
-            _wait(network, parsed_args, [group["id"] for group in left], targets)
-        finally:
-            for group in _with_action(left, "allow"):
-                if not (group["provider_ports"] or group["provider_servers"]):
-                    _delete_group(network, group["id"])
+        quarantines.release(*self._look_up(parsed_args), status.timeout_of(parsed_args))
 
 
 def _server_id(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("a server's ID cannot be empty")
     return text.lower()
-
-
-def _cidr(text: str) -> ipaddress.IPv4Network | ipaddress.IPv6Network:
-    try:
-        if "%" in text:
-            raise ValueError(f"{text} has a zone")
-        return ipaddress.ip_network(text)
-    except ValueError as error:
-        raise argparse.ArgumentTypeError(str(error)) from None
 
 
 def _port_range(text: str) -> tuple[int, int]:
@@ -172,9 +88,9 @@ def _port_range(text: str) -> tuple[int, int]:
 def _ways_in(parsed_args: argparse.Namespace) -> list[dict[str, Any]]:
     protocol, ports = parsed_args.protocol, parsed_args.dst_port
     if bool(parsed_args.allow_from) != bool(protocol):
-        raise exceptions.CommandError("--allow-from and --protocol need each other.")
+        raise api.Error("--allow-from and --protocol need each other.")
     if bool(ports) != (protocol in ("tcp", "udp")):
-        raise exceptions.CommandError("--dst-port and --protocol tcp or udp need each other.")
+        raise api.Error("--dst-port and --protocol tcp or udp need each other.")
     # The range is given as Neutron stores it, so that the same exception is recognised later.
     low, high = (None, None) if ports in (None, (1, 65535)) else ports
     return [
@@ -188,155 +104,3 @@ def _ways_in(parsed_args: argparse.Namespace) -> list[dict[str, Any]]:
         }
         for cidr in dict.fromkeys(parsed_args.allow_from)
     ]
-
-
-def _with_action(groups: Iterable[Group], action: str) -> list[Group]:
-    return [group for group in groups if group["provider_action"] == action]
-
-
-def _cut_off(network: Any, targets: _Targets, denies: list[Group]) -> str:
-    """Puts the targets on a deny's lists.
-
-    Two first quarantines at once make two groups, and both hold.
-    """
-
-    def has_room(group: Group) -> bool:
-        ports = targets.ports.union(group["provider_ports"])
-        servers = targets.servers.union(group["provider_servers"])
-        return max(len(ports), len(servers)) <= MAX_PORTS_PER_SCOPE
-
-    holding_first = sorted(denies, key=lambda it: not any(targets.held_by(it)))
-    group = next(filter(has_room, holding_first), None) or _create_group(
-        network, "quarantine", "deny", "Kept by `openstack port quarantine`"
-    )
-    _add_rules(network, group, _EVERYTHING)
-    api.update_group(
-        network,
-        group["id"],
-        provider_ports_add=sorted(targets.ports),
-        provider_servers_add=sorted(targets.servers),
-        provider_priority=0,
-    )
-    if group["provider_priority"] != 0:
-        LOG.warning("Group %s has priority 0 again, so that no allow is ahead of it.", group["id"])
-    return str(group["id"])
-
-
-def _make_exception(
-    network: Any, targets: _Targets, rules: list[dict[str, Any]], allows: list[Group]
-) -> str:
-    """Finds or makes the exception.
-
-    No existing group gains a port or a rule, which could open more.
-    """
-    for group in allows:
-        held = targets.held_by(group)
-        is_theirs = (held.ports, held.servers) == (targets.ports, targets.servers)
-        if is_theirs and not any(_missing(group, rules)):
-            return str(group["id"])
-    lists = {"provider_ports": sorted(targets.ports), "provider_servers": sorted(targets.servers)}
-    try:
-        description = "Kept by `openstack port quarantine --allow-from`"
-        group = _create_group(network, "quarantine-exception", "allow", description, **lists)
-        _add_rules(network, group, rules)
-    except sdk_exceptions.HttpException as error:
-        raise exceptions.CommandError(
-            f"The quarantine is stored, but its exception is not: {error}"
-        ) from None
-    return str(group["id"])
-
-
-def _require_releasable(network: Any, targets: _Targets, holding: list[Group]) -> None:
-    """Raises unless each target is quarantined.
-
-    An exception alone counts, so that none is left over.
-    """
-    ports = {it for group in holding for it in group["provider_ports"]}
-    servers = {it for group in holding for it in group["provider_servers"]}
-    denied = {it for group in _with_action(holding, "deny") for it in group["provider_servers"]}
-    for port_id in sorted(targets.ports):
-        if port_id not in ports:
-            raise exceptions.CommandError(
-                f"Port {port_id} has no quarantine of its own. A subport has its parent's."
-            )
-        server = api.get(network, f"/ports/{port_id}")["port"]["device_id"].lower()
-        if server in denied - targets.servers:
-            raise exceptions.CommandError(
-                f"Port {port_id} is quarantined with its server: release --server {server}."
-            )
-    for server in sorted(targets.servers - servers):
-        if ports.isdisjoint(it["id"] for it in api.listing(network, "ports", device_id=server)):
-            raise exceptions.CommandError(f"Server {server} has no quarantine.")
-
-
-def _take_off(network: Any, group: Group, held: _Targets) -> Group:
-    ports = sorted(held.all_ports)
-    for start in range(0, len(ports) or 1, MAX_PORTS_PER_SCOPE):
-        group = api.update_group(
-            network,
-            group["id"],
-            provider_ports_remove=ports[start : start + MAX_PORTS_PER_SCOPE],
-            provider_servers_remove=sorted(held.servers),
-        )
-    return group
-
-
-def _create_group(network: Any, name: str, action: str, description: str, **lists: Any) -> Group:
-    group: Group = {"name": name, "description": description, "provider_action": action}
-    group |= _MARKED | _IN_FORCE | lists
-    return dict(api.create(network, "/security-groups", security_group=group)["security_group"])
-
-
-def _delete_group(network: Any, group_id: str) -> None:
-    api.update_group(network, group_id, provider_scope="none")
-    network.delete_security_group(group_id)
-
-
-def _missing(group: Group, rules: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    present = [[rule.get(key) for key in _MATCH] for rule in group["security_group_rules"]]
-    return (rule for rule in rules if [rule.get(key) for key in _MATCH] not in present)
-
-
-def _add_rules(network: Any, group: Group, rules: list[dict[str, Any]]) -> None:
-    """Adds the rules that the group lacks, also if somebody has deleted one."""
-    for rule in _missing(group, rules):
-        body = rule | {"security_group_id": group["id"]}
-        try:
-            api.create(network, "/security-group-rules", security_group_rule=body)
-        except sdk_exceptions.ConflictException as error:
-            # Another quarantine has just added it.
-            if "already exists" not in str(error):
-                raise
-
-
-def _wait(
-    network: Any, parsed_args: argparse.Namespace, group_ids: list[str], targets: _Targets
-) -> None:
-    if not parsed_args.wait and parsed_args.timeout is None:
-        return
-    timeout = status.DEFAULT_TIMEOUT if parsed_args.timeout is None else parsed_args.timeout
-    deadline = time.monotonic() + timeout
-    hosts = {host for port_id in targets.all_ports for host in _hosts_of(network, port_id)}
-    for group_id in group_ids:
-        _await_hosts(network, group_id, hosts, deadline)
-
-
-def _hosts_of(network: Any, port_id: str) -> set[str]:
-    """Returns the hosts that a port is bound to. A port that is migrating has two."""
-    bindings = api.get(network, f"/ports/{port_id}/bindings")["bindings"]
-    return {binding["host"].lower() for binding in bindings if binding["host"]}
-
-
-def _await_hosts(network: Any, group_id: str, hosts: set[str], deadline: float) -> None:
-    def lagging(found: dict[str, Any]) -> list[str]:
-        return [
-            f"{host} is {state}"
-            for state, names in found["hosts"].items()
-            for host in names
-            if state != "applied" and host.lower() in hosts
-        ] + ["the change is not published yet"] * found["unpublished"]
-
-    found = status.poll(network, group_id, deadline - time.monotonic(), lambda it: not lagging(it))
-    if reasons := lagging(found):
-        causes = "; ".join([*reasons, *found["causes"]])
-        raise exceptions.CommandError(f"The change is stored, but not confirmed: {causes}.")

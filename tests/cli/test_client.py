@@ -9,7 +9,7 @@ from pathlib import Path
 
 from openstack import connection
 
-from networking_fastsg.cli import api
+from networking_fastsg.client import api
 from networking_fastsg.sandbox import wait_until
 
 
@@ -47,6 +47,9 @@ def test_create_set_and_list(admin, project, scoped):
         "Project": admin.project,
         "Provider Class": "provider",
         "Provider Scope": "cloud",
+        "Action": "allow",
+        "Priority": None,
+        "Mode": "enforce",
     }
     words = "security group provider list --provider-scope cloud -f json"
     assert succeed(admin, words) == [listed | {"Exempt Projects": ["a", "b"]}]
@@ -72,6 +75,10 @@ def test_priorities_are_set_and_listed_in_order(admin, project, scoped):
         (first["id"], "deny"),
         (late["id"], "allow"),
     ]
+    rule = admin.create_rule(first, "tcp", 25)
+    for whose in (first["id"], "--protocol tcp"):
+        rows = succeed(admin, f"security group rule list {whose} -f json")
+        assert {it["ID"]: it["Action"] for it in rows}[rule["id"]] == "deny"
     succeed(
         admin,
         f"security group set {first['id']} --no-provider-priority --provider-action allow "
@@ -186,7 +193,7 @@ def test_a_bad_timeout_is_refused(admin):
 
 def test_the_plugin_loads_nothing_of_the_server():
     modules = ", ".join(
-        f"networking_fastsg.cli.{name}" for name in ("hooks", "listing", "quarantine")
+        f"networking_fastsg.cli.{name}" for name in ("hooks", "policy", "quarantine", "sync")
     )
     program = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()

@@ -1,11 +1,12 @@
 """Quarantines by the real ``openstack`` client, held against packets."""
 
+import contextlib
 import uuid
 
 import pytest
-from osc_lib import exceptions
 
 from networking_fastsg.cli.quarantine import Quarantine
+from networking_fastsg.client import api
 from tests.cli.test_client import openstack, succeed
 from tests.fixtures.rest import refusal
 from tests.system.end_to_end.observing import PATIENCE, wait_shut
@@ -48,23 +49,25 @@ def test_a_server_is_cut_off_but_for_its_exception(cloud, admin, project, scoped
     with refusal(403, "it is quarantined"):
         tenant.update("port", first.id, device_owner="")
 
-    # The host has to know the server's new ports by itself: nothing is published meanwhile.
-    with cloud.database.transaction() as cursor:
-        cursor.execute("SELECT * FROM fastsg_state FOR UPDATE")
-        port = tenant.create_port(project.network, [project.group], device_id=server)
-        late = home.plug(port, wait=False)
-        late_paths = [late.to(peer, "udp", 80), peer.to(late, "udp", 80)]
-        with late_paths[0].traffic() as outward, late_paths[1].traffic() as inward:
-            home.wait_active([late])
-            assert analyst.to(late, "tcp", 22).passes(PATIENCE)
-            assert are_shut(*late_paths)
-        assert outward.probes
-        assert outward.passed + inward.passed == []
-        tenant.update("port", joining.id, device_id=server)
-        wait_shut(joining.to(peer, "udp", 80))
-        assert admin.status(marked(admin, "deny")[0])["unpublished"]
+    # Nothing is published at first. The new port stays closed, and the other's server is known.
+    with contextlib.ExitStack() as stack:
+        with cloud.database.transaction() as cursor:
+            cursor.execute("SELECT * FROM fastsg_state FOR UPDATE")
+            port = tenant.create_port(project.network, [project.group], device_id=server)
+            late = home.plug(port, wait=False)
+            late_paths = [late.to(peer, "udp", 80), peer.to(late, "udp", 80)]
+            outward, inward = (stack.enter_context(it.traffic()) for it in late_paths)
+            home.agent.wait_logged(f"['{late.id}'] stay down")
+            tenant.update("port", joining.id, device_id=server)
+            wait_shut(joining.to(peer, "udp", 80))
+            assert admin.status(marked(admin, "deny")[0])["unpublished"]
+        home.wait_active([late])
+        assert analyst.to(late, "tcp", 22).passes(PATIENCE)
+        assert are_shut(*late_paths)
+    assert outward.probes
+    assert outward.passed + inward.passed == []
 
-    assert f"release --server {server}" in openstack(admin, f"port release {first.id}").stderr
+    assert f"release the server {server}" in openstack(admin, f"port release {first.id}").stderr
     succeed(admin, f"port release --server {server} --wait")
     assert all(path.passes(PATIENCE) for path in (*others[:3], *late_paths))
     assert are_shut(others[3])
@@ -120,6 +123,6 @@ def test_a_group_that_was_changed_is_found_and_still_holds(cloud, admin, project
 def test_bad_arguments_are_refused_before_any_request(words, complaint, capsys):
     # Without an application it could not make one.
     command = Quarantine(None, None)
-    with pytest.raises((SystemExit, exceptions.CommandError)) as raised:
+    with pytest.raises((SystemExit, api.Error)) as raised:
         command.take_action(command.get_parser("quarantine").parse_args(words.split()))
     assert complaint in f"{raised.value}{capsys.readouterr().err}"

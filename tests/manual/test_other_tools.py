@@ -25,15 +25,15 @@ def environment(cloud, tmp_path):
 
 def test_ansible_and_terraform(cloud, environment, tmp_path):
     for name, language in (("no-mail.yaml", "yaml"), ("main.tf", "terraform")):
-        (tmp_path / name).write_text(pages.blocks("automation", language)[0])
-    assert "changed=2" in pages.run("automation", environment, cwd=tmp_path)
+        (tmp_path / name).write_text(pages.blocks("other-tools", language)[0])
+    assert "changed=2" in pages.run("other-tools", environment, cwd=tmp_path)
     groups = cloud.api.find("security_group", provider_class="provider")
     assert {
         (it["name"], it["provider_action"], it["provider_scope"], len(it["security_group_rules"]))
         for it in groups
     } == {("no-mail", "deny", "cloud", 1), ("baseline", "allow", "cloud", 1)}
 
-    again = pages.run("automation", environment, cwd=tmp_path)
+    again = pages.run("other-tools", environment, cwd=tmp_path)
     assert "changed=0" in again
     assert "No changes" in again
 

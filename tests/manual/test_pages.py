@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from networking_fastsg.sandbox import demo, wait_until
+from networking_fastsg.sandbox import example as examples
+from networking_fastsg.sandbox import wait_until
 from networking_fastsg.sandbox.computes.ctl import socket_of
 from tests.cli.conftest import admin, scoped  # noqa: F401
 from tests.cli.test_client import openstack, succeed
@@ -18,7 +19,7 @@ from tests.system.end_to_end.observing import PATIENCE, wait_shut
 @pytest.fixture
 def example(cloud, admin, scoped):
     """The VMs of `up --example`, whose names are free again afterwards."""
-    client, server = demo.boot_example(cloud)
+    client, server = examples.boot(cloud, cloud.api)
     yield client, server
     for compute, vm in zip(cloud.computes, (client, server), strict=True):
         compute.unplug(vm)
@@ -82,8 +83,8 @@ def test_install_roll_out_upgrade_and_roll_back(admin, run, scoped):
 
 def test_baseline_and_blocking(admin, run, example):
     client, server = example
-    run("baseline", ISOLATED_PROJECT_ID=new_project())
-    run("blocking", MAIL_PROJECT_ID=new_project(), PORT=server.id)
+    run("baseline", ISOLATED_PROJECT=new_project())
+    run("blocking", MAIL_PROJECT=new_project(), PORT=server.id)
     for direction, peer, number, reason in (
         ("ingress", "192.0.2.17", 9100, "rule"),
         ("ingress", "192.0.2.99", 9100, "deny"),
@@ -109,7 +110,14 @@ def test_baseline_and_blocking(admin, run, example):
 def test_diagnose(cloud, admin, run, example):
     client, server = example
     wait_until(lambda: client.to(server, "tcp", 80).passes(), "the example to work", PATIENCE)
+
+    def is_recorded():
+        return any(it["port"] == 443 for it in admin.traffic(port_id=server.id)["records"])
+
+    knock = client.to(server, "tcp", 443)
+    wait_until(lambda: not knock.passes(0.3) and is_recorded(), "a record")
     printed = run("diagnose", PORT=server.id, PEER_IP=client.address())
+    assert re.search(rf"\| server +\| ingress +\| {client.address()} +\| tcp +\| +443 ", printed)
     assert "DROPPED: no rule allows it" in printed
     assert re.search(r"\| web +\| attachment +\| (applied|pending)", printed)
     assert "Confirmed by the switch's trace." in printed

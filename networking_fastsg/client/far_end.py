@@ -9,7 +9,7 @@ from typing import Any
 
 from openstack import exceptions as sdk_exceptions
 
-from networking_fastsg.cli import api
+from networking_fastsg.client import api
 
 Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 Resource = Mapping[str, Any]
