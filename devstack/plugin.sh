@@ -33,6 +33,11 @@ function fastsg_configure_agent {
     iniset "/$Q_PLUGIN_CONF_FILE" securitygroup firewall_driver fastsg
 }
 
+function fastsg_configure_dashboard {
+    cp "$NETWORKING_FASTSG_DIR"/networking_fastsg/dashboard/enabled/_[0-9]*.py \
+        "$HORIZON_DIR/openstack_dashboard/local/enabled/"
+}
+
 if is_service_enabled q-svc neutron-api q-agt neutron-agent; then
     case "$1 ${2:-}" in
     "stack pre-install")
@@ -47,6 +52,9 @@ if is_service_enabled q-svc neutron-api q-agt neutron-agent; then
         fi
         if is_service_enabled q-agt neutron-agent; then
             fastsg_configure_agent
+        fi
+        if is_service_enabled horizon; then
+            fastsg_configure_dashboard
         fi
         ;;
     esac

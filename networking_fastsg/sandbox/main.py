@@ -1,6 +1,7 @@
 """The `fastsg-sandbox` command."""
 
 import argparse
+import dataclasses
 import os
 import queue
 import shlex
@@ -8,7 +9,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox import command_line, demo, requirements
+from networking_fastsg.sandbox import command_line, demo, example, horizon, requirements
 from networking_fastsg.sandbox.cloud import Cloud
 from networking_fastsg.sandbox.machine.site import Site
 from networking_fastsg.sandbox.spec import CloudSpec, ComputeSpec, Driver
@@ -45,12 +46,23 @@ def _up(arguments: argparse.Namespace) -> None:
         computes=[ComputeSpec(Driver(driver)) for driver in drivers],
         fastsg=Driver.FASTSG in drivers,
         dhcp=arguments.dhcp,
+        logging=arguments.logging,
     )
+    if arguments.dashboard:
+        horizon.require_installed()
+        spec = dataclasses.replace(spec, stack=dataclasses.replace(spec.stack, keystone=True))
     with Cloud(spec, arguments.name, _progress_with_heartbeat()) as cloud:
-        vms = []
+        vms, dashboard = [], None
+        if arguments.dashboard:
+            command_line.progress("Starting Horizon")
+            dashboard = horizon.Horizon(cloud)
+            dashboard.create()
+            dashboard.start()
         if arguments.example:
             command_line.progress("Booting the example's VMs")
-            vms = demo.boot_example(cloud)
+            vms = example.boot(cloud, cloud.api.as_project("demo") if dashboard else cloud.api)
+            if dashboard and set(drivers) == {Driver.FASTSG}:
+                example.add_policy_and_traffic(cloud, *vms)
         cloud.detach()
     # Standard output is shell, so that it can be given to `eval`.
     print("# The cloud is up. To point the openstack client at it, as an admin:")
@@ -65,6 +77,10 @@ def _up(arguments: argparse.Namespace) -> None:
         print(f"# {compute.host} ({compute.agent.driver}): OVS_RUNDIR={compute.switch.folder}")
     print(f"# Logs: {cloud.site.logs}")
     print(f"# To remove it: fastsg-sandbox down --name {cloud.site.name}")
+    if dashboard:
+        # This is for the user, who may have given the rest to `eval`.
+        logins = f"as admin or as the tenant demo, with the password {dashboard.password}"
+        print(f"Horizon is at {dashboard.url}\nLog in {logins}", file=sys.stderr)
 
 
 def _down(arguments: argparse.Namespace) -> None:
@@ -95,7 +111,12 @@ def _parser() -> argparse.ArgumentParser:
         help="one firewall driver for each compute (default: fastsg fastsg)",
     )
     up.add_argument("--example", action="store_true", help="boot two VMs, client and server")
+    up.add_argument("--dashboard", action="store_true", help="also start Keystone and Horizon")
     up.add_argument("--dhcp", action="store_true", help="also start the DHCP agent")
+
+    up.add_argument(
+        "--logging", action="store_true", help="switch Neutron's logging of security groups on"
+    )
 
     down = commands.add_parser("down", help="remove a cloud")
     down.set_defaults(run=_down)

@@ -1,4 +1,4 @@
-"""Neutron's API and Keystone as gunicorn or uWSGI loads them, and a stand-in for Keystone."""
+"""Neutron's API, Keystone and Horizon as a web server loads them, and a stand-in for Keystone."""
 
 import hmac
 import os
@@ -25,6 +25,15 @@ def load_keystone() -> WSGIApplication:
     keystone: WSGIApplication = api.application
     print("Keystone loaded", flush=True)
     return keystone
+
+
+def load_horizon() -> WSGIApplication:
+    from django.contrib.staticfiles.handlers import StaticFilesHandler
+    from django.core.wsgi import get_wsgi_application
+
+    horizon: WSGIApplication = StaticFilesHandler(get_wsgi_application())
+    print("Horizon loaded", flush=True)
+    return horizon
 
 
 def _behind_stand_in(neutron: WSGIApplication) -> WSGIApplication:

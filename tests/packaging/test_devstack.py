@@ -73,6 +73,14 @@ def test_a_compute_gets_only_the_agents_settings(tmp_path):
     assert written["firewall_driver"] == "fastsg"
 
 
+def test_horizon_gets_the_plugins_files(tmp_path):
+    (enabled := tmp_path / "openstack_dashboard/local/enabled").mkdir(parents=True)
+    folders = {"HORIZON_DIR": str(tmp_path), "NETWORKING_FASTSG_DIR": str(ROOT)}
+    done, _ = stack(tmp_path, ENABLED_SERVICES="q-svc,horizon", **folders)
+    assert done.returncode == 0, done.stderr
+    assert sorted(it.name[:5] for it in enabled.iterdir()) == ["_1490", "_2360"]
+
+
 def test_a_controller_gets_only_the_servers_settings(tmp_path):
     done, written = stack(tmp_path, ENABLED_SERVICES="neutron-api")
     assert "plugins router,fastsg" in done.stdout

@@ -5,7 +5,7 @@ import http.client
 import json
 import secrets
 import threading
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -40,19 +40,27 @@ class Accounts:
             with self._making:
                 if service_type not in self._published:
                     service = self._create("service", type=service_type, name=service_type)
-                    self._create("endpoint", service_id=service, interface="public", url=url)
+                    where = {"interface": "public", "region": "RegionOne"}
+                    self._create("endpoint", service_id=service, url=url, **where)
                     self._published.add(service_type)
 
     def _log_in_new_user(self, project: str, roles: frozenset[str]) -> str:
-        self._keystone.add_project(project)
         name = f"user-{secrets.token_hex(6)}"
+        self.add_user(name, project, roles)
+        return self._log_in(name, project)
+
+    def add_user(self, name: str, project: str, roles: Collection[str]) -> None:
+        self._keystone.add_project(project)
         # The default project lets a client log in by the token alone.
         user = self._create(
             "user", name=name, password=self._keystone.password, default_project_id=project
         )
         for role in roles:
             self._administer("PUT", f"projects/{project}/users/{user}/roles/{self._role(role)}")
-        return self._log_in(name, project)
+
+    def create_project(self, name: str) -> str:
+        """Returns the id, which Keystone chooses."""
+        return self._create("project", name=name)
 
     def _role(self, name: str) -> str:
         found = self._administer("GET", f"roles?{urlencode({'name': name})}")["roles"]

@@ -36,6 +36,9 @@ class Service:
         """Start without waiting, so that several services can come up side by side."""
         self._spawn(self._command())
 
+    def _placed(self, command: Sequence[object]) -> Sequence[str]:
+        return self.namespace.command(*command)
+
     def _spawn(self, command: Sequence[object], pass_fds: Sequence[int] = ()) -> None:
         if self.running:
             raise SandboxError(f"{self.name} is running already")
@@ -43,7 +46,7 @@ class Service:
         with self.log_path.open("ab") as log:
             self._log_start = log.tell()
             self._process = subprocess.Popen(
-                self.namespace.command(*command),
+                self._placed(command),
                 env=self.env,
                 cwd=self.site.folder,
                 stdin=subprocess.DEVNULL,

@@ -1,0 +1,1 @@
+"""The files to copy into Horizon's ``local/enabled/``."""

@@ -1,0 +1,1 @@
+"""The tags by which our templates add to Horizon's own pages."""
