@@ -4,7 +4,7 @@ import pytest
 
 from networking_fastsg.sandbox import SandboxError
 from tools.bench import report, shortcuts, targets
-from tools.bench.figures import Figure, Verdict, number, rate, ratio, share
+from tools.bench.figures import Figure, Verdict, load, number, rate, ratio, share
 from tools.bench.plan import QUICK, Plan
 from tools.bench.results import Results, merged
 
@@ -44,6 +44,22 @@ PASSING = {
         "fleet/from_request": 0.99,
         "fleet/burst_messages": 100,
         "bystander/ours": 0,
+        "life/100/bytes": 50_000,
+        "life/1000/bytes": 59_000,
+        "uninvolved/cpu_idle": 0.01,
+        "uninvolved/cpu_busy": 0.0109,
+        "uninvolved/memory_idle": 100e6,
+        "uninvolved/memory_busy": 109e6,
+        "quarantine/30": 0.1,
+        "quarantine/325": 0.149,
+        "sync/sync": 2,
+        "sync/show": 1,
+        "records/rate_on": 951,
+        "records/rate_off": 1000,
+        "records/scan_megaflows_on": 4,
+        "records/scan_megaflows_off": 2,
+        "records/scan_cpu_on": 0.05,
+        "records/1000/silent": 0,
         "memory/100": 100e6,
         "memory/25000": 120e6,
         "memory/50000": 149e6,
@@ -68,6 +84,7 @@ PASSING = {
     },
     "openvswitch": {
         "api/member_reply": 0.05,
+        "life/1000/bytes": 18e6,
         "requests/add_addresses": 20.1,
         "member/1000/cpu": 9,
         "rule/from_request": 20,
@@ -105,6 +122,7 @@ def test_a_figure_shows_its_median_worst_trial_and_trials():
     assert str(Figure("x", [1.5, 0.002, 0.01])) == "x: 10 ms (worst 1.5 s, n=3)"
     assert str(Figure("x", [5, 9, 7], rate)) == "x: 7/s (worst 5/s, n=3)"
     assert str(Figure("x", [1, 0.99999, 1], share)) == "x: 100% (worst 99.99%, n=3)"
+    assert str(Figure("x", [0.01, 0.025, 0.04], load)) == "x: 2.5% (worst 4%, n=3)"
 
 
 def test_a_ratio_is_of_medians():
@@ -125,7 +143,7 @@ def test_a_revocation_before_the_reply_shows_no_negative_time():
 
 
 def test_every_row_can_be_met():
-    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 19
+    assert len(titles(passing(), Verdict.MET)) == len(targets.rows(passing())) == 24
 
 
 @pytest.mark.parametrize(
@@ -157,6 +175,10 @@ def test_every_row_can_be_met():
         ("fastsg", "fleet/from_request", 1.01, "1,000 simulated"),
         ("fastsg", "fleet/burst_messages", 101, "1,000 simulated"),
         ("fastsg", "bystander/ours", 1, "Bytes"),
+        ("fastsg", "sync/sync", 2.01, "A feed"),
+        ("fastsg", "records/rate_on", 949, "Traffic records"),
+        ("fastsg", "records/scan_megaflows_on", 5, "Traffic records"),
+        ("fastsg", "records/scan_cpu_on", 0.051, "Traffic records"),
         ("fastsg", "memory/50000", 150e6, "Agent memory"),
         ("fastsg", "memory/25000", 110e6, "Agent memory"),
         ("fastsg", "datapath/50/rate", 445, "Data path"),
@@ -212,7 +234,7 @@ def test_two_timeouts_do_not_make_a_ratio_that_is_met():
 
 
 def test_nothing_is_met_without_figures():
-    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 19
+    assert len(titles(Results(Plan()), Verdict.NOT_MEASURED)) == 24
 
 
 def test_the_samples_of_a_failed_step_do_not_count():
@@ -226,7 +248,7 @@ def test_the_table_for_the_manual_keeps_rows_that_miss():
     results = passing()
     results.samples["fastsg"]["bystander/ours"] = [5]
     table = report.restructured_text(results)
-    assert (table.count("**met**"), table.count("**missed**")) == (18, 1)
+    assert (table.count("**met**"), table.count("**missed**")) == (23, 1)
 
 
 def test_results_survive_their_file(tmp_path):

@@ -1,15 +1,20 @@
 """What provider groups with a priority cost: on the data path, and for a cloud-wide block list."""
 
 import ipaddress
+import itertools
 import random
+import sys
 import time
+from pathlib import Path
 
 from networking_fastsg.sandbox.api import Resource
+from networking_fastsg.sandbox.machine import processes
 from networking_fastsg.sandbox.waiting import wait_until
-from tools.bench import connections
+from tools.bench import connections, usage
 from tools.bench.neutron import NeutronStage
-from tools.bench.plan import PATIENCE, RANKED_GROUPS, SHORT_LIST
-from tools.bench.stage import Record
+from tools.bench.packets import Knock, Stream
+from tools.bench.plan import PATIENCE, RANKED_GROUPS, SHORT_LIST, SYNCED_CHANGES
+from tools.bench.stage import STRANGER, Record
 
 _ROUNDS, _TRIALS = 3, 3
 _LISTED = ipaddress.ip_network("100.64.0.0/10")
@@ -71,6 +76,61 @@ def load_list(stage: NeutronStage, record: Record, size: int) -> None:
             stage.settle()
     _set_scope(stage, [group], "none")
     stage.compute.unplug(vm)
+
+
+def sync(stage: NeutronStage, record: Record) -> None:
+    """Both commands run as a user runs them, each in a process of its own."""
+    size, changed = stage.plan.block_list, SYNCED_CHANGES // 2
+    cidrs, file = _scattered(size + changed), stage.cloud.site.folder / "block-list"
+    stage.api.create("address_group", name="feed", addresses=cidrs[:size])
+
+    def seconds(*words: object) -> float:
+        command = Path(sys.executable).with_name("openstack"), "address", "group", *words
+        began = time.monotonic()
+        processes.run(*command, env=stage.api.client_environment(), timeout=PATIENCE)
+        return time.monotonic() - began
+
+    seconds("show", "feed")  # The first run compiles the client.
+    for trial in range(stage.plan.cold_trials):
+        listed = cidrs[:size] if trial % 2 else cidrs[changed:]
+        file.write_text("".join(f"{it} ; SBL{n}\n" for n, it in enumerate(listed)))
+        record(sync=seconds("sync", "feed", file), show=seconds("show", "feed"))
+        stage.settle()
+
+
+def quarantine(stage: NeutronStage, record: Record) -> None:
+    """The host grows from few ports and denies to many. All ports but one have no guest."""
+    api, plan, compute = stage.api, stage.plan, stage.compute
+    stage.local_vms = [vm] = compute.plug_many(
+        [api.create_port(stage.network, [stage.group], compute.host)]
+    )
+    control = Knock(STRANGER.source, STRANGER.port + 1)
+    listed = {"provider_class": "provider", "provider_scope": "ports", "provider_priority": 0}
+    group = api.create_group("deny", provider_quarantine=True, provider_action="deny", **listed)
+    exception = api.create_group("", provider_quarantine=True, provider_ports=[vm.id], **listed)
+    api.create_rule(stage.group, "udp")
+    api.create_rule(exception, "udp", control.port)
+    for way, version in itertools.product(("ingress", "egress"), ("IPv4", "IPv6")):
+        api.create_rule(group, direction=way, ethertype=version)
+    port = {"network_id": stage.network["id"], "security_groups": [stage.group["id"]]}
+    port |= {"device_owner": "compute:nova", "binding:host_id": compute.host}
+    sizes = (1, 0), (plan.few_ports, plan.few_denies), (plan.many_ports, plan.many_denies)
+    for (had_ports, had_denies), (ports, denies) in itertools.pairwise(sizes):
+        _set_scope(stage, [_deny_group(stage, n + 1) for n in range(had_denies, denies)], "cloud")
+        compute.plug_hollow(api.create_many("port", [port] * (ports - had_ports)))
+        with stage.line() as line:
+            for _ in stage.phases(plan.trials // 2):
+                stage.settle()
+                with Stream(line, STRANGER, control, stage.probe_interval) as stream:
+                    stream.edge(opens=True)
+                    requested, cpu = time.monotonic(), usage.cpu_seconds(stage.agent.pids())
+                    api.update("security_group", group["id"], provider_ports_add=[vm.id])
+                    _wait_applied(stage, group)
+                    cpu = usage.cpu_seconds(stage.agent.pids()) - cpu
+                    last = stream.edge(opens=False).when
+                record(**{f"{ports}": last - requested, f"{ports}_cpu": cpu})
+                api.update("security_group", group["id"], provider_ports_remove=[vm.id])
+                _wait_applied(stage, group)
 
 
 def _scattered(count: int) -> list[str]:

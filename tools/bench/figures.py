@@ -30,6 +30,11 @@ def share(value: float) -> str:
     return f"{math.floor(round(10_000 * value, 6)) / 100:g}%"
 
 
+def load(value: float) -> str:
+    """Shows a share of a core, of which more is worse."""
+    return f"{number(100 * value)}%"
+
+
 def seconds(value: float) -> str:
     return f"{number(value)} s" if abs(value) >= 1 else f"{number(round(1000 * value, 1))} ms"
 

@@ -22,8 +22,9 @@ from networking_fastsg.model import messages
 from networking_fastsg.model.calls import CheckReply, CheckRequest, ReadReply, ReadRequest
 from networking_fastsg.model.encoding import decode, encode
 from networking_fastsg.model.messages import Update
-from networking_fastsg.model.previous_release import SCOPES
+from networking_fastsg.model.scope_views import CLOUD_VIEW, view_of_host
 from networking_fastsg.model.sets import SetKind, digest
+from networking_fastsg.model.traffic import AUDITED, Record, Traffic, TrafficAnswer
 from networking_fastsg.sandbox.backends.broker import Broker
 from networking_fastsg.sandbox.errors import SandboxError
 from networking_fastsg.sandbox.waiting import wait_until
@@ -37,6 +38,11 @@ _JOINING_AT_ONCE = 2
 
 def _open_envelope(message: Any) -> dict[str, Any]:
     return dict(json.loads(json.loads(message.body)["oslo.message"]))
+
+
+def _in_envelope(content: Mapping[str, object]) -> Any:
+    body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(content)})
+    return amqp.Message(body, content_type="application/json", content_encoding="utf-8")
 
 
 @dataclasses.dataclass
@@ -99,7 +105,7 @@ class Fleet:
         self.pinging = False
         self._channel = channel
         self._group_id = group_id
-        self._sets = (SCOPES, SetKind.RULES.of(group_id), SetKind.MEMBERS.of(group_id))
+        self._sets = (CLOUD_VIEW, SetKind.RULES.of(group_id), SetKind.MEMBERS.of(group_id))
         self._ports = ports
         self._reply_queue = f"reply_{prefix}"
         self._calls: dict[str, int] = {}
@@ -173,7 +179,9 @@ class Fleet:
     def _sync(self, index: int) -> None:
         host = self.hosts[index]
         request: CheckRequest | ReadRequest
-        if wanted := {name: "" for name in self._sets if name not in host.digests}:
+        if wanted := {
+            name: "" for name in (*self._sets, view_of_host(host.name)) if name not in host.digests
+        }:
             method, request = "fetch", ReadRequest(host.epoch, host.revision, wanted, bulk=True)
         else:
             held = dict(host.digests)
@@ -184,16 +192,14 @@ class Fleet:
         call = {
             "method": "oslo_rpc_server_ping" if self.pinging else method,
             "args": {"host": host.name, "request": encode(request)},
-            "version": "1.0" if self.pinging else messages.RPC_VERSION,
+            "version": "1.0" if self.pinging else messages.SERVER_VERSION,
             "_msg_id": call_id,
             "_unique_id": call_id,
             "_reply_q": self._reply_queue,
             # This is the agent's value, since the server watches over such a call with a thread.
             "_timeout": 5,
         }
-        body = json.dumps({"oslo.version": "2.0", "oslo.message": json.dumps(call)})
-        message = amqp.Message(body, content_type="application/json", content_encoding="utf-8")
-        self._channel.basic_publish(message, EXCHANGE, messages.SERVER_TOPIC)
+        self._channel.basic_publish(_in_envelope(call), EXCHANGE, messages.SERVER_TOPIC)
 
     def _on_reply(self, message: Any) -> None:
         reply = _open_envelope(message)
@@ -213,14 +219,25 @@ class Fleet:
             heapq.heappush(
                 self._checks, (time.monotonic() + random.uniform(*CHECK_INTERVAL), index)
             )
-        elif len(host.digests) < len(self._sets):
+        elif len(host.digests) <= len(self._sets):
             self._unjoined.append(index)
 
+    def _answer_traffic(self, host: SimulatedHost, call: Mapping[str, Any]) -> None:
+        record = Record(Traffic(AUDITED, "simulated", f"port on {host.name}"), 1, 0, 0)
+        reply = {"result": encode(TrafficAnswer([record], age=60)), "failure": None, "ending": True}
+        ids = {"_msg_id": call["_msg_id"], "_unique_id": uuid.uuid4().hex}
+        self._channel.basic_publish(_in_envelope(reply | ids), "", call["_reply_q"])
+
     def _on_update(self, host: SimulatedHost, message: Any) -> None:
+        content = _open_envelope(message)
+        if content["method"] == "traffic":
+            self._answer_traffic(host, content)
+        if content["method"] != "update":
+            return
         host.updates += 1
         host.broadcasts += message.delivery_info["exchange"] == _BROADCASTS
         host.update_bytes += len(message.body)
-        host.receive(decode(Update, _open_envelope(message)["args"]["update"]))
+        host.receive(decode(Update, content["args"]["update"]))
 
 
 @contextlib.contextmanager

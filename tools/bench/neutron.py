@@ -80,6 +80,12 @@ class NeutronStage(Stage):
         self.announce(SetKind.MEMBERS, ports)
         return knock_from(ports[-1])
 
+    def address_group(self, api: Api, cidrs: Sequence[str]) -> Resource:
+        """Stock's is written in SQL, since its API takes under 80 addresses a second."""
+        if self.system is System.FASTSG:
+            return api.create("address_group", addresses=cidrs)
+        return self.cloud.bulk.address_groups(api.project, [cidrs])[0]
+
     def announce(self, kind: SetKind, rows: Sequence[Resource]) -> None:
         if self.system is System.FASTSG:
             with self.cloud.database.transaction() as cursor:

@@ -58,7 +58,7 @@ class Noisy:
         # Only every other address is taken, so that no two merge into a prefix.
         hosts = [str(_FIRST_ADDRESS + 2 * n) for n in range(LOADED_SETS * size)]
         sets = [[f"{host}/32" for host in hosts[n::LOADED_SETS]] for n in range(LOADED_SETS)]
-        groups = self._stage.cloud.bulk.address_groups(self._api.project, sets)
+        groups = [self._stage.address_group(self._api, cidrs) for cidrs in sets]
         self._stage.settle()
         # Each load has a port of its own, so that nothing left of an earlier load can pass for this
         # one.

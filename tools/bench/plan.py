@@ -28,6 +28,11 @@ class Measure(enum.StrEnum):
     RULE = "rule"
     PROVIDER = "provider"
     BYSTANDER = "bystander"
+    LIFE = "life"
+    UNINVOLVED = "uninvolved"
+    QUARANTINE = "quarantine"
+    RECORDS = "records"
+    SYNC = "sync"
     FLEET = "fleet"
     MEMORY = "memory"
     NEIGHBOUR = "neighbour"
@@ -51,6 +56,11 @@ LOADED_SETS = 4
 # There are this many provider groups with a priority, and addresses on their first block list.
 RANKED_GROUPS = 10
 SHORT_LIST = 100
+# A sync of a block list adds and removes this many addresses in all.
+SYNCED_CHANGES = 100
+
+# This many hosts have a port in the group of the VM whose life is measured.
+FOLLOWERS = 10
 
 
 @dataclass(frozen=True)
@@ -94,6 +104,14 @@ class Plan:
     added_addresses: int = 2_000
     # Multicast is sent to this many ports, and also to `local_ports`.
     many_receivers: int = 1_000
+    passing_ports: int = 5_000
+    idle_seconds: float = 90
+    # A port is quarantined on a host with this many ports, and the given number of denies.
+    few_ports: int = 30
+    few_denies: int = 5
+    many_ports: int = 325
+    many_denies: int = 50
+    scanned_ports: int = 60_000
 
     def trials_of(self, system: System) -> int:
         return self.slow_trials if system.polls else self.trials
@@ -130,4 +148,11 @@ QUICK = Plan(
     block_list=500,
     added_addresses=20,
     many_receivers=12,
+    passing_ports=20,
+    idle_seconds=2,
+    few_ports=4,
+    few_denies=1,
+    many_ports=12,
+    many_denies=3,
+    scanned_ports=3_000,
 )

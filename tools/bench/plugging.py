@@ -68,10 +68,15 @@ def provider(stage: NeutronStage, record: Record) -> None:
     sizes = {"few": _FEW_RULES, "many": stage.plan.cold_rules}
     vms = []
     try:
-        for _ in range(stage.plan.cold_trials):
+        for trial in range(stage.plan.cold_trials):
             for name, count in sizes.items():
                 tenant = stage.api.create_group()
-                stage.cloud.bulk.rules(tenant, port_rules(count - 2))  # It has two for egress.
+                rules = port_rules(count - 2)  # It has two for egress.
+                if trial:
+                    stage.cloud.bulk.rules(tenant, rules)
+                else:
+                    its = {"security_group_id": tenant["id"], "direction": "ingress"}
+                    stage.api.create_many("security_group_rule", [{**it, **its} for it in rules])
                 stage.settle()
                 vms.append(vm := create_and_plug(stage, [monitoring, tenant]))
                 active = seconds_to_active(stage, vm)

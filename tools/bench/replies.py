@@ -54,7 +54,7 @@ def requests(stage: NeutronStage, record: Record) -> Turns:
     api, plan, bulk = stage.api, stage.plan, stage.cloud.bulk
     group, lobby, rules = api.create_group(), api.create_group(), plugging.port_rules(plan.rules)
     cidrs = [f"100.64.{n // 256}.{n % 256}/32" for n in range(plan.huge + plan.trials)]
-    [addresses] = bulk.address_groups(api.project, [cidrs[plan.trials :]])
+    addresses = stage.address_group(api, cidrs[plan.trials :])
     bulk.rules(group, [*rules[3:], {"remote_address_group_id": addresses["id"]}])
     visitors = bulk.ports(stage.network, [lobby], plan.trials)
     empty = [{"security_group_id": api.create_group()["id"]} for _ in range(plan.bursts)]

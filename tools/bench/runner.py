@@ -15,9 +15,11 @@ from tools.bench import (
     blocking,
     changes,
     connections,
+    elsewhere,
     multicast,
     neighbour,
     plugging,
+    records,
     replies,
     scale,
     shortcuts,
@@ -75,8 +77,15 @@ def steps(system: System, plan: Plan) -> Iterator[Step]:
         for size in (plan.block_list // 10, plan.block_list):
             yield Step(Measure.DENY, blocking.load_list, (size,))
         yield Step(Measure.DENY, blocking.deny)
+        yield Step(Measure.SYNC, blocking.sync)
         yield Step(Measure.SHORTCUTS, shortcuts.shortcuts)
+        yield Step(Measure.QUARANTINE, blocking.quarantine)
+        yield Step(Measure.RECORDS, records.cost)
+        yield Step(Measure.RECORDS, records.question, (plan.hosts,))
     if compared:
+        for count in (plan.hosts // 10, plan.hosts) if ours else (plan.hosts,):
+            yield Step(Measure.LIFE, elsewhere.vm_life, (count,))
+        yield Step(Measure.UNINVOLVED, elsewhere.uninvolved)
         for condition in neighbour.CONDITIONS:
             yield Step(Measure.NEIGHBOUR, neighbour.neighbour, (condition,))
 
@@ -104,7 +113,8 @@ class Runner:
                 self._take_turns(pair, step)
         # Each of these has a cloud of its own, so that its figures do not depend on what else was
         # measured.
-        apart = (Measure.DENY, Measure.NEIGHBOUR, Measure.SHORTCUTS)
+        apart = [Measure.DENY, Measure.NEIGHBOUR, Measure.SHORTCUTS, Measure.QUARANTINE]
+        apart += Measure.LIFE, Measure.UNINVOLVED, Measure.RECORDS
         for system in systems:
             self._run_steps(system, set(measures).difference(apart))
             for measure in apart:

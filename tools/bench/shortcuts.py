@@ -27,7 +27,7 @@ class Waits:
         self._small, self._large = self._api.create_group(), self._api.create_group()
         stage.cloud.bulk.rules(self._large, plugging.port_rules(plan.rules))
         cidrs = [f"100.64.{n // 256}.{n % 256}/32" for n in range(plan.huge)]
-        [self._addresses] = stage.cloud.bulk.address_groups(self._api.project, [cidrs])
+        self._addresses = stage.address_group(self._api, cidrs)
         stage.grow(plan.small)
 
     def create_port(self) -> float:

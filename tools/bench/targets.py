@@ -96,6 +96,14 @@ class _Table:
             self.get(f"deny/{sizes.block_list}/replied", f"{sizes.block_list:,}, to the reply"),
             self.get(f"deny/{sizes.block_list}/unloaded", f"{sizes.block_list:,} removed again"),
         )
+        commands = (
+            self.get("sync/sync", "address group sync"),
+            self.get("sync/show", "address group show"),
+        )
+        yield Row(
+            f"A feed changes {plan.SYNCED_CHANGES} of {sizes.block_list:,} addresses",
+            figures.ratio("at most 2x as long as showing the group", *commands, 0, 2),
+        )
         yield Row(
             "A port is created and plugged, to ACTIVE",
             *self.pair("rule/request_to_active", rules),
@@ -146,6 +154,7 @@ class _Table:
             self.get("bystander/follower", "to a follower", size),
             self.get("bystander/port_fanout", "the Port that a stock host gets", size),
         )
+        yield from self._elsewhere()
         first, middle, most = counts = self._plan.memory_sizes
         used = {n: self.get(f"memory/{n}", f"{n:,} members", size) for n in counts}
 
@@ -160,6 +169,38 @@ class _Table:
             *used.values(),
             figures.usually("at most 1 kB a member", slope(first, most), 1000),
             figures.ratio("linear: the second slope within 1.5x of the first", *slopes, 0, 1.5),
+        )
+
+    def _elsewhere(self) -> Iterator[Row]:
+        sizes, count = self._plan, self._plan.hosts
+        many, few = (
+            self.get(f"life/{n}/bytes", f"{n:,} hosts", size) for n in (count, count // 10)
+        )
+        yield Row(
+            f"Bytes for one VM's life, with {plan.FOLLOWERS} hosts in its group",
+            self.better(f"life/{count}/bytes", f"{count:,} hosts", 300, size),
+            figures.ratio(f"{count:,} hosts within 1.2x of {count // 10:,}", many, few, 0, 1.2),
+            *self.pair(f"life/{count}/l2population", "what l2population adds on VXLAN", size),
+        )
+        parts: list[Check | Figure] = []
+        for name, unit in (("cpu", figures.load), ("memory", size)):
+            busy, idle = (
+                self.pair(f"uninvolved/{name}_{it}", f"{name}, {it}", unit)
+                for it in ("busy", "idle")
+            )
+            parts += (
+                figures.ratio(f"{name} within 1.1x of idle", busy[0], idle[0], 0, 1.1),
+                *busy,
+                *idle,
+            )
+        yield Row(f"An agent, while {sizes.passing_ports:,} ports come and go elsewhere", *parts)
+        hosts = {sizes.many_ports: sizes.many_denies, sizes.few_ports: sizes.few_denies}
+        names = {ports: f"{ports} ports and {denies} denies" for ports, denies in hosts.items()}
+        large, small = (self.get(f"quarantine/{n}", it) for n, it in names.items())
+        yield Row(
+            "A quarantine, to the port's last packet",
+            figures.ratio("the larger host within 1.5x", large, small, 0, 1.5),
+            *(self.get(f"quarantine/{n}_cpu", f"the agent's CPU, {it}") for n, it in names.items()),
         )
 
     def data_path(self) -> Iterator[Row]:
@@ -187,6 +228,28 @@ class _Table:
             figures.ratio("no more megaflows for the long list", more, few, 0, 1),
             self.get("deny/enforced", "from naming the long list until it is applied"),
             figures.always("1 flow for each direction", mods, 2),
+        )
+
+    def records(self) -> Row:
+        def on_and_off(name: str, what: str, unit: Unit) -> list[Figure]:
+            return [self.get(f"records/{name}_{it}", f"{what}, {it}", unit) for it in ("on", "off")]
+
+        hosts, scan = self._plan.hosts, f"a scan of {self._plan.scanned_ports:,} ports"
+        rates = on_and_off("rate", "connections", rate)
+        cached = on_and_off("scan_megaflows", f"megaflows of {scan}", number)
+        cpu, cpu_without = on_and_off("scan_cpu", "the agent's share of a core in it", figures.load)
+        silent = self.get(f"records/{hosts}/silent", "silent hosts", number)
+        return Row(
+            "Traffic records, on against off",
+            figures.ratio("connections at least 0.95x", rates[0], rates[1], 0.95),
+            figures.ratio("megaflows at most 2x", cached[0], cached[1], 0, 2),
+            figures.usually("at most 5% of a core", cpu, 0.05),
+            cpu_without,
+            self.get("records/scan_counted", "its packets recorded or counted", figures.share),
+            self.get("records/revoked_scan", "another project's revocation during a scan"),
+            self.get("records/revoked_quiet", "that on a quiet host"),
+            self.get(f"records/{hosts}/seconds", f"a question to {hosts:,} simulated hosts"),
+            figures.always("every host answers", silent, 0),
         )
 
     def multicast(self) -> Row:
@@ -237,6 +300,7 @@ def rows(results: Results) -> list[Row]:
         *table.changes(),
         *table.scale(),
         *table.data_path(),
+        table.records(),
         table.multicast(),
         table.neighbour(),
         table.shortcuts(),

@@ -44,6 +44,12 @@ def received_bytes(host: Namespace) -> int:
     return int(_device_counters(host)[MANAGEMENT][0])
 
 
+def exchanged_bytes(host: Namespace) -> int:
+    """Returns the bytes that have crossed that link in either direction."""
+    counters = _device_counters(host)[MANAGEMENT]
+    return int(counters[0]) + int(counters[8])
+
+
 def received_packets(host: Namespace) -> dict[str, int]:
     """Returns the packets that each device has received."""
     return {name: int(counters[1]) for name, counters in _device_counters(host).items()}
