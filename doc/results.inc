@@ -76,6 +76,11 @@ The figures are merged from 2 runs.
      - | 2,000 addresses, to the reply, 100x better than openvswitch: 74.8x, missed
        | 50,000 within 12x of 5,000: 10.7x, met
      - **missed**
+   * - A feed changes 100 of 50,000 addresses
+     - | fastsg, address group sync: 6.04 s (worst 12.7 s, n=7)
+       | fastsg, address group show: 4.96 s (worst 6.14 s, n=7)
+     - | at most 2x as long as showing the group: 1.22x, met
+     - **met**
    * - A port is created and plugged, to ACTIVE
      - | fastsg, 1,000 rules: 283 ms (worst 516 ms, n=16)
        | openvswitch, 1,000 rules: 3.73 s (worst 4.21 s, n=3)
@@ -139,6 +144,34 @@ The figures are merged from 2 runs.
        | fastsg, the Port that a stock host gets: 3.1 kB (n=1)
      - | 0 bytes: 0 B, met
      - **met**
+   * - Bytes for one VM's life, with 10 hosts in its group
+     - | openvswitch, 1,000 hosts: 21 MB (worst 21 MB, n=3)
+       | fastsg, 1,000 hosts: 42.1 kB (worst 44.5 kB, n=3)
+       | fastsg, 100 hosts: 41.8 kB (worst 49.2 kB, n=3)
+       | fastsg, what l2population adds on VXLAN: 4.91 MB (n=1)
+       | openvswitch, what l2population adds on VXLAN: 4.91 MB (n=1)
+     - | 1,000 hosts, 300x better than openvswitch: 498x, met
+       | 1,000 hosts within 1.2x of 100: 1.01x, met
+     - **met**
+   * - An agent, while 5,000 ports come and go elsewhere
+     - | fastsg, cpu, busy: 1.36% (n=1)
+       | fastsg, cpu, idle: 1.63% (n=1)
+       | openvswitch, cpu, busy: not measured
+       | openvswitch, cpu, idle: not measured
+       | fastsg, memory, busy: 182 MB (n=1)
+       | fastsg, memory, idle: 181 MB (n=1)
+       | openvswitch, memory, busy: not measured
+       | openvswitch, memory, idle: not measured
+     - | cpu within 1.1x of idle: 0.832x, met
+       | memory within 1.1x of idle: 1.01x, met
+     - **met**
+   * - A quarantine, to the port's last packet
+     - | fastsg, 325 ports and 50 denies: 221 ms (worst 256 ms, n=8)
+       | fastsg, 30 ports and 5 denies: 155 ms (worst 239 ms, n=8)
+       | fastsg, the agent's CPU, 325 ports and 50 denies: 95.2 ms (worst 149 ms, n=8)
+       | fastsg, the agent's CPU, 30 ports and 5 denies: 45 ms (worst 91.6 ms, n=8)
+     - | the larger host within 1.5x: 1.43x, met
+     - **met**
    * - Agent memory
      - | fastsg, 100 members: 223 MB (n=1)
        | fastsg, 25,000 members: 224 MB (n=1)
@@ -175,6 +208,23 @@ The figures are merged from 2 runs.
        | rate at least 0.9x, 50,000 addresses: 1.01x, met
        | no more megaflows for the long list: 1x, met
        | 1 flow for each direction: 2, met
+     - **met**
+   * - Traffic records, on against off
+     - | fastsg, connections, on: 13,891/s (worst 11,215/s, n=15)
+       | fastsg, connections, off: 13,033/s (worst 10,746/s, n=15)
+       | fastsg, megaflows of a scan of 60,000 ports, on: 2 (worst 2, n=3)
+       | fastsg, megaflows of a scan of 60,000 ports, off: 2 (worst 2, n=3)
+       | fastsg, the agent's share of a core in it, on: 3.27% (worst 3.49%, n=3)
+       | fastsg, the agent's share of a core in it, off: 2.15% (worst 2.43%, n=3)
+       | fastsg, its packets recorded or counted: 100% (worst 100%, n=3)
+       | fastsg, another project's revocation during a scan: 80.5 ms (worst 133 ms, n=7)
+       | fastsg, that on a quiet host: 73.6 ms (worst 80.7 ms, n=7)
+       | fastsg, a question to 1,000 simulated hosts: 2.31 s (worst 2.44 s, n=3)
+       | fastsg, silent hosts: 0 (worst 0, n=3)
+     - | connections at least 0.95x: 1.07x, met
+       | megaflows at most 2x: 1x, met
+       | at most 5% of a core: 3.27%, met
+       | every host answers: 0, met
      - **met**
    * - Multicast that a rule admits, to the ports of one host
      - | fastsg, copies delivered, 80 receivers: 100% (worst 100%, n=16)
