@@ -37,11 +37,9 @@ def of_group(request: Any, security_group_id: str) -> dict[str, Any]:
 def of_groups(request: Any) -> dict[str, Any]:
     """Leaves out the groups that the caller cannot see."""
     policy.enforce(request.context, policies.GET_STATUSES, {})
-    asked = set(request.GET.getall(_GROUP))
-    if set(request.GET) != {_GROUP} or len(asked) > _MOST_GROUPS:
-        raise errors.BadParameter(
-            name=_GROUP, reason=f"give it 1 to {_MOST_GROUPS} times, and no other"
-        )
+    asked = set(parameters.every(request, [_GROUP]).get(_GROUP, ()))
+    if not 0 < len(asked) <= _MOST_GROUPS:
+        raise errors.BadParameter(name=_GROUP, reason=f"give it 1 to {_MOST_GROUPS} times")
     found = applied.group_statuses(visibility.readable_groups(request.context, asked))
     return {"security_group_statuses": [_described(*it) for it in sorted(found.items())]}
 

@@ -84,5 +84,12 @@ def test_an_admin_gets_many_statuses_in_one_request(admin, tenant):
     assert {it["status"] for it in many} == {"applied", "pending"}
     with refusal(403):
         tenant.request("GET", path)
-    with refusal(400, "1 to 50 times"):
-        admin.request("GET", "security-group-statuses")
+    for query, cause in {
+        "": "1 to 50 times",
+        "&".join(f"security_group_id={it}" for it in range(51)): "1 to 50 times",
+        "id=1": "no such parameter",
+        "security_group_id=%FF": "not UTF-8",
+        "security_group_id=%F0%9F%98%80": "odd character",
+    }.items():
+        with refusal(400, cause):
+            admin.request("GET", f"security-group-statuses?{query}")
