@@ -41,8 +41,10 @@ def watch(host: str, request: WatchRequest) -> WatchReply:
     """A host that does not follow its view gets no update. Its next check mends that."""
     name = view_of_host(host)
     is_its = watches.c.set_name == name
-    is_followed = sa.select(sets.c.ready).where(
-        sets.c.name == name, followers.c.set_name == name, followers.c.host == host
+    is_followed = (
+        sa.select(sets.c.ready)
+        .join(followers, followers.c.set_name == sets.c.name)
+        .where(sets.c.name == name, followers.c.host == host)
     )
     with store.next_revision() as revision:
         db, updates = revision.db, {}
