@@ -35,7 +35,7 @@ class DropsTable(PagedTable):
     direction = column("direction", _("Direction"))
     peer = column("peer", _("Peer"))
     protocol = column("protocol", _("Protocol"))
-    port = column("port", _("Port"))
+    port = column("port", _("Port or ICMP Type"))
     reason = column("reason", _("Reason"))
     last_seen = column("last_seen", _("Last Seen"))
     why = column("why", _("Explanation"), link=lambda row: row["link"])
