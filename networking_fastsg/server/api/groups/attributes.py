@@ -159,9 +159,9 @@ def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) ->
     action, row.provider_priority, mode, _ = wanted.rank
     row.quarantine_action = wanted.quarantine_action
     row.provider_action, row.provider_mode = action.value, mode.value
-    _store_list(session, row, row.exempt_projects, ExemptProject.project_id, wanted.exempt)
-    _store_list(session, row, row.ports, ScopedPort.port_id, wanted.ports)
-    _store_list(session, row, row.servers, ScopedServer.server_id, wanted.servers)
+    _store_list(session, row, "exempt_projects", ExemptProject.project_id, wanted.exempt)
+    _store_list(session, row, "ports", ScopedPort.port_id, wanted.ports)
+    _store_list(session, row, "servers", ScopedServer.server_id, wanted.servers)
     session.flush()
     if wanted.quarantine_action is None and wanted.rank.blocks:
         marks.add_missing(session, group.id)
@@ -179,16 +179,18 @@ def _require_ports(session: orm.Session, port_ids: set[str]) -> None:
 
 
 def _store_list(
-    session: orm.Session, row: GroupSettings, items: list[Any], column: Any, wanted: tuple[str, ...]
+    session: orm.Session, row: GroupSettings, name: str, column: Any, wanted: tuple[str, ...]
 ) -> None:
-    held = {getattr(item, column.key): item for item in items}
+    """Reads the list from `row` at each step, because a flush may expire it."""
+    held = {getattr(item, column.key): item for item in getattr(row, name)}
     if dropped := held.keys() - set(wanted):
         for value in dropped:
-            items.remove(held[value])
+            getattr(row, name).remove(held[value])
             session.delete(held[value])  # An orphan would not be seen before the flush.
         session.flush()  # It inserts first, and to the database two spellings are one key.
     owner = {"security_group_id": row.security_group_id}
-    items.extend(column.class_(**owner, **{column.key: it}) for it in wanted if it not in held)
+    added = [column.class_(**owner, **{column.key: it}) for it in wanted if it not in held]
+    getattr(row, name).extend(added)
 
 
 def _unlist_port(resource: str, event: str, trigger: object, payload: Any) -> None:

@@ -93,7 +93,7 @@ def of_new_addresses(session: orm.Session, address_group_id: str) -> None:
         .where(SecurityGroupRule.remote_address_group_id == address_group_id)
         .where(HAS_RANKED_SCOPE, GroupSettings.provider_mode == Mode.ENFORCE)
     )
-    if scopes := dict(session.execute(naming).tuples().all()):
+    if scopes := dict(session.execute(naming).all()):
         _require_agents(session, scopes)
 
 
