@@ -82,6 +82,8 @@ def test_a_lagging_node_brings_nothing_back(cloud, scene, change):
         wait_until(lambda: left.is_shut() and change.revoked.is_shut(), "both to shut", PATIENCE)
         for server in cloud.servers:  # Then only a host's check has a reason to write.
             lag.enter_context(server.periodic.paused())
+        # The other host's report would wait for the node, and this host's checks behind it.
+        lag.enter_context(scene.away.agent.paused())
         with (
             left.path.traffic(0.05) as by_port,
             change.revoked.path.traffic(0.05) as by_rule,
