@@ -96,6 +96,8 @@ BAD_FILES = [
     (f"{GROUP}  stateful: no\n", 4, "not one of true, false"),
     (f"{GROUP}  action: deny\n", 4, "needs a priority"),
     (f"{GROUP}\tmode: audit\n", 4, "not YAML"),
+    (f"{GROUP}  description:\u00a0a\n  mode: audit\n", 4, "no-break space"),
+    (f"{GROUP}\u00a0 rules:\n  - {{}}\n  mode: audit\n", 4, "no-break space"),
     (f"{GROUP}---\n{GROUP}", 4, "not YAML"),
     (f"{GROUP}  <<: {{mode: audit}}\n", 4, "unknown key '<<'"),
     (f"{GROUP}- {{name: a, scope: none}}\n", 4, "already on line 2"),

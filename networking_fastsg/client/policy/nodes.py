@@ -17,6 +17,8 @@ _PLAIN_TAGS = {f"tag:yaml.org,2002:{it}" for it in ("str", "seq", "map")}
 _NUMBER = re.compile("0|[1-9][0-9]{0,5}")
 # Aliases let a short file stand for any number of values.
 _MOST_VALUES = 1_000_000
+# Text from a web page has these where YAML needs a space, and its error is then about another line.
+_NO_BREAK_SPACE = re.compile("(?m)(^[ -]*|:)\u00a0".encode())
 
 
 class Node:
@@ -96,6 +98,9 @@ def root(content: bytes) -> Node:
     except yaml.MarkedYAMLError as error:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         line = error.problem_mark.line + 1 if error.problem_mark else 1
+        if pasted := _NO_BREAK_SPACE.search(content):
+            line = content[: pasted.end()].count(b"\n") + 1
+            cause = "a no-break space stands in place of a plain one"
         raise FileError(line, f"this is not YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
         line = content[: error.position].count(b"\n") + 1
