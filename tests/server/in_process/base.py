@@ -36,6 +36,8 @@ def running(**settings):
     server = type("Server", (WithFastsg,), {"runTest": lambda self: None, **settings})()
     try:
         server.setUp()
+        # A test's agents report once, and must outlive it on a slow machine too.
+        cfg.CONF.set_override("agent_down_time", 1800)
         yield server
     finally:
         server.doCleanups()

@@ -259,6 +259,10 @@ def test_records_say_what_a_silent_or_restarted_agent_has_cost(lab, tmp_path):
     def knock(port):
         assert lab.wire.passing([allowed, peer.to(subject, TCP, port)]) == {allowed}
 
+    def recorded(port):
+        found = answered(lab.api, port_id=subject.id)
+        return (*drop, port, None, None) in summary(found) and found
+
     knock(1)
     first = expect(lab.api, {(*drop, 1, None, None): 1}, port_id=subject.id)
     with agent.paused():
@@ -275,9 +279,11 @@ def test_records_say_what_a_silent_or_restarted_agent_has_cost(lab, tmp_path):
         log.parent.chmod(0o777)
         agent.settings = {**settings, "fastsg": {"traffic_log": log}}
         agent.start()
-        wait_until(lambda: answered(lab.api, port_id=subject.id)["since"], "records to begin")
+        # Until the agent has the port's rules again, a drop's reason is "pending".
+        wait_until(lambda: knock(5) or recorded(5), "the agent to name a reason", PATIENCE)
         knock(4)
-        again = expect(lab.api, {(*drop, 4, None, None): 1}, port_id=subject.id)
+        again = wait_until(lambda: recorded(4), "the record", PATIENCE, interval=0.3)
+        assert {key[5]: packets for key, packets in summary(again).items() if key[5] != 5} == {4: 1}
         assert again["since"] > first["records"][0]["last_seen"]
 
         def logged():
