@@ -99,14 +99,18 @@ def root(content: bytes) -> Node:
         cause = ", ".join(filter(None, (error.context, error.problem)))
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if pasted := _NO_BREAK_SPACE.search(content):
-            line = content[: pasted.end()].count(b"\n") + 1
+            line = _line_at(content, pasted.end())
             cause = "a no-break space stands in place of a plain one"
         raise FileError(line, f"this is not YAML: {cause}") from None
     except yaml.reader.ReaderError as error:
-        line = content[: error.position].count(b"\n") + 1
+        line = _line_at(content, error.position)
         raise FileError(line, f"this is not text in UTF-8: {error.reason}") from None
     except RecursionError:
         raise FileError(1, "the file is nested too deeply") from None
     if node is None or node.value == "":
         raise FileError(1, "the file is empty. For a policy without groups, write 'groups: []'")
     return Node(node, "the file", iter(range(_MOST_VALUES)))
+
+
+def _line_at(content: bytes, offset: int) -> int:
+    return content[:offset].count(b"\n") + 1
