@@ -13,6 +13,7 @@ from openstack import exceptions as sdk_exceptions
 
 from networking_fastsg.client import api, statuses
 from networking_fastsg.model.limits import MAX_PORTS_PER_SCOPE
+from networking_fastsg.model.rules import MATCH_FIELDS
 
 LOG = logging.getLogger(__name__)
 
@@ -23,10 +24,6 @@ _MARKED = {"provider_class": "provider", "provider_quarantine": True, "provider_
 _EVERYTHING = [
     {"direction": way, "ethertype": ip} for way in ("ingress", "egress") for ip in ("IPv4", "IPv6")
 ]
-_MATCH = (
-    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
-    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
-)
 
 
 class Targets(NamedTuple):
@@ -194,8 +191,8 @@ def _delete_group(network: Any, group_id: str) -> None:
 
 
 def _missing(group: Group, rules: list[dict[str, Any]]) -> Iterator[dict[str, Any]]:
-    present = [[rule.get(key) for key in _MATCH] for rule in group["security_group_rules"]]
-    return (rule for rule in rules if [rule.get(key) for key in _MATCH] not in present)
+    present = [[rule.get(key) for key in MATCH_FIELDS] for rule in group["security_group_rules"]]
+    return (rule for rule in rules if [rule.get(key) for key in MATCH_FIELDS] not in present)
 
 
 def _add_rules(network: Any, group: Group, rules: list[dict[str, Any]]) -> None:

@@ -19,6 +19,12 @@ _PROVIDER = "provider"
 # The switch steps over these IPv6 headers: see `parse_ipv6_ext_hdrs` in its `lib/flow.c`.
 _EXTENSION_HEADERS = {0: "hopopt", 43: "ipv6-route", 44: "ipv6-frag", 51: "ah", 60: "ipv6-opts"}
 
+# These attributes of Neutron's rules say which packets a rule matches.
+MATCH_FIELDS = (
+    *("direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
+    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
+)
+
 
 class ExtensionHeader(ValueError):
     """A rule names an IPv6 extension header, which the switch never takes for a protocol."""

@@ -17,6 +17,7 @@ from oslo_log import log as logging
 from sqlalchemy import orm
 
 from networking_fastsg.model.ids import folded
+from networking_fastsg.model.rules import MATCH_FIELDS
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db.groups import (
     ExemptProject,
@@ -37,10 +38,7 @@ _LISTS = {
     ScopedPort: ("provider_ports", "port_id"),
     ScopedServer: ("provider_servers", "server_id"),
 }
-_RULE_FIELDS = (
-    *("id", "direction", "ethertype", "protocol", "port_range_min", "port_range_max"),
-    *("remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
-)
+_RULE_FIELDS = ("id", *MATCH_FIELDS)
 _Rule = models.SecurityGroupRule
 _PROVIDERS = sa.select(GroupSettings.security_group_id).where(
     GroupSettings.provider_class == "provider"

@@ -9,6 +9,7 @@ from neutron_lib.utils import net
 
 from networking_fastsg.model.ids import folded
 from networking_fastsg.model.ranks import Rank
+from networking_fastsg.model.rules import MATCH_FIELDS
 from networking_fastsg.server import waiting
 from networking_fastsg.server.api import policies
 from networking_fastsg.server.api.routes import parameters, visibility
@@ -20,10 +21,7 @@ from networking_fastsg.server.status import on_host
 ALIAS = "security-group-effective-rules"
 
 _RULES = "security_group_rules"
-_RULE_FIELDS = (
-    *("id", "description", "direction", "ethertype", "protocol", "port_range_min"),
-    *("port_range_max", "remote_ip_prefix", "remote_group_id", "remote_address_group_id"),
-)
+_RULE_FIELDS = ("id", "description", *MATCH_FIELDS)
 
 
 def of_port(request: Any) -> dict[str, Any]:
