@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from selenium import webdriver
-from selenium.common import exceptions
+from selenium.common import WebDriverException
 from selenium.webdriver.common.by import By
 from selenium.webdriver.support.select import Select
 
@@ -16,7 +16,6 @@ _FLAGS = (
     *("--no-proxy-server", "--disable-background-networking", "--window-size=1500,1000"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
-_TRANSIENT = exceptions.StaleElementReferenceException, exceptions.ElementNotInteractableException
 
 
 class Browser:
@@ -29,11 +28,13 @@ class Browser:
         self._horizon = horizon
 
     def log_in(self, user):
-        self.driver.delete_all_cookies()
+        # An open page still asks for its header, and the reply would bring its session back.
+        self.driver.get("about:blank")
+        self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
         self.open("auth/login/")
         self.fill(username=user, password=self._horizon.password)
         self.click("#loginBtn")
-        self.wait_for("Networks")
+        self.wait_for(user, ".user-menu")
 
     def open(self, path):
         self.driver.get(f"{self._horizon.url}/{path}")
@@ -86,13 +87,19 @@ class Browser:
             self.driver.set_window_size(1500, 1000)
 
     def _wait(self, condition, what):
+        last_error = None
+
         def holds():
+            nonlocal last_error
             try:
                 return condition()
-            except (*_TRANSIENT, exceptions.ElementClickInterceptedException):
+            # Of a page that is just being replaced, Chromium gives errors of many kinds.
+            except WebDriverException as error:
+                last_error = error
                 return False
 
         try:
             return wait_until(holds, what, _PATIENCE, 0.2)
         except WaitTimeout as error:
-            raise WaitTimeout(f"{error}, at {self.driver.current_url}:\n{self.text()}") from None
+            page = f"at {self.driver.current_url}:\n{self.text()}"
+            raise WaitTimeout(f"{error}, {page}") from last_error
