@@ -29,8 +29,9 @@ listen database
     tcp-check send-binary {login}
     tcp-check expect binary 07000002
     tcp-check send-binary {query}
-    tcp-check expect rbinary 024F4E
+    # The node then closes, so any answer but ON fails at once and not at the timeout.
     tcp-check send-binary {goodbye}
+    tcp-check expect rbinary 024F4E
     default-server check inter 1s fall 2 rise 2 on-marked-down shutdown-sessions
 """
 
