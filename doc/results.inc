@@ -154,16 +154,16 @@ The figures are merged from 2 runs.
        | 1,000 hosts within 1.2x of 100: 1.01x, met
      - **met**
    * - An agent, while 5,000 ports come and go elsewhere
-     - | fastsg, cpu, busy: 1.36% (n=1)
-       | fastsg, cpu, idle: 1.63% (n=1)
-       | openvswitch, cpu, busy: not measured
-       | openvswitch, cpu, idle: not measured
+     - | fastsg, cpu, busy: 1.34% (n=1)
+       | fastsg, cpu, idle: 1.98% (n=1)
+       | openvswitch, cpu, busy: 8.76% (n=1)
+       | openvswitch, cpu, idle: 0.754% (n=1)
        | fastsg, memory, busy: 182 MB (n=1)
-       | fastsg, memory, idle: 181 MB (n=1)
-       | openvswitch, memory, busy: not measured
-       | openvswitch, memory, idle: not measured
-     - | cpu within 1.1x of idle: 0.832x, met
-       | memory within 1.1x of idle: 1.01x, met
+       | fastsg, memory, idle: 182 MB (n=1)
+       | openvswitch, memory, busy: 193 MB (n=1)
+       | openvswitch, memory, idle: 175 MB (n=1)
+     - | cpu within 1.1x of idle: 0.678x, met
+       | memory within 1.1x of idle: 1x, met
      - **met**
    * - A quarantine, to the port's last packet
      - | fastsg, 325 ports and 50 denies: 221 ms (worst 256 ms, n=8)
