@@ -104,6 +104,7 @@ class Soak:
         for changer in changers:
             changer.begin_round()
         began_in, recovery, look = epoch(scene.cloud), math.inf, 0.0
+        unread_before = scene.unread_frames()
         with scene.watched() as watch, contextlib.ExitStack() as probing:
             denied = {
                 label: probing.enter_context(intruding(denial.path, scene.pace))
@@ -128,7 +129,8 @@ class Soak:
         problems += [f"{n} forbidden packets got past the {it}" for it, n in leaks.items() if n]
         # A userspace switch that is starved of CPU drops packets, whatever its flows say.
         if watch.lost and self._faults[name].hitless and scene.slowdown == 1:
-            problems.append(watch.describe_loss())
+            unread = (scene.unread_frames() - unread_before).total()
+            problems.append(f"{watch.describe_loss()}; the switches left {unread} frames unread")
         problems += self._recompute_problems()
         lists = [it for denial in self.denials.values() for it in denial.set_names]
         measured, leaked = sizes.sample(scene, self._huge, lists), sum(leaks.values())

@@ -1,5 +1,6 @@
 """A busy host, and the traffic by which a fault is judged."""
 
+import collections
 import contextlib
 import dataclasses
 import math
@@ -119,6 +120,16 @@ class Scene:
         self.home.wait_quiet()
         pin_neighbours(self.client, self.server)
         pin_neighbours(far, near)
+
+    def unread_frames(self) -> collections.Counter[tuple[str, str]]:
+        """These were lost before any flow saw them. They are counted by host and device."""
+        return collections.Counter(
+            {
+                (compute.host, device): count
+                for compute in self.cloud.computes
+                for device, count in compute.switch.unread_frames().items()
+            }
+        )
 
     def watched(self) -> contextlib.AbstractContextManager[Watch]:
         return watching(self.allowed, self.forbidden, self.pace)

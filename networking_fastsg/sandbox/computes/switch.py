@@ -1,6 +1,7 @@
 """One compute's Open vSwitch."""
 
 import contextlib
+import re
 import time
 from collections.abc import Iterator, Sequence
 
@@ -112,6 +113,11 @@ class Switch:
     def flow_count(self, match: str = "") -> int:
         """Counts the flows of br-int without listing them."""
         return int(self.ofctl("dump-aggregate", "br-int", match).rpartition("flow_count=")[2])
+
+    def unread_frames(self) -> dict[str, int]:
+        """Counts, by device, the frames that a userspace switch was too slow to take in."""
+        sockets = self.run("ss", "--packet", "--all", "--memory", "--oneline", "--no-header")
+        return {name: int(count) for name, count in re.findall(r"\*:(\S+) .*,d(\d+)\)", sockets)}
 
     @contextlib.contextmanager
     def flow_mods(self) -> Iterator[FlowMods]:

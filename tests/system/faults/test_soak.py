@@ -1,5 +1,9 @@
 """A short soak, and that its judgement can fail."""
 
+import time
+
+from networking_fastsg.sandbox import wait_until
+from networking_fastsg.sandbox.machine import fabric
 from tests.system.faults.checks import Door
 from tools.soak import report
 from tools.soak.comparison import differences
@@ -43,6 +47,16 @@ def test_what_is_expected_does_not_depend_on_how_an_id_is_spelled(cloud, scene):
         respelled = NeutronTables(cursor)
         cursor.connection.rollback()
     assert respelled.sets == plain.sets
+
+
+def test_frames_that_a_stalled_switch_has_no_room_for_are_counted(scene):
+    before = scene.unread_frames()
+    with scene.allowed.traffic(0.001, established=True) as traffic:
+        with scene.home.switch.vswitchd.paused():
+            wait_until(lambda: scene.unread_frames() - before, "the switch's socket to overflow")
+        traffic.first_passed(after=time.monotonic())
+    assert traffic.lost
+    assert (scene.home.host, fabric.PHYSNET) in scene.unread_frames() - before
 
 
 def test_a_short_soak_fails_only_for_the_deny_that_is_taken_off_in_its_last_round(cloud, scene):
