@@ -19,6 +19,8 @@ _FLAGS = (
 
 
 class Browser:
+    """For one user only: a page's late reply sets its session's cookie again, even once left."""
+
     def __init__(self, horizon):
         options = webdriver.ChromeOptions()
         for flag in _FLAGS:
@@ -28,9 +30,6 @@ class Browser:
         self._horizon = horizon
 
     def log_in(self, user):
-        # An open page still asks for its header, and the reply would bring its session back.
-        self.driver.get("about:blank")
-        self.driver.execute_cdp_cmd("Network.clearBrowserCookies", {})
         self.open("auth/login/")
         self.fill(username=user, password=self._horizon.password)
         self.click("#loginBtn")

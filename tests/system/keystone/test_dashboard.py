@@ -25,11 +25,23 @@ def horizon(cloud):
     assert "Traceback" not in service.log()
 
 
+def logged_in(horizon, user):
+    running = Browser(horizon)
+    try:
+        running.log_in(user)
+        yield running
+    finally:
+        running.driver.quit()
+
+
 @pytest.fixture(scope="module")
 def browser(horizon):
-    running = Browser(horizon)
-    yield running
-    running.driver.quit()
+    yield from logged_in(horizon, "admin")
+
+
+@pytest.fixture(scope="module")
+def tenants_browser(horizon):
+    yield from logged_in(horizon, "demo")
 
 
 @pytest.fixture(scope="module")
@@ -55,9 +67,8 @@ def named(admin, name):
     return group
 
 
-def test_a_tenant_sees_the_rules_the_drops_and_why(cloud, admin, browser, vms):
-    client, server = vms
-    browser.log_in("demo")
+def test_a_tenant_sees_the_rules_the_drops_and_why(cloud, admin, tenants_browser, vms):
+    browser, (client, server) = tenants_browser, vms
     browser.open(f"project/networks/ports/{server.id}/detail")
     browser.click("#port_details a", "Firewall")
     rules = browser.rows("firewall_rules")
@@ -97,7 +108,6 @@ def test_an_admin_sees_whom_an_audit_would_hurt_and_enforces_it(cloud, admin, br
     assert path.passes(PATIENCE)
     audit = named(admin, "no-mail")
     wait_until(lambda: any(it["last_matched_at"] for it in admin.usage(audit)["rules"]), "a use")
-    browser.log_in("admin")
     browser.open(PANEL)
     assert [it[:7] for it in browser.rows("groups")] == [
         ["10", "no-telnet", "Deny", "Enforce", "Whole cloud", "-", "Applied"],
@@ -138,12 +148,13 @@ def test_an_admin_sees_whom_an_audit_would_hurt_and_enforces_it(cloud, admin, br
     assert "Add Rule" in browser.text("#rules")
 
 
-def test_an_admin_quarantines_and_releases_and_the_tenant_is_told(admin, browser, booted):
+def test_an_admin_quarantines_and_releases_and_the_tenant_is_told(
+    admin, browser, tenants_browser, booted
+):
     client, server = booted
     admin.update("port", server.id, device_id="a-server")
     path, tab = client.to(server, "tcp", 80), f"{PANEL}?tab=provider_firewall__quarantines"
     assert path.passes(PATIENCE)
-    browser.log_in("admin")
     for kind, target in (("port", "server"), ("server", "a-server")):
         browser.open(tab)
         assert browser.rows("quarantines") == [["Nothing is quarantined."]]
@@ -156,11 +167,8 @@ def test_an_admin_quarantines_and_releases_and_the_tenant_is_told(admin, browser
         assert browser.rows("quarantines")[-1][:4] == ["Port", "server", server.address(), "demo"]
         assert not path.passes()
         if kind == "port":
-            browser.log_in("demo")
-            browser.open(firewall_of(server))
-            assert "This port is quarantined." in browser.text(".alert-danger")
-            browser.log_in("admin")
-            browser.open(tab)
+            tenants_browser.open(firewall_of(server))
+            assert "This port is quarantined." in tenants_browser.text(".alert-danger")
         browser.click("#quarantines a", "Release", row=server.address())
         browser.wait_for("will get back all traffic", ".modal-body")
         browser.click(".modal-footer [type=submit]")
@@ -177,7 +185,6 @@ def test_pages_stay_small_and_cost_no_more_calls_in_a_large_cloud(
         return len(browser.rows(table)), horizon.log(mark).count('"GET /v2.0/')
 
     port = f"admin/networks/ports/{vms[1].id}/detail?tab=port_details__firewall"
-    browser.log_in("admin")
     few = calls(PANEL, "groups"), calls(port, "firewall_rules")
     large = admin.create_provider_group(provider_scope="cloud")
     idle = admin.create_many("security_group", [{"provider_class": "provider"}] * 50)
@@ -216,7 +223,6 @@ def test_pages_stay_small_and_cost_no_more_calls_in_a_large_cloud(
 def test_an_error_of_the_api_is_a_sentence_and_a_cloud_without_fastsg_shows_nothing(
     cloud, browser, booted
 ):
-    browser.log_in("admin")
     browser.open(f"{PANEL}groups/00000000-0000-0000-0000-000000000000/")
     browser.wait_for("The network service answered with an error")
     server, port = cloud.server, f"admin/networks/ports/{booted[0].id}/detail"
