@@ -66,7 +66,7 @@ class Server:
 
     @property
     def admin(self) -> Api:
-        return self.identity.admin(self.api.port)
+        return Api(self.api.port, self.identity.secret)
 
     def write_config(self, name: str = "neutron") -> Path:
         folder = self.database.site.folder / self.host
@@ -87,6 +87,7 @@ class Server:
         self.api.start()
         self.rpc.launch()
         self.periodic.launch()
+        self.identity.publish_api(self.admin.url)
         self.rpc.wait_ready()
         self.periodic.wait_ready()
 

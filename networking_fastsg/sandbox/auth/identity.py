@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Sequence
 
-from networking_fastsg.sandbox.api import Api, Issuer
+from networking_fastsg.sandbox.api import Issuer
 from networking_fastsg.sandbox.auth.accounts import Accounts
 from networking_fastsg.sandbox.auth.keystone import DOMAIN, FOUNDER, Keystone
 from networking_fastsg.sandbox.backends.database import Database
@@ -34,9 +34,8 @@ class Identity:
     def server_settings(self) -> Settings:
         return {}
 
-    def admin(self, port: int) -> Api:
-        """Returns a client of Neutron's API on that port, which must be ready."""
-        return Api(port, self.secret)
+    def publish_api(self, url: str) -> None:
+        """The cloud calls this once Neutron's API is ready."""
 
 
 class KeystoneIdentity(Identity):
@@ -74,10 +73,8 @@ class KeystoneIdentity(Identity):
             }
         }
 
-    def admin(self, port: int) -> Api:
-        api = super().admin(port)
-        self.accounts.publish("network", api.url)
-        return api
+    def publish_api(self, url: str) -> None:
+        self.accounts.publish("network", url)
 
 
 def make_identity(stack: Stack, database: Database) -> Identity:
