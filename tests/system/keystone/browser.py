@@ -16,6 +16,8 @@ _FLAGS = (
     *("--no-proxy-server", "--disable-background-networking", "--window-size=1500,1000"),
     "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 )
+# A dialog that still slides in would take the focus from a field, or move from under a click.
+_IS_STILL = "return !document.getAnimations().some(it => it instanceof CSSTransition)"
 
 
 class Browser:
@@ -60,7 +62,7 @@ class Browser:
         """Clicks the first such element that has `text`, in a row that has `row`."""
 
         def clicked():
-            for it in self.visible(selector):
+            for it in self._usable(selector):
                 around = "".join(tr.text for tr in it.find_elements(By.XPATH, "ancestor::tr"))
                 if text in it.text and row in around:
                     it.click()
@@ -71,7 +73,7 @@ class Browser:
 
     def fill(self, **values):
         for name, value in values.items():
-            field = self._wait(lambda n=name: self.visible(f"[name={n}]"), f"the field {name}")[-1]
+            field = self._wait(lambda n=name: self._usable(f"[name={n}]"), f"the field {name}")[-1]
             if field.tag_name == "select":
                 Select(field).select_by_value(value)
             else:
@@ -84,6 +86,10 @@ class Browser:
             self.driver.set_window_size(1500, height)
             self.driver.save_screenshot(Path(folder) / f"{name}.png")
             self.driver.set_window_size(1500, 1000)
+
+    def _usable(self, selector):
+        found = self.visible(selector)
+        return found if self.driver.execute_script(_IS_STILL) else []
 
     def _wait(self, condition, what):
         last_error = None
