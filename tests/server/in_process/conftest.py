@@ -4,7 +4,6 @@ import pytest
 import webob
 from neutron import policy
 from neutron.api import extensions
-from neutron.conf import policies
 from neutron.objects.securitygroup_default_rules import SecurityGroupDefaultRule
 from neutron_lib import context
 from neutron_lib.db import api as db_api
@@ -29,11 +28,10 @@ def server_settings():
 @pytest.fixture
 def server(new_policy_defaults, server_settings):
     with base.running(**server_settings) as server:
-        cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
-        # Loading merges the old defaults into the rule objects, so each server needs fresh ones.
-        policy.reset()
-        policies.reload_default_policies()
-        policy.init(suppress_deprecation_warnings=True)
+        if cfg.CONF.oslo_policy.enforce_new_defaults != new_policy_defaults:
+            cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
+            policy.reset()
+            policy.init(suppress_deprecation_warnings=True)
         # On a real server the migrations add these templates.
         for ethertype in ("IPv4", "IPv6"):
             SecurityGroupDefaultRule(

@@ -22,13 +22,18 @@ from tests.server.in_process import base
 HOME, AWAY = "home", "away"
 
 
-@pytest.fixture(params=[("l2population",), ()], ids=["l2population", "plain"])
-def server(request):
-    drivers = "openvswitch", *request.param, "fastsg"
+@pytest.fixture
+def has_l2population():
+    """It only adds to what a report does."""
+    return True
+
+
+@pytest.fixture
+def server(has_l2population):
+    drivers = "openvswitch", *(["l2population"] if has_l2population else []), "fastsg"
     with base.running(mechanism_drivers=drivers, service_plugins=("fastsg", "revisions")) as server:
         for number, host in enumerate((HOME, AWAY), start=1):
             helpers.register_ovs_agent(host=host, tunneling_ip=f"192.0.2.{number}")
-        server.has_l2population = bool(request.param)
         yield server
 
 
@@ -111,7 +116,8 @@ def history(admin):
     return [*steps, step(refresh=True)]
 
 
-def test_statuses_pushes_and_forwarding_entries_are_neutrons(server, admin, monkeypatch):
+@pytest.mark.parametrize("has_l2population", [True, False], ids=["l2population", "plain"])
+def test_statuses_pushes_and_forwarding_entries_are_neutrons(has_l2population, admin, monkeypatch):
     monkeypatch.setattr(port_statuses, "_BATCH", 3)
     quick = history(admin)
     for name in known.NEUTRON_CODE:
@@ -121,7 +127,7 @@ def test_statuses_pushes_and_forwarding_entries_are_neutrons(server, admin, monk
     assert [it[:3] for it in pushed] == [(1, "updated", "ACTIVE"), (9, "updated", "ACTIVE")]
     assert statuses == [*["ACTIVE"] * 5, "DOWN", "ACTIVE", "ACTIVE", "DOWN", "ACTIVE"]
     tables = {entry[1:4] for entry in sent if entry[0] == HOME}
-    assert tables == {(n, "vxlan", "192.0.2.2") for n in (0, 1) if server.has_l2population}
+    assert tables == {(n, "vxlan", "192.0.2.2") for n in (0, 1) if has_l2population}
 
 
 @pytest.mark.parametrize("network", [0, None], ids=["one network", "a network each"])
