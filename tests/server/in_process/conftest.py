@@ -28,10 +28,9 @@ def server_settings():
 @pytest.fixture
 def server(new_policy_defaults, server_settings):
     with base.running(**server_settings) as server:
-        if cfg.CONF.oslo_policy.enforce_new_defaults != new_policy_defaults:
-            cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
-            policy.reset()
-            policy.init(suppress_deprecation_warnings=True)
+        cfg.CONF.set_override("enforce_new_defaults", new_policy_defaults, group="oslo_policy")
+        policy.reset()
+        policy.init(suppress_deprecation_warnings=True)
         # On a real server the migrations add these templates.
         for ethertype in ("IPv4", "IPv6"):
             SecurityGroupDefaultRule(
