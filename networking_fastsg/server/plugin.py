@@ -17,6 +17,7 @@ from networking_fastsg.server.api.groups import (
     address_edits,
     attributes,
     hidden_addresses,
+    listed_ports,
     rule_quota,
     tenant_reads,
 )
@@ -63,6 +64,7 @@ class FastsgPlugin(base.ServicePluginBase):
         port_hosts.register()
         stock_agents.register()
         attributes.register()
+        listed_ports.register()
         port_groups.register()
         port_changes.register()
         tenant_reads.register()

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from networking_fastsg.sandbox import Cloud, CloudSpec
-from tests.fixtures import rest
+from tests.fixtures import list_races, rest
 from tests.fixtures.upgrade_check import upgrade_check
 
 
@@ -61,6 +61,7 @@ def upgrade():
         cloud.database.manage("upgrade", "heads")
         after = _schema(cloud.database)
         cloud.server.api_workers = 2  # For requests that race.
+        cloud.server.settings = list_races.WITH_TRUNKS
         cloud.server.api.start()
         yield Upgrade(cloud, group, port, sharing, address_group, checked, refusal, before, after)
 

@@ -58,7 +58,6 @@ def register() -> None:
         (GroupSettings, "before_delete", _note_deletion),
         (models.SecurityGroup, "after_update", _note_group),
         (StandardAttribute, "after_update", _note_description),
-        (models.Port, "before_delete", _note_port_deletion),
     ]
     for model in (_Rule, models.AddressAssociation, *_LISTS):
         listeners += (model, "after_insert", _note_added), (model, "after_delete", _note_removed)
@@ -70,6 +69,11 @@ def register() -> None:
 def note_addresses(session: orm.Session, list_id: str, how: str, addresses: Iterable[str]) -> None:
     """Notes addresses that were written past the ORM. `how` is "added" or "removed"."""
     _changes(session, _LIST, list_id)["addresses"].setdefault(how, []).extend(addresses)
+
+
+def note_unlisted_port(session: orm.Session, group_id: str, port_id: str) -> None:
+    """Notes a deleted port, which the database itself takes off the list."""
+    _changes(session, _GROUP, group_id)["provider_ports"].setdefault("removed", []).append(port_id)
 
 
 def _changes(session: Any, kind: str, object_id: str) -> _Changes:
@@ -128,12 +132,6 @@ def _note_description(_mapper: orm.Mapper[Any], db: sa.Connection, row: Any) -> 
     if is_changed and row.resource_type == groups.__tablename__:
         for group_id in db.scalars(sa.select(groups.id).where(groups.standard_attr_id == row.id)):
             _note_value(row, group_id, "description", _old(row, "description"), row.description)
-
-
-def _note_port_deletion(_mapper: orm.Mapper[Any], db: sa.Connection, port: Any) -> None:
-    for group_id in db.scalars(sa.select(ScopedPort.security_group_id).filter_by(port_id=port.id)):
-        changes = _changes(orm.object_session(port), _GROUP, group_id)
-        changes["provider_ports"].setdefault("removed", []).append(port.id)
 
 
 def _note_added(mapper: orm.Mapper[Any], _db: sa.Connection, row: Any) -> None:

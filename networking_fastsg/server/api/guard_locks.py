@@ -6,6 +6,7 @@ it is rolled back and retried. Either way it then sees the first.
 
 A group's own changes all write its revision number. Changes to what a rule names write a *claim*.
 Ports draw one of many slots, so that they seldom meet each other, and the admin writes all slots.
+Changes to a trunk write the claim of its parent port.
 """
 
 import random
@@ -24,6 +25,7 @@ from networking_fastsg.server.db.locks import claims
 # Servers that run side by side must agree on this number.
 _SLOTS = 128
 _PORT_SLOT = "fastsg_port_slot"
+_WATCH = claims.update().values(writes=claims.c.writes + 1, watched=True)
 
 
 def lock_group(session: orm.Session, group_id: str) -> bool:
@@ -43,7 +45,7 @@ def claim(session: orm.Session, object_id: str, for_port: bool = False) -> bool:
     watched = sa.select(claims.c.watched).where(is_it)
     # To update an absent row would lock the gap, and with it other objects' claims.
     if session.scalar(watched) is None:
-        _insert(session, object_id, [slot], watched=False)
+        _insert(session, [(object_id, slot)], watched=False)
         return False
     session.execute(claims.update().where(is_it).values(writes=claims.c.writes + 1))
     return bool(session.scalar(watched))
@@ -76,18 +78,29 @@ def watch_group(session: orm.Session, group_id: str) -> None:
         watch_remote(session, rule)
 
 
+def watch_trunks(session: orm.Session, port_ids: Collection[str]) -> None:
+    """Writes the admin's side for ports that join a list, whether or not they have a trunk yet.
+
+    The ids must be spelled as in the table of ports.
+    """
+    owner = claims.c.object_id
+    if present := set(session.scalars(sa.select(owner).where(owner.in_(port_ids)))):
+        session.execute(_WATCH.where(owner.in_(present)))
+    if absent := [(port_id, 0) for port_id in sorted(port_ids) if port_id not in present]:
+        _insert(session, absent, watched=True)
+
+
 def _watch(session: orm.Session, object_id: str, slots: int) -> None:
     is_its = claims.c.object_id == object_id
     present = set(session.scalars(sa.select(claims.c.slot).where(is_its)))
     if present:
-        write = claims.update().values(writes=claims.c.writes + 1, watched=True)
-        session.execute(write.where(is_its, claims.c.slot.in_(present)))
-    if absent := [slot for slot in range(slots) if slot not in present]:
-        _insert(session, object_id, absent, watched=True)
+        session.execute(_WATCH.where(is_its, claims.c.slot.in_(present)))
+    if absent := [(object_id, slot) for slot in range(slots) if slot not in present]:
+        _insert(session, absent, watched=True)
 
 
-def _insert(session: orm.Session, object_id: str, slots: Collection[int], watched: bool) -> None:
-    row = {"object_id": object_id, "writes": 0, "watched": watched}
+def _insert(session: orm.Session, keys: Collection[tuple[str, int]], watched: bool) -> None:
+    rows = [{"object_id": it, "slot": slot, "writes": 0, "watched": watched} for it, slot in keys]
     # Neutron would take the duplicate for one of the object that it is creating.
     with db_api.exc_to_retry(db_exc.DBDuplicateEntry):
-        session.execute(claims.insert(), [row | {"slot": slot} for slot in slots])
+        session.execute(claims.insert(), rows)

@@ -9,7 +9,7 @@ from networking_fastsg.server.db.sets import ID_LENGTH
 claims = sa.Table(
     "fastsg_claims",
     model_base.BASEV2.metadata,
-    # This is the id of a security group or an address group.
+    # This is the id of a security group, an address group or a port.
     sa.Column("object_id", sa.String(ID_LENGTH), primary_key=True),
     sa.Column("slot", sa.Integer(), primary_key=True, autoincrement=False),
     # Galera hears nothing of an update that changes nothing.

@@ -130,12 +130,6 @@ SOME_ADDRESSES = ADDRESSES.where(
     _addresses.c.address.in_(sa.bindparam("addresses", expanding=True))
 )
 
-LISTING_TRUNK = (
-    sa.select(groups.ScopedPort.security_group_id)
-    .join(models.Trunk, models.Trunk.port_id == groups.ScopedPort.port_id)
-    .where(models.Trunk.id == _ID)
-)
-
 SOURCES: dict[SetKind, sa.Executable] = {
     kind: sa.select(key)
     .where(condition, key > sa.bindparam("after"))

@@ -62,7 +62,6 @@ def register() -> None:
         *((models.PortBinding, event, _note_dhcp_host) for event in _WRITES),
         *((models.NetworkDhcpAgentBinding, event, _note_dhcp_schedule) for event in _WRITES),
         (models.Agent, "after_delete", _note_dhcp_agent),
-        *((models.SubPort, event, _note_subport) for event in ("after_insert", "after_delete")),
     ]
     for listener in listeners:
         if not sa.event.contains(*listener):
@@ -75,6 +74,11 @@ def note_addresses(
     """Notes addresses that were written past the ORM."""
     changed = session.info.setdefault(_CHANGED, {})
     changed.update((Source(ADDRESS, group_id, it), are_removed) for it in addresses)
+
+
+def note_scope(session: orm.Session, group_id: str) -> None:
+    """Notes a group whose scope reaches other ports now, though the ORM wrote none of its rows."""
+    session.info.setdefault(_CHANGED, {})[Source(SetKind.SCOPES, group_id)] = True
 
 
 def _note_new_row(mapper: orm.Mapper[Any], _connection: sa.Connection, row: Any) -> None:
@@ -134,12 +138,6 @@ def _note_dhcp_agent(_mapper: orm.Mapper[Any], connection: sa.Connection, agent:
 def _note_ports(row: Any, port_ids: Iterable[str]) -> None:
     changed = sa.inspect(row).session.info.setdefault(_CHANGED, {})
     changed.update((Source(SetKind.MEMBERS, it), True) for it in port_ids)
-
-
-def _note_subport(_mapper: orm.Mapper[Any], connection: sa.Connection, subport: Any) -> None:
-    changed = sa.inspect(subport).session.info.setdefault(_CHANGED, {})
-    for group_id in connection.scalars(queries.LISTING_TRUNK, {"id": subport.trunk_id}):
-        changed[Source(SetKind.SCOPES, group_id)] = True
 
 
 def _note(mapper: orm.Mapper[Any], row: Any, urgent: bool) -> None:

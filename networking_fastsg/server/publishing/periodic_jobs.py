@@ -13,7 +13,7 @@ from oslo_utils import timeutils
 from networking_fastsg.model.scope_views import is_view
 from networking_fastsg.model.scopes import SCOPE_SETS
 from networking_fastsg.model.sets import SetKind, digest
-from networking_fastsg.server.compat.models import AddressGroup, SecurityGroup
+from networking_fastsg.server.compat.models import AddressGroup, Port, SecurityGroup
 from networking_fastsg.server.db.locks import claims
 from networking_fastsg.server.db.sets import entries, followers, hosts, markers, sets, watches
 from networking_fastsg.server.entries import sources, store
@@ -246,7 +246,7 @@ def _collect_some(name: str, unused: sa.Select[Any]) -> bool:
 @store.retried
 def _forget_failures_and_claims() -> None:
     owner = claims.c.object_id
-    is_gone = [~sa.exists().where(model.id == owner) for model in (SecurityGroup, AddressGroup)]
+    is_gone = [~sa.exists().where(it.id == owner) for it in (SecurityGroup, AddressGroup, Port)]
     with store.transaction() as db:
         failures.forget_unasked(db)
         gone = db.scalars(sa.select(owner).distinct().where(*is_gone)).all()

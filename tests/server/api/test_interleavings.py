@@ -4,8 +4,11 @@ import uuid
 
 import pytest
 
-from tests.fixtures import races
+from networking_fastsg import options
+from networking_fastsg.model.previous_release import RANKS
+from tests.fixtures import contention, list_races, races
 from tests.fixtures.interleaving import SETTINGS, database_set_to, interleave
+from tests.server.in_process.publishing.driver import Follower
 
 GROUP = "security_group"
 LAST_WRITE = "INSERT ON fastsg_markers"
@@ -35,6 +38,23 @@ def test_a_change_that_began_before_the_admins_commit_is_refused(database, admin
         database, race.admins, LAST_WRITE, race.tenants, races.by(admin, LAST_WRITE)
     )
     assert outcome == (200, 403, False)
+
+
+@pytest.fixture(scope="module")
+def published_lists(upgrade):
+    """Lists are published from the time when a host first asks for them."""
+    options.register()
+    with contention.publishing_here(upgrade.cloud.database.url) as host:
+        Follower(host, RANKS)
+
+
+@pytest.mark.parametrize("case", list_races.CASES)
+def test_a_change_that_began_before_its_port_was_listed_is_published_or_refused(
+    database, published_lists, admin, tenant, case
+):
+    prepare, settings, statuses = list_races.CASES[case]
+    group, change = admin.create_provider_group(**settings), prepare(tenant)
+    list_races.assert_the_list_is_published_as_it_ends(database, admin, group, change, statuses)
 
 
 def test_a_port_in_flight_holds_up_neither_its_groups_ports_nor_its_rules(database, tenant):

@@ -14,7 +14,7 @@ from networking_fastsg.server.entries import sources, store
 from networking_fastsg.server.entries.sources import ADDRESS, Source
 from networking_fastsg.server.publishing import backfill, publisher
 from networking_fastsg.server.publishing.markers import backlog
-from tests.fixtures import contention, races
+from tests.fixtures import contention, list_races, races
 from tests.fixtures.interleaving import PATIENCE, interleave, status_of
 from tests.server.in_process.publishing.driver import Follower, addresses
 
@@ -32,7 +32,9 @@ def tenant(cloud):
     """Its API server is on the second node. The cloud's own are on the first."""
     port = ApiPort()
     server = Server(cloud.spec, cloud.database, cloud.broker, cloud.identity, port, "-pinned")
-    server.settings = {"database": {"connection": cloud.database.nodes[1].url}}
+    pinned = {"database": {"connection": cloud.database.nodes[1].url}}
+    server.settings = pinned | list_races.WITH_TRUNKS
+    server.api_workers = 2  # For requests that race.
     cloud.added_services.append(server.api)
     server.api.start()
     yield dataclasses.replace(cloud.api.as_project("racer"), port=port.number)
@@ -65,6 +67,15 @@ def test_a_change_is_refused_on_a_node_that_has_not_applied_the_admins(cloud, ra
         tenants = pool.submit(status_of, race.tenants)
         wait_until(lambda: tenants.done() or node.sql(waiting), "the first write", PATIENCE)
     assert tenants.result() == 403
+
+
+@pytest.mark.parametrize("case", list_races.CASES)
+def test_a_change_is_published_or_refused_if_another_node_lists_its_port(cloud, tenant, case):
+    prepare, settings, statuses = list_races.CASES[case]
+    group, change = cloud.api.create_group(provider_class="provider", **settings), prepare(tenant)
+    catch_up(cloud.database.nodes[0])
+    node = cloud.database.nodes[1]
+    list_races.assert_the_list_is_published_as_it_ends(node, cloud.api, group, change, statuses)
 
 
 def test_one_rule_is_not_created_on_two_nodes(cloud, tenant):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import sqlalchemy as sa
-from neutron_lib import exceptions
 from neutron_lib.callbacks import events, registry, resources
 from neutron_lib.callbacks import exceptions as callback_errors
 from neutron_lib.db import model_query, resource_extend
@@ -25,10 +24,10 @@ from networking_fastsg.server.api.definitions.provider_priority import ACTION, M
 from networking_fastsg.server.api.definitions.provider_quarantine import QUARANTINE
 from networking_fastsg.server.api.definitions.provider_scope import PROVIDER_SCOPE
 from networking_fastsg.server.api.definitions.settings import WRITABLE, Settings
-from networking_fastsg.server.api.groups import priority_checks
+from networking_fastsg.server.api.groups import listed_ports, priority_checks
 from networking_fastsg.server.api.quarantine import marks, servers
 from networking_fastsg.server.compat import core_plugin, rest
-from networking_fastsg.server.compat.models import Port, SecurityGroup, SecurityGroupRule
+from networking_fastsg.server.compat.models import SecurityGroup, SecurityGroupRule
 from networking_fastsg.server.db.groups import (
     IS_QUARANTINE,
     SCOPE,
@@ -55,7 +54,6 @@ def register() -> None:
     registry.subscribe(_note_request, resources.SECURITY_GROUP, events.BEFORE_CREATE)
     registry.subscribe(_create, resources.SECURITY_GROUP, events.PRECOMMIT_CREATE)
     registry.subscribe(_update, resources.SECURITY_GROUP, events.PRECOMMIT_UPDATE)
-    registry.subscribe(_unlist_port, resources.PORT, events.PRECOMMIT_DELETE)
     for method in ("create_security_group", "update_security_group"):
         core_plugin.wrap(method, _with_plain_errors)
     for collection, model, show, result_filter in (
@@ -150,7 +148,7 @@ def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) ->
         raise errors.DefaultGroupCannotBeProvider(id=group.id)
     session, stored = context.session, Settings.of(group.fastsg_settings)
     wanted = servers.with_their_ports(session, stored, wanted)
-    _require_ports(session, set(wanted.ports).difference(stored.ports))
+    listed_ports.lock_new(session, set(wanted.ports).difference(stored.ports))
     if group.fastsg_settings is None:
         group.fastsg_settings = GroupSettings(security_group_id=group.id)
     row = group.fastsg_settings
@@ -172,12 +170,6 @@ def _store(context: Any, group: Any, wanted: Settings, reply: dict[str, Any]) ->
         rule[PROVIDER_CLASS] = wanted.provider_class
 
 
-def _require_ports(session: orm.Session, port_ids: set[str]) -> None:
-    query = sa.select(Port.id).where(Port.id.in_(port_ids)).with_for_update(read=True)
-    if port_ids and (missing := port_ids.difference(session.scalars(query))):
-        raise exceptions.PortNotFound(port_id=min(missing))
-
-
 def _store_list(
     session: orm.Session, row: GroupSettings, name: str, column: Any, wanted: tuple[str, ...]
 ) -> None:
@@ -191,13 +183,6 @@ def _store_list(
     owner = {"security_group_id": row.security_group_id}
     added = [column.class_(**owner, **{column.key: it}) for it in wanted if it not in held]
     getattr(row, name).extend(added)
-
-
-def _unlist_port(resource: str, event: str, trigger: object, payload: Any) -> None:
-    """Takes a deleted port off every list. The database's own cascade would not be published."""
-    session = payload.context.session
-    for row in session.scalars(sa.select(ScopedPort).filter_by(port_id=payload.states[0]["id"])):
-        session.delete(row)
 
 
 def _filter_groups(query: Any, filters: Mapping[str, Any]) -> Any:

@@ -13,7 +13,7 @@ from neutron_lib.callbacks import events, registry, resources
 from sqlalchemy import orm
 
 from networking_fastsg.model.ranks import Action
-from networking_fastsg.server.api import errors
+from networking_fastsg.server.api import errors, guard_locks
 from networking_fastsg.server.api.definitions.settings import Settings
 from networking_fastsg.server.compat.models import Port, SubPort, Trunk
 from networking_fastsg.server.db import coverage
@@ -78,7 +78,10 @@ def _list_port(resource: str, event: str, trigger: object, payload: Any) -> None
     if not (servers := list({before["device_id"], after["device_id"]} - {"", None})):
         return
     lacking = session.scalars(_LACKING, {"servers": servers, "port_id": before["id"]}).all()
-    if lacking and after["device_id"] and after["device_id"] != before["device_id"]:
+    if not lacking:
+        return
+    guard_locks.watch_trunks(session, [before["id"]])
+    if after["device_id"] and after["device_id"] != before["device_id"]:
         _require_quarantined_subports(session, after)
     session.add_all(ScopedPort(security_group_id=it, port_id=before["id"]) for it in lacking)
 

@@ -161,10 +161,13 @@ def test_the_claims_of_deleted_objects_are_collected(admin, tenant):
     admin.create_rule(provider, remote_group_id=remote["id"])
     tenant.delete("address_group", deleted["id"])
     tenant.delete("security_group", tenant.create_group()["id"])
+    listed, gone = (tenant.create_member()["id"] for _ in range(2))
+    admin.create_provider_group(provider_scope="ports", provider_ports=[listed, gone])
+    admin.delete("port", gone)
     claimed = sa.select(locks.claims.c.object_id).distinct()
-    assert len(run_sql(claimed)) == 4
+    assert len(run_sql(claimed)) == 6
     periodic_jobs.collect()
-    assert {object_id for (object_id,) in run_sql(claimed)} == {kept["id"], remote["id"]}
+    assert {object_id for (object_id,) in run_sql(claimed)} == {kept["id"], remote["id"], listed}
 
 
 def test_a_transaction_that_keeps_losing_holds_a_ticket_until_it_ends(server):
