@@ -10,7 +10,6 @@ from collections.abc import Iterable
 from typing import Any
 
 import sqlalchemy as sa
-from neutron_lib.db import api as db_api
 from neutron_lib.db.standard_attr import StandardAttribute
 from oslo_context import context as oslo_context
 from oslo_log import log as logging
@@ -25,6 +24,7 @@ from networking_fastsg.server.db.groups import (
     ScopedPort,
     ScopedServer,
 )
+from networking_fastsg.server.db.listening import listen_once
 
 LOG = logging.getLogger(__name__)
 
@@ -62,8 +62,7 @@ def register() -> None:
     for model in (_Rule, models.AddressAssociation, *_LISTS):
         listeners += (model, "after_insert", _note_added), (model, "after_delete", _note_removed)
     for listener in listeners:
-        if not sa.event.contains(*listener):
-            db_api.sqla_listen(*listener)
+        listen_once(*listener)
 
 
 def note_addresses(session: orm.Session, list_id: str, how: str, addresses: Iterable[str]) -> None:

@@ -10,13 +10,13 @@ from typing import Any
 
 import sqlalchemy as sa
 from neutron_lib.constants import AGENT_TYPE_DHCP, DEVICE_OWNER_DHCP
-from neutron_lib.db import api as db_api
 from oslo_context import context as oslo_context
 from sqlalchemy import orm
 
 from networking_fastsg.model.sets import SetKind
 from networking_fastsg.server.compat import models
 from networking_fastsg.server.db import groups
+from networking_fastsg.server.db.listening import listen_once
 from networking_fastsg.server.entries import link_locals, queries
 from networking_fastsg.server.entries.sources import ADDRESS, Source
 from networking_fastsg.server.publishing import publisher
@@ -64,8 +64,7 @@ def register() -> None:
         (models.Agent, "after_delete", _note_dhcp_agent),
     ]
     for listener in listeners:
-        if not sa.event.contains(*listener):
-            db_api.sqla_listen(*listener)
+        listen_once(*listener)
 
 
 def note_addresses(

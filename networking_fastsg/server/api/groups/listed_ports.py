@@ -8,7 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 from neutron_lib import exceptions
 from neutron_lib.callbacks import events, priority_group, registry, resources
-from neutron_lib.db import api as db_api
 from oslo_db import exception as db_exc
 from sqlalchemy import orm
 
@@ -16,6 +15,7 @@ from networking_fastsg.server.api import change_log, guard_locks
 from networking_fastsg.server.compat import rest
 from networking_fastsg.server.compat.models import Port, SubPort, Trunk
 from networking_fastsg.server.db.groups import ScopedPort
+from networking_fastsg.server.db.listening import listen_once
 from networking_fastsg.server.publishing import capture
 
 # The port's row is locked first, so that no list gains it afterwards. Its deletion would take the
@@ -33,8 +33,7 @@ _BEFORE_THE_GUARDS = priority_group.PRIORITY_DEFAULT - 1
 
 
 def register() -> None:
-    if not sa.event.contains(Port, "before_delete", _note_deletion):
-        db_api.sqla_listen(Port, "before_delete", _note_deletion)
+    listen_once(Port, "before_delete", _note_deletion)
     for resource in (resources.TRUNK, resources.SUBPORTS):
         for event in (events.PRECOMMIT_CREATE, events.PRECOMMIT_DELETE):
             registry.subscribe(_note_trunk, resource, event, _BEFORE_THE_GUARDS)
