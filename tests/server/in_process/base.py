@@ -1,6 +1,7 @@
 """Neutron's in-process API server, on SQLite, with our plugin and mechanism driver loaded."""
 
 import contextlib
+import math
 from unittest import mock
 
 import sqlalchemy as sa
@@ -25,6 +26,10 @@ class WithFastsg(test_securitygroup.test_db_base_plugin_v2.NeutronDbPluginV2Test
         no_thread = mock.patch("networking_fastsg.server.publishing.publisher.wake")
         no_thread.start()
         self.addCleanup(no_thread.stop)
+        # Neutron would read the agents' versions again each minute, in a request that we count.
+        no_expiry = mock.patch("neutron.api.rpc.callbacks.version_manager.VERSIONS_TTL", math.inf)
+        no_expiry.start()
+        self.addCleanup(no_expiry.stop)
         ml2_config.register_ml2_plugin_opts()
         cfg.CONF.set_override("mechanism_drivers", list(self.mechanism_drivers), group="ml2")
         super().setUp("ml2", list(self.service_plugins), ext_mgr)
